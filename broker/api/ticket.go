@@ -1,0 +1,35 @@
+// Package api holds the requests and replies of the broker's HTTP API, as plain types.
+package api
+
+import (
+	"time"
+
+	"github.com/culvert/culvert/pipe/transport"
+)
+
+// Ticket is what a player is handed: a single-use token for one pipe, and where to use it.
+type Ticket struct {
+	App       string    `json:"app"`
+	Match     string    `json:"match"`
+	Pipe      string    `json:"pipe"`
+	Player    string    `json:"player"`
+	Token     string    `json:"token"`
+	ExpiresAt time.Time `json:"expiresAt"`
+	// Broker is the URL at which the grant is renewed.
+	Broker string `json:"broker"`
+	// BrokerPin is the hash of the broker's key, when the broker has no certificate that an authority signed.
+	BrokerPin string `json:"brokerPin,omitempty"`
+	Relay     Relay  `json:"relay"`
+}
+
+// Relay says how to reach and recognise one run of one relay.
+type Relay struct {
+	ID string `json:"id"`
+	// Run is new each time the relay starts. A token works on one run only.
+	Run    string `json:"run"`
+	Region string `json:"region"`
+	// CertificateHashes are SHA-256 hashes of DER certificates, in hex, of which the relay must show one.
+	// With none, its certificate is checked against the client's authorities.
+	CertificateHashes []string             `json:"certificateHashes"`
+	Endpoints         []transport.Endpoint `json:"endpoints"`
+}

@@ -1,0 +1,40 @@
+// Package grant describes a membership, as the broker issues it and the hub admits it.
+package grant
+
+import (
+	"time"
+
+	"github.com/culvert/culvert/pipe"
+)
+
+// Match is one instance of a match, in one placement.
+type Match struct {
+	App  string
+	Name string
+	// Instance is random, and new each time the name is reused. It alone identifies the match.
+	Instance string
+	// Generation rises each time the match is placed on a relay.
+	Generation uint64
+}
+
+// Grant is the membership that one ticket starts. It outlives the token, through renewals.
+type Grant struct {
+	// ID rises with each ticket request for the match, so a kick can void all earlier grants and no later one.
+	ID          uint64
+	Match       Match
+	Pipe        string
+	Player      string
+	Permissions pipe.Permissions
+	// BytesPerSecond caps what the member sends. Zero leaves it to the relay.
+	BytesPerSecond int
+}
+
+// Pass is a token whose signature, audience and lifetime have been checked, but not whether it is spent.
+type Pass struct {
+	Grant
+	TokenID string
+	// ValidUntil is when the token stops verifying, leeway included. Its use must be remembered until then.
+	ValidUntil time.Time
+	// Renewal is the secret handed to whoever spends the token.
+	Renewal string
+}

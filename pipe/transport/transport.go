@@ -1,0 +1,82 @@
+// Package transport is what carries a connection between a player and a relay.
+//
+// A transport moves bytes and knows nothing of pipes. It gives one reliable, ordered byte stream, and may add
+// datagrams. Framing, priorities, flow control, liveness and close reasons are all built on top, so they
+// are the same on every transport. The interfaces here never gain a method: a new ability is a new optional
+// interface, as [DatagramConn] is.
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+)
+
+// MaxDatagramSize is the largest datagram that a [DatagramConn] must carry, on any path.
+const MaxDatagramSize = 1100
+
+// Transport makes connections of one kind.
+type Transport interface {
+	// Name is the transport's name in tickets, such as "quic".
+	Name() string
+	// Dial connects to the URL of one of a listener's endpoints, and returns once the server has answered.
+	// The TLS configuration carries the ticket's pins; errors from its checks must stay in the error's chain.
+	// The context bounds the dial alone.
+	Dial(ctx context.Context, url string, config *tls.Config) (Conn, error)
+	// Listen binds a host:port address and serves the certificate in config.
+	Listen(address string, config *tls.Config) (Listener, error)
+}
+
+// Listener accepts the connections of one transport.
+type Listener interface {
+	// Accept waits for a connection. After Close it returns an error that matches [net.ErrClosed].
+	Accept() (Conn, error)
+	// Endpoints says how players dial this listener, given the name or address that they know its machine by.
+	Endpoints(host string) []Endpoint
+	// Close stops listening and waits for the listener's goroutines. It may end accepted connections without
+	// telling their peers, so close those first.
+	Close() error
+}
+
+// Endpoint is one way to reach a relay.
+type Endpoint struct {
+	Transport string `json:"transport"`
+	URL       string `json:"url"`
+}
+
+// Conn is one reliable, ordered byte stream. The dialler writes first.
+//
+// One goroutine reads and one writes. Write blocks rather than buffer without bound. Close may be called at
+// any time and more than once; it returns promptly, unblocks every other call and may discard unsent bytes.
+type Conn interface {
+	io.ReadWriteCloser
+	Info() Info
+}
+
+// DatagramConn is a [Conn] that also carries datagrams, which may be lost or reordered but never doubled or
+// damaged. On any other Conn, unreliable messages travel in the stream.
+type DatagramConn interface {
+	Conn
+	// SendDatagram is called by the goroutine that writes. It may block, and must not keep p.
+	SendDatagram(p []byte) error
+	// ReceiveDatagram waits for a datagram, which is valid until the next call. One goroutine calls it.
+	ReceiveDatagram() ([]byte, error)
+}
+
+// Info describes a connection at one moment.
+type Info struct {
+	// Transport is the name of the transport in use.
+	Transport  string
+	RemoteAddr net.Addr
+}
+
+// Network opens sockets. Where one is optional, nil means the operating system's.
+type Network interface {
+	// Listen binds a TCP address.
+	Listen(address string) (net.Listener, error)
+	// ListenPacket binds a UDP address.
+	ListenPacket(address string) (net.PacketConn, error)
+	// Dial connects to a TCP address.
+	Dial(ctx context.Context, address string) (net.Conn, error)
+}
