@@ -1,0 +1,70 @@
+package trust
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"errors"
+	"fmt"
+	"time"
+)
+
+const minSeedSize = 16
+
+// BrokerIdentity derives a broker's certificate from a secret seed. The same seed always gives the same key,
+// and so the same pin, across restarts and on every broker of a fleet.
+func BrokerIdentity(seed []byte) (cert tls.Certificate, pin string, err error) {
+	key, err := deriveKey(seed)
+	if err != nil {
+		return tls.Certificate{}, "", fmt.Errorf("derive the broker's TLS key: %w", err)
+	}
+	noExpiry := time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC) // RFC 5280, section 4.1.2.5
+	cert, err = selfSign(key, "broker.culvert.invalid", time.Unix(0, 0), noExpiry)
+	if err != nil {
+		return tls.Certificate{}, "", err
+	}
+	return cert, hash(cert.Leaf.RawSubjectPublicKeyInfo), nil
+}
+
+// deriveKey must never change: operators have its pins in their configuration.
+func deriveKey(seed []byte) (*ecdsa.PrivateKey, error) {
+	if len(seed) < minSeedSize {
+		return nil, fmt.Errorf("the seed has %d bytes and needs at least %d", len(seed), minSeedSize)
+	}
+	// One candidate in 2^32 lies outside the curve's order and is passed over.
+	for attempt := range 8 {
+		scalar, err := hkdf.Key(sha256.New, seed, nil, fmt.Sprintf("culvert broker tls key %d", attempt), 32)
+		if err != nil {
+			return nil, err
+		}
+		if key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), scalar); err == nil {
+			return key, nil
+		}
+	}
+	return nil, errors.New("the seed gives no valid key")
+}
+
+func selfSign(key *ecdsa.PrivateKey, name string, notBefore, notAfter time.Time) (tls.Certificate, error) {
+	template := &x509.Certificate{
+		Subject:     pkix.Name{CommonName: name},
+		DNSNames:    []string{name},
+		NotBefore:   notBefore,
+		NotAfter:    notAfter,
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return tls.Certificate{}, fmt.Errorf("sign a certificate: %w", err)
+	}
+	leaf, err := x509.ParseCertificate(der)
+	if err != nil {
+		return tls.Certificate{}, fmt.Errorf("read back a certificate: %w", err)
+	}
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}, nil
+}
