@@ -1,0 +1,161 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/quic-go/quic-go"
+)
+
+const (
+	quicName = "quic"
+	quicALPN = "culvert"
+)
+
+// QUIC carries a connection as one QUIC stream, opened by the dialler, and QUIC datagrams. Its connections are
+// [DatagramConn]s, and its URLs are quic://host:port. The zero value is ready to use.
+type QUIC struct {
+	Network Network
+	// ResetKey is a secret that lets a listener tell the peers of its previous run, in one round trip, that
+	// their connections are gone. It must be the same across restarts. With none, they wait for a timeout.
+	ResetKey *[32]byte
+}
+
+// Name returns "quic".
+func (QUIC) Name() string { return quicName }
+
+func quicConfig(incomingStreams int64) *quic.Config {
+	return &quic.Config{
+		// There is no keep-alive: the layer above pings, and gives up on a silent peer before this does.
+		MaxIdleTimeout:       35 * time.Second,
+		HandshakeIdleTimeout: handshakeTimeout / 2, // quic-go allows the whole handshake twice this
+		// Every path carries packets of this size. Larger ones would save little, and a connection that has
+		// grown into them stalls when its path shrinks, as when a player turns on a VPN.
+		InitialPacketSize:       1200,
+		DisablePathMTUDiscovery: true,
+		EnableDatagrams:         true,
+
+		// The largest window fills 160 Mbit/s at a round trip of 100 ms, and is granted only to such a flow.
+		InitialStreamReceiveWindow:     128 << 10,
+		InitialConnectionReceiveWindow: 128 << 10,
+		MaxStreamReceiveWindow:         2 << 20,
+		MaxConnectionReceiveWindow:     2 << 20,
+
+		MaxIncomingStreams:         incomingStreams,
+		MaxIncomingUniStreams:      noStreams,
+		RequireStreamCreditRelease: true, // never released, so the limit is for the connection's whole life
+	}
+}
+
+const noStreams = -1 // quic-go takes 0 to mean 100
+
+// Dial connects from a socket of its own, which is closed with the connection.
+func (q QUIC) Dial(ctx context.Context, rawURL string, config *tls.Config) (Conn, error) {
+	conn, err := q.dial(ctx, rawURL, config)
+	if err != nil {
+		return nil, fmt.Errorf("dial %s: %w", rawURL, err)
+	}
+	return conn, nil
+}
+
+func (q QUIC) dial(ctx context.Context, rawURL string, config *tls.Config) (Conn, error) {
+	u, err := url.Parse(rawURL)
+	if err != nil {
+		return nil, err
+	}
+	port, err := strconv.ParseUint(u.Port(), 10, 16)
+	if err != nil || u.Scheme != "quic" || u.Hostname() == "" {
+		return nil, errors.New("the URL must have the form quic://host:port")
+	}
+	addr, err := resolve(ctx, u.Hostname())
+	if err != nil {
+		return nil, err
+	}
+	socket, err := openQUICSocket(q.Network, localAddressFor(addr), nil)
+	if err != nil {
+		return nil, err
+	}
+	remote := net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr, uint16(port)))
+	session, err := socket.Dial(ctx, remote, clientTLS(config, quicALPN, u.Hostname()), quicConfig(noStreams))
+	if err != nil {
+		_ = socket.close()
+		return nil, err
+	}
+	conn := newQUICConn(session, socket)
+	if err := conn.openStream(); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn.asConn(), nil
+}
+
+// resolve prefers IPv4, as the standard library does for UDP: nothing says that an IPv6 route is dead.
+func resolve(ctx context.Context, host string) (netip.Addr, error) {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return addr.Unmap(), nil
+	}
+	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	firstIPv4 := slices.IndexFunc(addrs, func(addr netip.Addr) bool { return addr.Unmap().Is4() })
+	return addrs[max(firstIPv4, 0)].Unmap(), nil
+}
+
+// localAddressFor keeps local traffic on loopback, where it draws no firewall prompt.
+func localAddressFor(remote netip.Addr) string {
+	switch {
+	case !remote.IsLoopback():
+		return ":0"
+	case remote.Is4():
+		return "127.0.0.1:0"
+	default:
+		return "[::1]:0"
+	}
+}
+
+// Listen binds a UDP address. Bound to the wildcard, it answers each peer from the address that was dialled.
+func (q QUIC) Listen(address string, config *tls.Config) (Listener, error) {
+	if !hasCertificate(config) {
+		return nil, errors.New("listen for QUIC: the TLS configuration has no certificate")
+	}
+	socket, err := openQUICSocket(q.Network, address, q.ResetKey)
+	if err != nil {
+		return nil, fmt.Errorf("listen for QUIC: %w", err)
+	}
+	sessions, err := socket.Listen(serverTLS(config, quicALPN), quicConfig(1))
+	if err != nil {
+		_ = socket.close()
+		return nil, fmt.Errorf("listen for QUIC: %w", err)
+	}
+	return &quicListener{socket: socket, sessions: sessions}, nil
+}
+
+type quicListener struct {
+	socket   *quicSocket
+	sessions *quic.Listener
+}
+
+func (l *quicListener) Accept() (Conn, error) {
+	session, err := l.sessions.Accept(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	return newQUICConn(session, nil).asConn(), nil
+}
+
+func (l *quicListener) Endpoints(host string) []Endpoint {
+	return []Endpoint{{Transport: quicName, URL: endpointURL("quic", host, l.sessions.Addr(), "")}}
+}
+
+func (l *quicListener) Close() error {
+	return errors.Join(l.sessions.Close(), l.socket.close())
+}

@@ -1,0 +1,38 @@
+package transport
+
+import (
+	"errors"
+	"os"
+	"sync"
+
+	"github.com/quic-go/quic-go"
+)
+
+// quicSocket is one UDP port. It stands apart from the listener because a port can carry more than one protocol.
+type quicSocket struct {
+	*quic.Transport
+	close func() error
+}
+
+func openQUICSocket(network Network, address string, resetKey *[32]byte) (*quicSocket, error) {
+	silenceBufferWarning()
+	// The socket goes to quic-go unwrapped: only a real one gets batching, and replies from the address dialled.
+	packets, err := orSystem(network).ListenPacket(address)
+	if err != nil {
+		return nil, err
+	}
+	t := &quic.Transport{Conn: packets, StatelessResetKey: (*quic.StatelessResetKey)(resetKey)}
+	return &quicSocket{
+		Transport: t,
+		close:     sync.OnceValue(func() error { return errors.Join(t.Close(), packets.Close()) }),
+	}, nil
+}
+
+// On a system with stock limits quic-go complains on standard error, which belongs to the game. This variable
+// is its only switch; whoever wants the warning sets it to false.
+var silenceBufferWarning = sync.OnceFunc(func() {
+	const name = "QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING"
+	if _, chosen := os.LookupEnv(name); !chosen {
+		_ = os.Setenv(name, "true")
+	}
+})

@@ -1,0 +1,139 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"sync"
+
+	"github.com/gorilla/websocket"
+)
+
+const (
+	webSocketName = "websocket"
+	webSocketPath = "/v1/pipes"
+	webSocketALPN = "http/1.1"
+
+	// Each connection keeps a read buffer, which larger reads bypass. It borrows a write buffer, the size of a
+	// TLS record, only while it writes.
+	webSocketReadBuffer  = 1 << 10
+	webSocketWriteBuffer = 16 << 10
+)
+
+var webSocketWriteBuffers sync.Pool
+
+// WebSocket carries a connection as binary WebSocket messages, whose boundaries mean nothing. It gets through
+// where UDP does not. Its URLs are wss://host:port/v1/pipes. The zero value is ready to use.
+type WebSocket struct {
+	Network Network
+	// Plaintext makes Listen serve ws:// without TLS, for loopback or behind a proxy that adds it.
+	// Dial follows its URL's scheme either way.
+	Plaintext bool
+}
+
+// Name returns "websocket".
+func (WebSocket) Name() string { return webSocketName }
+
+// Dial connects to a ws:// or wss:// URL.
+func (w WebSocket) Dial(ctx context.Context, rawURL string, config *tls.Config) (Conn, error) {
+	conn, err := w.dial(ctx, rawURL, config)
+	if err != nil {
+		return nil, fmt.Errorf("dial %s: %w", rawURL, err)
+	}
+	return conn, nil
+}
+
+func (w WebSocket) dial(ctx context.Context, rawURL string, config *tls.Config) (Conn, error) {
+	u, err := url.Parse(rawURL)
+	if err != nil {
+		return nil, err
+	}
+	// gorilla does not watch its context while it waits for the reply, so the end of ours closes the socket.
+	stopWatching := func() bool { return true }
+	dialer := websocket.Dialer{
+		NetDialContext: func(_ context.Context, _, address string) (net.Conn, error) {
+			socket, err := orSystem(w.Network).Dial(ctx, address)
+			if err == nil {
+				stopWatching = context.AfterFunc(ctx, func() { _ = socket.Close() })
+			}
+			return socket, err
+		},
+		TLSClientConfig: clientTLS(config, webSocketALPN, u.Hostname()),
+		ReadBufferSize:  webSocketReadBuffer,
+		WriteBufferSize: webSocketWriteBuffer,
+		WriteBufferPool: &webSocketWriteBuffers,
+	}
+	ws, reply, err := dialer.DialContext(context.WithoutCancel(ctx), rawURL, nil)
+	switch {
+	case !stopWatching():
+		return nil, context.Cause(ctx)
+	case err != nil && reply != nil:
+		return nil, fmt.Errorf("%w: the server answered %s", err, reply.Status)
+	case err != nil:
+		return nil, err
+	}
+	return &webSocketConn{ws: ws}, nil
+}
+
+var errTextMessage = errors.New("websocket: the peer sent a text message, and only binary ones are allowed")
+
+type webSocketConn struct {
+	ws *websocket.Conn
+
+	// The reader's own.
+	message io.Reader // nil between messages
+	readErr error     // kept, since gorilla panics when a failed connection is read again and again
+}
+
+func (c *webSocketConn) Read(p []byte) (n int, err error) {
+	for n == 0 && len(p) > 0 && c.readErr == nil {
+		if c.message == nil {
+			c.message, c.readErr = c.nextMessage()
+			continue
+		}
+		if n, c.readErr = c.message.Read(p); c.readErr == io.EOF {
+			c.message, c.readErr = nil, nil
+		}
+	}
+	return n, c.readErr
+}
+
+func (c *webSocketConn) nextMessage() (io.Reader, error) {
+	kind, message, err := c.ws.NextReader()
+	switch {
+	case err == nil && kind != websocket.BinaryMessage:
+		return nil, errTextMessage
+	case err != nil && websocket.IsCloseError(err, websocket.CloseNormalClosure, websocket.CloseGoingAway,
+		websocket.CloseNoStatusReceived, websocket.CloseAbnormalClosure):
+		return nil, io.EOF
+	}
+	return message, err
+}
+
+func (c *webSocketConn) Write(p []byte) (int, error) {
+	if err := c.ws.WriteMessage(websocket.BinaryMessage, p); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (c *webSocketConn) Info() Info {
+	return Info{Transport: webSocketName, RemoteAddr: c.ws.RemoteAddr()}
+}
+
+// Close goes straight to the socket. The farewells of WebSocket and TLS would wait on a peer that has stopped
+// reading, and the layer above has already said why it is closing.
+func (c *webSocketConn) Close() error {
+	socket := c.ws.NetConn()
+	if secure, ok := socket.(*tls.Conn); ok {
+		socket = secure.NetConn()
+	}
+	if err := socket.Close(); !errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	return nil
+}
