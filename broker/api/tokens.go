@@ -1,0 +1,40 @@
+package api
+
+import "time"
+
+// The limits of a token request.
+const (
+	MaxBodySize = 1 << 20
+	MaxMembers  = 1000
+	// DefaultTTL is long enough for a level to load.
+	DefaultTTL = 5 * time.Minute
+	MaxTTL     = time.Hour
+)
+
+// TokenRequest is the body of POST /v1/tokens.
+type TokenRequest struct {
+	Match   string   `json:"match"`
+	Members []Member `json:"members"`
+	// Region is where a new match is placed. Empty means any. It does not move a match that has a relay.
+	Region string `json:"region,omitempty"`
+	// TTLSeconds is how long the tokens can wait to be used. Zero means [DefaultTTL].
+	TTLSeconds int `json:"ttlSeconds,omitempty"`
+}
+
+// Member asks for one player's ticket to one pipe.
+type Member struct {
+	Player string `json:"player"`
+	Pipe   string `json:"pipe"`
+	// Send and Receive are true when nil. Write new(false) to withhold one.
+	Send    *bool `json:"send,omitempty"`
+	Receive *bool `json:"receive,omitempty"`
+	// Direct lets the member's address be revealed to other members who have it too.
+	Direct bool `json:"direct,omitempty"`
+	// BytesPerSecond caps what the member sends. Zero leaves it to the relay.
+	BytesPerSecond int `json:"bytesPerSecond,omitempty"`
+}
+
+// TokenReply answers a [TokenRequest] with one ticket for each member, in the same order.
+type TokenReply struct {
+	Tickets []Ticket `json:"tickets"`
+}

@@ -1,0 +1,110 @@
+// Package gameserver requests tickets from a broker. It holds an API key, so it belongs on the game's own
+// servers and never in a player's build.
+package gameserver
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/pipe/transport"
+)
+
+// The types of a request and its answer.
+type (
+	Request = api.TokenRequest
+	Member  = api.Member
+	Ticket  = api.Ticket
+)
+
+// Config says where the broker is, and which app is calling.
+type Config struct {
+	BrokerURL string
+	APIKey    string
+	// BrokerPin is the pin that a broker with no certificate prints when it starts.
+	BrokerPin string
+	// RootCAs check the certificate of a broker that is not pinned. Nil means the system's.
+	RootCAs *x509.CertPool
+	// AllowPlaintext permits an http:// URL off loopback, for a private network.
+	AllowPlaintext bool
+	// Network opens the sockets. Nil means the operating system's.
+	Network transport.Network
+}
+
+// Client calls one broker as one app. It is safe for concurrent use, and keeps its connections between calls.
+type Client struct {
+	broker *brokerclient.Client
+	key    string
+}
+
+// NewClient checks the configuration. It does not connect.
+func NewClient(config Config) (*Client, error) {
+	key := strings.TrimSpace(config.APIKey)
+	if key == "" {
+		return nil, errors.New("no API key: give one of the keys in the broker's CULVERT_API_KEYS")
+	}
+	broker, err := brokerclient.New(brokerclient.Config{
+		URL:            config.BrokerURL,
+		Pin:            config.BrokerPin,
+		RootCAs:        config.RootCAs,
+		AllowPlaintext: config.AllowPlaintext,
+		Network:        config.Network,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Client{broker: broker, key: key}, nil
+}
+
+// Tickets returns one ticket for each member, in order, or none. A refusal is an [*api.Error].
+func (c *Client) Tickets(ctx context.Context, request Request) ([]Ticket, error) {
+	if err := checkNames(request); err != nil {
+		return nil, err
+	}
+	var reply api.TokenReply
+	if err := c.broker.Do(ctx, http.MethodPost, "/v1/tokens", c.key, request, &reply); err != nil {
+		return nil, err
+	}
+	if len(reply.Tickets) != len(request.Members) {
+		return nil, fmt.Errorf("got %d tickets for %d members: check that the URL is a broker's",
+			len(reply.Tickets), len(request.Members))
+	}
+	return reply.Tickets, nil
+}
+
+// Ticket is [Client.Tickets] for one member, with the default region and lifetime.
+func (c *Client) Ticket(ctx context.Context, match string, member Member) (Ticket, error) {
+	tickets, err := c.Tickets(ctx, Request{Match: match, Members: []Member{member}})
+	if err != nil {
+		return Ticket{}, err
+	}
+	return tickets[0], nil
+}
+
+// Close drops the connections that are kept between calls.
+func (c *Client) Close() { c.broker.Close() }
+
+// checkNames cannot be left to the broker: encoding JSON rewrites invalid UTF-8, which could merge two names.
+func checkNames(request Request) error {
+	refuse := func(field string, err error) error {
+		return &api.Error{Code: api.ErrInvalidRequest, Status: http.StatusBadRequest, Message: field + " " + err.Error()}
+	}
+	if err := pipe.CheckName(request.Match); err != nil {
+		return refuse("match", err)
+	}
+	for i, member := range request.Members {
+		if err := pipe.CheckName(member.Player); err != nil {
+			return refuse(fmt.Sprintf("members[%d].player", i), err)
+		}
+		if err := pipe.CheckName(member.Pipe); err != nil {
+			return refuse(fmt.Sprintf("members[%d].pipe", i), err)
+		}
+	}
+	return nil
+}
