@@ -1,0 +1,119 @@
+package broker
+
+import (
+	"crypto/ed25519"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/pipe/transport"
+)
+
+// DefaultPort is where the culvert command has a broker listen.
+const DefaultPort = 7700
+
+// Config sets up a broker. SigningKeys, APIKeys and RelaySecrets are required.
+type Config struct {
+	// Bind is the address to listen on. Empty means all of them.
+	Bind string
+	// Port is the TCP port. Zero picks a free one.
+	Port int
+	// PublicURL is where players renew their tickets. When it is empty, PublicHost is joined to the broker's own
+	// scheme and port. When both are, a ticket names the broker as the request for it did.
+	PublicURL, PublicHost string
+
+	// SigningKeys are all published, and the first signs.
+	SigningKeys []ed25519.PrivateKey
+	APIKeys     []APIKey
+	// RelaySecrets admit relays. Any of them will do.
+	RelaySecrets []string
+
+	// TLSCert and TLSKey name PEM files. Without them the broker speaks plain HTTP on loopback, and elsewhere
+	// serves a key derived from the first signing key, which clients pin.
+	TLSCert, TLSKey string
+	// Plaintext serves plain HTTP off loopback, behind a TLS proxy or on a private network.
+	Plaintext bool
+
+	// SoleRelay says that the only relay starts and stops with this broker. No match can then predate it, so it
+	// does not spend its first three seconds waiting to hear of them.
+	SoleRelay bool
+	// Network opens the socket. Nil means the operating system's.
+	Network transport.Network
+	// Logger is [slog.Default] when nil.
+	Logger *slog.Logger
+}
+
+// APIKey lets a game server act for an app. An app may have several.
+type APIKey struct {
+	App string
+	Key string
+}
+
+// ParseAPIKeys reads "app:key,app:key". A bare key belongs to the app "default".
+func ParseAPIKeys(text string) ([]APIKey, error) {
+	var keys []APIKey
+	for entry := range strings.SplitSeq(text, ",") {
+		if entry = strings.TrimSpace(entry); entry == "" {
+			continue
+		}
+		app, key, named := strings.Cut(entry, ":")
+		if !named {
+			app, key = "default", entry
+		}
+		keys = append(keys, APIKey{App: strings.TrimSpace(app), Key: strings.TrimSpace(key)})
+	}
+	return keys, checkAPIKeys(keys)
+}
+
+// checkAPIKeys names keys by position, so that no secret reaches a log.
+func checkAPIKeys(keys []APIKey) error {
+	apps := map[string]string{}
+	for i, key := range keys {
+		if err := pipe.CheckName(key.App); err != nil {
+			return fmt.Errorf("the app of API key %d %w", i+1, err)
+		}
+		if key.Key == "" || strings.ContainsFunc(key.Key, func(r rune) bool { return r <= ' ' || r > '~' }) {
+			return fmt.Errorf("API key %d cannot go in a header: use printable ASCII with no spaces", i+1)
+		}
+		if app, seen := apps[key.Key]; seen && app != key.App {
+			return fmt.Errorf("API key %d already belongs to another app: give each app its own", i+1)
+		}
+		apps[key.Key] = key.App
+	}
+	return nil
+}
+
+func (c *Config) check() error {
+	switch {
+	case len(c.SigningKeys) == 0:
+		return errors.New("no signing key: make one with culvert keygen, and give it as --signing-key")
+	case slices.ContainsFunc(c.SigningKeys, func(k ed25519.PrivateKey) bool { return len(k) != ed25519.PrivateKeySize }):
+		return errors.New("a signing key is not an Ed25519 private key: make one with culvert keygen")
+	case len(c.APIKeys) == 0:
+		return errors.New("no API key: set CULVERT_API_KEYS to app:key,app:key")
+	case len(c.RelaySecrets) == 0 || slices.Contains(c.RelaySecrets, ""):
+		return errors.New("no relay secret: set CULVERT_RELAY_SECRET, the same on the broker and its relays")
+	case c.Port < 0 || c.Port > 65535:
+		return fmt.Errorf("broker port %d is out of range: use 0 to 65535", c.Port)
+	case (c.TLSCert == "") != (c.TLSKey == ""):
+		return errors.New("a TLS certificate and its key go together: give both files or neither")
+	case c.Plaintext && c.TLSCert != "":
+		return errors.New("plaintext and a TLS certificate exclude each other: choose one")
+	}
+	if c.PublicURL != "" {
+		if _, err := brokerclient.ParseURL(c.PublicURL); err != nil {
+			return fmt.Errorf("public URL: %w", err)
+		}
+	}
+	return checkAPIKeys(c.APIKeys)
+}
+
+// digest stands in for a secret as a map key, so that the time a lookup takes tells nothing of the secret.
+type digest [sha256.Size]byte
+
+func digestOf(secret string) digest { return sha256.Sum256([]byte(secret)) }

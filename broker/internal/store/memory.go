@@ -1,0 +1,196 @@
+package store
+
+import (
+	"container/list"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/culvert/culvert/internal/heartbeat"
+)
+
+const (
+	maxMatches = 1_000_000
+	maxRelays  = 100_000
+	// sweepSize is how many records of each kind a write checks for expiry. Heartbeats keep writes coming, so
+	// memory is returned with no goroutine and no long pause.
+	sweepSize = 8
+	anyRegion = ""
+)
+
+// Memory is the [Store] of a single broker.
+type Memory struct {
+	mu      sync.Mutex
+	matches map[matchKey]Match
+	relays  map[string]*relayEntry
+	regions map[string]*region
+}
+
+type matchKey struct{ app, name string }
+
+type relayEntry struct {
+	Relay
+	places map[*region]*list.Element
+}
+
+type region struct {
+	ready   list.List // of *relayEntry, last heard first
+	expires time.Time
+}
+
+// NewMemory returns an empty store.
+func NewMemory() *Memory {
+	return &Memory{matches: map[matchKey]Match{}, relays: map[string]*relayEntry{}, regions: map[string]*region{}}
+}
+
+// Match implements [Store].
+func (m *Memory) Match(_ context.Context, app, name string) (Match, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.match(matchKey{app, name}), nil
+}
+
+func (m *Memory) match(key matchKey) Match {
+	if match := m.matches[key]; time.Now().Before(match.Expires) {
+		return match
+	}
+	return Match{}
+}
+
+// UpdateMatch implements [Store].
+func (m *Memory) UpdateMatch(_ context.Context, app, name string, change func(Match) Match) (Match, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.sweep()
+	key := matchKey{app, name}
+	next := change(m.match(key))
+	if !next.Exists() {
+		return Match{}, nil
+	}
+	if _, known := m.matches[key]; !known && len(m.matches) >= maxMatches {
+		return Match{}, ErrFull
+	}
+	m.matches[key] = next
+	return next, nil
+}
+
+// Relay implements [Store].
+func (m *Memory) Relay(_ context.Context, id string) (Relay, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.relay(id), nil
+}
+
+func (m *Memory) relay(id string) Relay {
+	if entry := m.relays[id]; entry != nil && time.Now().Before(entry.Expires) {
+		return entry.Relay
+	}
+	return Relay{}
+}
+
+// UpdateRelay implements [Store].
+func (m *Memory) UpdateRelay(_ context.Context, id string, change func(Relay) Relay) (Relay, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.sweep()
+	next := change(m.relay(id))
+	if !next.Exists() {
+		return Relay{}, nil
+	}
+	m.removeRelay(id)
+	if len(m.relays) >= maxRelays {
+		return Relay{}, ErrFull
+	}
+	entry := &relayEntry{Relay: next, places: map[*region]*list.Element{}}
+	m.relays[id] = entry
+	m.enlist(entry, anyRegion)
+	m.enlist(entry, next.Region)
+	return next, nil
+}
+
+func (m *Memory) enlist(entry *relayEntry, name string) {
+	r := m.regions[name]
+	if r == nil {
+		r = new(region)
+		m.regions[name] = r
+	}
+	if entry.Expires.After(r.expires) {
+		r.expires = entry.Expires
+	}
+	if entry.State == heartbeat.Ready {
+		entry.places[r] = r.ready.PushFront(entry)
+	}
+}
+
+func (m *Memory) removeRelay(id string) {
+	if entry := m.relays[id]; entry != nil {
+		for r, place := range entry.places {
+			r.ready.Remove(place)
+		}
+		delete(m.relays, id)
+	}
+}
+
+// Candidates implements [Store].
+func (m *Memory) Candidates(_ context.Context, region string, limit int) ([]Relay, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := m.regions[region]
+	if r == nil {
+		return nil, nil
+	}
+	var relays []Relay
+	now := time.Now()
+	for place := r.ready.Front(); place != nil && len(relays) < limit; place = place.Next() {
+		if entry := place.Value.(*relayEntry); now.Before(entry.Expires) {
+			relays = append(relays, entry.Relay)
+		}
+	}
+	return relays, nil
+}
+
+// Regions implements [Store].
+func (m *Memory) Regions(context.Context) ([]string, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var names []string
+	now := time.Now()
+	for name, r := range m.regions {
+		if name != anyRegion && now.Before(r.expires) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names, nil
+}
+
+func (m *Memory) sweep() {
+	now := time.Now()
+	sample(m.matches, func(key matchKey, match Match) {
+		if !now.Before(match.Expires) {
+			delete(m.matches, key)
+		}
+	})
+	sample(m.relays, func(id string, entry *relayEntry) {
+		if !now.Before(entry.Expires) {
+			m.removeRelay(id)
+		}
+	})
+	sample(m.regions, func(name string, r *region) {
+		if !now.Before(r.expires) {
+			delete(m.regions, name)
+		}
+	})
+}
+
+// sample visits a few records. Ranging over a map starts at a random place, so all get their turn.
+func sample[K comparable, V any](records map[K]V, visit func(K, V)) {
+	left := sweepSize
+	for key, record := range records {
+		visit(key, record)
+		if left--; left == 0 {
+			return
+		}
+	}
+}

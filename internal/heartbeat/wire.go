@@ -1,0 +1,83 @@
+// Package heartbeat is how a relay tells a broker that it lives and what it holds, and hears back keys, the
+// time and orders. Both ends ignore fields they do not know, so a fleet can be upgraded one process at a time.
+package heartbeat
+
+import (
+	"encoding/hex"
+	"time"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/token"
+	"github.com/culvert/culvert/pipe"
+)
+
+const (
+	Path = "/v1/relays/heartbeat"
+	// Version rises when one end must know what the other understands. Each states its own, and the newer adapts.
+	Version  = 1
+	Interval = time.Second
+	// MaxMatches keeps a report with the longest names under the broker's body limit.
+	MaxMatches = 500
+)
+
+// ErrDuplicateRelay refuses a report because a later run with the same relay id is alive.
+const ErrDuplicateRelay pipe.Reason = "duplicate_relay"
+
+// Credential is a relay's bearer token. It is not the secret itself, so seeing it does not forge renewals.
+func Credential(relaySecret string) string {
+	key := token.Derive([]byte(relaySecret), "heartbeat")
+	return hex.EncodeToString(key[:])
+}
+
+// State says what a relay is fit for. A broker places no match on a relay in a state it does not know.
+type State string
+
+const (
+	Starting State = "starting" // it has no keys yet, so it could not check a token
+	Ready    State = "ready"
+	Stopping State = "stopping" // its matches can move at once
+)
+
+// Report is one heartbeat. It is safe to repeat.
+type Report struct {
+	Version int       `json:"version"`
+	Relay   api.Relay `json:"relay"`
+	// Started orders the runs of a relay, and Sequence the reports of a run.
+	Started     time.Time `json:"started"`
+	Sequence    uint64    `json:"sequence"`
+	State       State     `json:"state"`
+	Connections int       `json:"connections"`
+	// Matches are those that have changed, or that the broker has not been told of lately.
+	Matches []Match `json:"matches,omitempty"`
+}
+
+// Match is a match as one relay holds it. With no members, it has emptied.
+type Match struct {
+	App        string `json:"app"`
+	Name       string `json:"name"`
+	Instance   string `json:"instance"`
+	Generation uint64 `json:"generation"`
+	Members    int    `json:"members"`
+}
+
+// NewMatch returns the wire form of a match.
+func NewMatch(m grant.Match, members int) Match {
+	return Match{App: m.App, Name: m.Name, Instance: m.Instance, Generation: m.Generation, Members: members}
+}
+
+// Identity is the inverse of [NewMatch].
+func (m Match) Identity() grant.Match {
+	return grant.Match{App: m.App, Name: m.Name, Instance: m.Instance, Generation: m.Generation}
+}
+
+// Reply answers a [Report].
+type Reply struct {
+	Version int          `json:"version"`
+	Time    time.Time    `json:"time"`
+	Keys    token.KeySet `json:"keys"`
+	// Registration changes to ask for a full report. Unlike a flag, that survives the loss of any reply.
+	Registration string `json:"registration"`
+	// Moved are those of the reported matches that belong on another relay.
+	Moved []Match `json:"moved,omitempty"`
+}
