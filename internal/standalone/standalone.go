@@ -1,0 +1,118 @@
+// Package standalone runs one broker and its one relay in one process.
+package standalone
+
+import (
+	"cmp"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/culvert/culvert/broker"
+	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/hostaddr"
+	"github.com/culvert/culvert/relay"
+)
+
+// Config sets up the pair. New joins the two, so the relay needs no broker URL, pin or secret.
+type Config struct {
+	// Broker may lack its signing keys and relay secrets, which are then made.
+	Broker broker.Config
+	// Relay's region is "local" when empty. Its public host and the broker's public URL default to each other.
+	Relay relay.Config
+	// DataDir keeps the secrets that are made. When it is empty they last as long as the process.
+	DataDir string
+}
+
+// Server is a broker and its relay.
+type Server struct {
+	Broker *broker.Broker
+	Relay  *relay.Relay
+}
+
+// New binds the ports of both. Follow it with [Server.Run] or [Server.Close].
+func New(config Config) (*Server, error) {
+	if err := config.fillSecrets(); err != nil {
+		return nil, err
+	}
+	if err := config.fillPublicHost(); err != nil {
+		return nil, err
+	}
+	config.Broker.SoleRelay = true
+	b, err := broker.New(config.Broker)
+	if err != nil {
+		return nil, err
+	}
+	config.Relay.LocalBroker = b
+	config.Relay.RelaySecret = config.Broker.RelaySecrets[0]
+	config.Relay.Region = cmp.Or(config.Relay.Region, "local")
+	r, err := relay.New(config.Relay)
+	if err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	return &Server{Broker: b, Relay: r}, nil
+}
+
+func (c *Config) fillSecrets() error {
+	if len(c.Broker.RelaySecrets) == 0 && c.Relay.RelaySecret != "" {
+		c.Broker.RelaySecrets = []string{c.Relay.RelaySecret}
+	}
+	if len(c.Broker.SigningKeys) > 0 && len(c.Broker.RelaySecrets) > 0 {
+		return nil
+	}
+	kept := newSecrets()
+	if c.DataDir != "" {
+		var err error
+		if kept, err = keepSecrets(c.DataDir, kept); err != nil {
+			return err
+		}
+	}
+	if len(c.Broker.SigningKeys) == 0 {
+		c.Broker.SigningKeys = []ed25519.PrivateKey{kept.signingKey}
+	}
+	if len(c.Broker.RelaySecrets) == 0 {
+		c.Broker.RelaySecrets = []string{kept.relaySecret}
+	}
+	return nil
+}
+
+// fillPublicHost gives both halves one name. A game server on this machine may call the broker on loopback, and
+// its tickets must still work for players elsewhere.
+func (c *Config) fillPublicHost() error {
+	host := cmp.Or(c.Relay.PublicHost, c.Broker.PublicHost)
+	if host == "" && c.Broker.PublicURL != "" {
+		public, err := brokerclient.ParseURL(c.Broker.PublicURL)
+		if err != nil {
+			return fmt.Errorf("public URL: %w", err)
+		}
+		host = public.Hostname()
+	}
+	host, err := hostaddr.Public(host, c.Relay.Bind, cmp.Or(c.Relay.Logger, slog.Default()))
+	c.Relay.PublicHost, c.Broker.PublicHost = host, cmp.Or(c.Broker.PublicHost, host)
+	return err
+}
+
+// Ready is closed once tickets can be issued. It stays open if Run ends before that.
+func (s *Server) Ready() <-chan struct{} { return s.Relay.Registered() }
+
+// Run serves until ctx ends or either half fails.
+func (s *Server) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.Relay.Run(ctx) })
+	group.Go(func() error {
+		// Early callers wait in the listen queue, so that none is told there is no relay.
+		select {
+		case <-s.Ready():
+			return s.Broker.Run(ctx)
+		case <-ctx.Done():
+			return s.Broker.Close()
+		}
+	})
+	return group.Wait()
+}
+
+// Close frees the ports of a server that will not be run.
+func (s *Server) Close() error { return errors.Join(s.Broker.Close(), s.Relay.Close()) }

@@ -1,0 +1,74 @@
+package relay
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/pipe/transport"
+)
+
+// DefaultPipePort is where the culvert command has a relay listen for pipes, on UDP and TCP.
+const DefaultPipePort = 7772
+
+// Config sets up a relay. RelaySecret is required, and so is BrokerURL or LocalBroker.
+type Config struct {
+	// Bind is the address to listen on. Empty means all of them.
+	Bind string
+	// PipePort is given to every transport. Zero picks a free one.
+	PipePort int
+	// PublicHost is the name or address in tickets. Empty means Bind or, if that is a wildcard, the likeliest of
+	// this machine's addresses, which is wrong behind a NAT.
+	PublicHost string
+	// Region ignores case. Empty means "default".
+	Region string
+	// ID must be unique in the fleet, and the same after a restart. Empty means the public host and port.
+	ID string
+
+	BrokerURL string
+	// BrokerPin recognises a broker that has no certificate. Without it, the certificate is checked against
+	// BrokerRootCAs, which are the system's when nil.
+	BrokerPin     string
+	BrokerRootCAs *x509.CertPool
+	// AllowPlaintext permits an http:// BrokerURL off loopback.
+	AllowPlaintext bool
+	// LocalBroker is a broker in this process, which is called in place of BrokerURL.
+	LocalBroker http.Handler
+	RelaySecret string
+
+	// TLSCert and TLSKey name the PEM files of a certificate that players' authorities accept. Without them the
+	// relay makes its own, which tickets pin, and on loopback serves ws://.
+	TLSCert, TLSKey string
+	// Plaintext serves ws:// off loopback too. QUIC is always encrypted.
+	Plaintext bool
+
+	// Transports replace the default QUIC and WebSocket, and are listed in tickets in this order.
+	Transports []transport.Transport
+	// Network opens the sockets of the default transports and of heartbeats. Nil means the operating system's.
+	Network transport.Network
+	// Logger is [slog.Default] when nil.
+	Logger *slog.Logger
+}
+
+func (c *Config) check() error {
+	switch {
+	case c.BrokerURL == "" && c.LocalBroker == nil:
+		return errors.New("no broker: give its URL as --broker")
+	case c.RelaySecret == "":
+		return errors.New("no relay secret: set CULVERT_RELAY_SECRET, the same on the broker and its relays")
+	case c.PipePort < 0 || c.PipePort > 65535:
+		return fmt.Errorf("pipe port %d is out of range: use 0 to 65535", c.PipePort)
+	case (c.TLSCert == "") != (c.TLSKey == ""):
+		return errors.New("a TLS certificate and its key go together: give both files or neither")
+	}
+	if err := pipe.CheckName(c.Region); c.Region != "" && err != nil {
+		return fmt.Errorf("the region %w", err)
+	}
+	if err := pipe.CheckName(c.ID); c.ID != "" && err != nil {
+		return fmt.Errorf("the relay id %w", err)
+	}
+	return nil
+}

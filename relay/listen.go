@@ -1,0 +1,117 @@
+package relay
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"time"
+
+	"github.com/culvert/culvert/internal/hostaddr"
+	"github.com/culvert/culvert/internal/token"
+	"github.com/culvert/culvert/internal/trust"
+	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/pipe/transport"
+)
+
+// freePortAttempts allows for a port that is free on UDP being taken on TCP.
+const freePortAttempts = 16
+
+// listen binds every transport, which settles the relay's endpoints and default id.
+func (r *Relay) listen(config Config) error {
+	config.Bind = hostaddr.Bare(config.Bind)
+	var err error
+	if config.PublicHost, err = hostaddr.Public(config.PublicHost, config.Bind, r.log); err != nil {
+		return err
+	}
+	tlsConfig, err := r.loadCertificate(config)
+	if err != nil {
+		return err
+	}
+	if config.PipePort != 0 {
+		return r.listenOnPort(config, tlsConfig)
+	}
+	for range freePortAttempts {
+		if config.PipePort, err = freePort(config); err != nil {
+			return fmt.Errorf("find a free pipe port: %w", err)
+		}
+		if err = r.listenOnPort(config, tlsConfig); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+func (r *Relay) loadCertificate(config Config) (*tls.Config, error) {
+	if config.TLSCert != "" {
+		files, err := trust.LoadFiles(config.TLSCert, config.TLSKey)
+		if err != nil {
+			return nil, err
+		}
+		r.hashes = func() []string { return nil }
+		return &tls.Config{GetCertificate: files.GetCertificate}, nil
+	}
+	own, err := trust.NewRotating(time.Now)
+	if err != nil {
+		return nil, err
+	}
+	r.hashes = own.Hashes
+	return &tls.Config{GetCertificate: own.GetCertificate}, nil
+}
+
+func (r *Relay) listenOnPort(config Config, tlsConfig *tls.Config) error {
+	port := strconv.Itoa(config.PipePort)
+	id := cmp.Or(config.ID, net.JoinHostPort(config.PublicHost, port))
+	if err := pipe.CheckName(id); err != nil {
+		return fmt.Errorf("the public host and port cannot be the relay's id, which %w", err)
+	}
+	transports := config.Transports
+	if len(transports) == 0 {
+		transports = defaultTransports(config, id)
+	}
+	var listeners []transport.Listener
+	var endpoints []transport.Endpoint
+	for _, t := range transports {
+		listener, err := t.Listen(net.JoinHostPort(config.Bind, port), tlsConfig.Clone())
+		if err != nil {
+			return errors.Join(fmt.Errorf("bind the pipe port for %s: %w", t.Name(), err), closeAll(listeners))
+		}
+		listeners = append(listeners, listener)
+		endpoints = append(endpoints, listener.Endpoints(config.PublicHost)...)
+	}
+	r.listeners, r.identity.ID, r.identity.Endpoints = listeners, id, endpoints
+	return nil
+}
+
+func defaultTransports(config Config, id string) []transport.Transport {
+	// The same key after a restart lets the relay tell old connections at once that they are dead.
+	resetKey := token.Derive([]byte(config.RelaySecret), "stateless reset "+id)
+	plaintext := config.Plaintext || config.TLSCert == "" && trust.IsLoopback(config.Bind)
+	return []transport.Transport{
+		transport.QUIC{Network: config.Network, ResetKey: &resetKey},
+		transport.WebSocket{Network: config.Network, Plaintext: plaintext},
+	}
+}
+
+func freePort(config Config) (int, error) {
+	network := config.Network
+	if network == nil {
+		network = transport.System
+	}
+	socket, err := network.ListenPacket(net.JoinHostPort(config.Bind, "0"))
+	if err != nil {
+		return 0, err
+	}
+	address, err := netip.ParseAddrPort(socket.LocalAddr().String())
+	return int(address.Port()), errors.Join(err, socket.Close())
+}
+
+func closeAll(listeners []transport.Listener) (err error) {
+	for _, listener := range listeners {
+		err = errors.Join(err, listener.Close())
+	}
+	return err
+}
