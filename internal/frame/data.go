@@ -1,0 +1,108 @@
+package frame
+
+import (
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/culvert/culvert/pipe"
+)
+
+const (
+	// MaxPartSize is the most payload in one frame. Longer messages go in parts, so others can pass between.
+	MaxPartSize = 16 << 10
+	// PartOverhead is the credit that a reliable frame costs beyond its payload, so empty ones are not free.
+	PartOverhead = 64
+	// MinWindow is the least credit that a channel may start with.
+	MinWindow = 4 << 10
+)
+
+const (
+	flagDelivery = 0b011
+	flagMore     = 0b100
+)
+
+// Data is a message, or one part of a reliable message.
+type Data struct {
+	Channel  uint64
+	Delivery pipe.Delivery
+	// More is set on every part but the last.
+	More bool
+	// Seq counts a sender's unreliable messages, and apart from them its sequenced ones, from 1.
+	Seq uint64
+	// Route holds the recipients on the way to the relay, where none means all, and the sender on the way out.
+	Route   Route
+	Payload []byte
+}
+
+// Cost is the credit that a reliable frame uses.
+func (f *Data) Cost() int { return len(f.Payload) + PartOverhead }
+
+// Size is the length of the whole frame.
+func (f *Data) Size() int {
+	body := f.bodySize()
+	return 1 + uintSize(uint64(body)) + body
+}
+
+func (f *Data) bodySize() int {
+	return uintSize(f.Channel) + 1 + uintSize(f.Seq) + uintSize(uint64(len(f.Route))) + len(f.Route) + len(f.Payload)
+}
+
+func (f *Data) Append(b []byte) []byte {
+	b = append(b, byte(TypeData))
+	b = binary.AppendUvarint(b, uint64(f.bodySize()))
+	b = binary.AppendUvarint(b, f.Channel)
+	b = append(b, byte(f.Delivery)|byte(bit(f.More, flagMore)))
+	b = binary.AppendUvarint(b, f.Seq)
+	b = binary.AppendUvarint(b, uint64(len(f.Route)))
+	b = append(b, f.Route...)
+	return append(b, f.Payload...)
+}
+
+// ParseData parses a Data's body, without allocating.
+func ParseData(body []byte) (Data, error) {
+	r := reader{rest: body}
+	channel, flags := r.uint(), r.uint()
+	f := Data{
+		Channel:  channel,
+		Delivery: pipe.Delivery(flags & flagDelivery),
+		More:     flags&flagMore != 0,
+		Seq:      r.uint(),
+		Route:    r.bytes(),
+	}
+	f.Payload = r.rest
+	route := reader{rest: f.Route}
+	for len(route.rest) > 0 {
+		route.uint()
+	}
+	if route.failed || flags > flagDelivery|flagMore || f.Delivery > pipe.Sequenced ||
+		f.More && f.Delivery != pipe.Reliable || len(f.Payload) > MaxPartSize {
+		r.fail()
+	}
+	return f, r.err("Data")
+}
+
+// Route is a list of member numbers, as it stands on the wire.
+type Route []byte
+
+// Add returns the route with one more member.
+func (r Route) Add(member uint64) Route { return binary.AppendUvarint(r, member) }
+
+// Next splits off the first member of a route that is not empty.
+func (r Route) Next() (member uint64, rest Route) {
+	member, n := binary.Uvarint(r)
+	return member, r[n:]
+}
+
+// Cut splits the route after as many members as fit in size bytes, and at least one.
+func (r Route) Cut(size int) (head, rest Route) {
+	for rest = r; len(rest) > 0; {
+		_, next := rest.Next()
+		if len(rest) < len(r) && len(r)-len(next) > size {
+			break
+		}
+		rest = next
+	}
+	return r[:len(r)-len(rest)], rest
+}
+
+func uintSize(v uint64) int { return (bits.Len64(v|1) + 6) / 7 }

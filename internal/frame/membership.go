@@ -1,0 +1,188 @@
+package frame
+
+import "github.com/culvert/culvert/pipe"
+
+// Nonce is a client's random proof that a repeated Join is its own.
+type Nonce [16]byte
+
+// Join asks to enter a pipe. The client numbers the channel, above all that it has used on the connection.
+type Join struct {
+	Channel uint64
+	// Window is the credit that the relay starts with for reliable data to the client.
+	Window uint64
+	// Resuming is set with a renewed ticket. Such a join gives way to another grant of the same player.
+	Resuming bool
+	Nonce    Nonce
+	Token    string
+}
+
+func (f Join) Append(b []byte) []byte {
+	return begin(b, TypeJoin).uint(f.Channel).uint(f.Window).flag(f.Resuming).raw(f.Nonce[:]).string(f.Token).end()
+}
+
+// ParseJoin parses a Join's body.
+func ParseJoin(body []byte) (Join, error) {
+	r := reader{rest: body}
+	f := Join{Channel: r.uint(), Window: r.uint(), Resuming: r.flag()}
+	copy(f.Nonce[:], r.raw(uint64(len(f.Nonce))))
+	f.Token = r.string()
+	return f, r.err("Join")
+}
+
+// Joined admits the client. The MemberJoined frames before it are the roster.
+type Joined struct {
+	Channel     uint64
+	Member      uint64
+	Permissions pipe.Permissions
+	// Window is the credit that the client starts with for reliable data to the relay.
+	Window  uint64
+	Renewal string
+}
+
+func (f Joined) Append(b []byte) []byte {
+	return begin(b, TypeJoined).uint(f.Channel).uint(f.Member).permissions(f.Permissions).uint(f.Window).
+		string(f.Renewal).end()
+}
+
+// ParseJoined parses a Joined's body.
+func ParseJoined(body []byte) (Joined, error) {
+	r := reader{rest: body}
+	f := Joined{Channel: r.uint(), Member: r.uint(), Permissions: r.permissions(), Window: r.uint(), Renewal: r.string()}
+	return f, r.err("Joined")
+}
+
+// Leave gives up a pipe.
+type Leave struct{ Channel uint64 }
+
+func (f Leave) Append(b []byte) []byte { return begin(b, TypeLeave).uint(f.Channel).end() }
+
+// ParseLeave parses a Leave's body.
+func ParseLeave(body []byte) (Leave, error) {
+	r := reader{rest: body}
+	f := Leave{Channel: r.uint()}
+	return f, r.err("Leave")
+}
+
+// Ended is a channel's last frame: it refuses a Join, confirms a Leave, or takes the pipe away.
+type Ended struct {
+	Channel uint64
+	Cause   *pipe.Error
+}
+
+func (f Ended) Append(b []byte) []byte {
+	return begin(b, TypeEnded).uint(f.Channel).cause(f.Cause).end()
+}
+
+// ParseEnded parses an Ended's body.
+func ParseEnded(body []byte) (Ended, error) {
+	r := reader{rest: body}
+	f := Ended{Channel: r.uint(), Cause: r.cause()}
+	return f, r.err("Ended")
+}
+
+// Refused says that the relay is discarding the member's messages. The pipe stays open.
+type Refused struct {
+	Channel uint64
+	Cause   *pipe.Error
+}
+
+func (f Refused) Append(b []byte) []byte {
+	return begin(b, TypeRefused).uint(f.Channel).cause(f.Cause).end()
+}
+
+// ParseRefused parses a Refused's body.
+func ParseRefused(body []byte) (Refused, error) {
+	r := reader{rest: body}
+	f := Refused{Channel: r.uint(), Cause: r.cause()}
+	return f, r.err("Refused")
+}
+
+// MemberJoined adds a member to the client's roster. Member numbers rise, and are never reused in a pipe.
+type MemberJoined struct {
+	Channel     uint64
+	Member      uint64
+	Permissions pipe.Permissions
+	Player      string
+}
+
+func (f MemberJoined) Append(b []byte) []byte {
+	return begin(b, TypeMemberJoined).uint(f.Channel).uint(f.Member).permissions(f.Permissions).string(f.Player).end()
+}
+
+// ParseMemberJoined parses a MemberJoined's body.
+func ParseMemberJoined(body []byte) (MemberJoined, error) {
+	r := reader{rest: body}
+	f := MemberJoined{Channel: r.uint(), Member: r.uint(), Permissions: r.permissions(), Player: r.name()}
+	return f, r.err("MemberJoined")
+}
+
+// MemberLeft removes a member from the client's roster.
+type MemberLeft struct {
+	Channel uint64
+	Member  uint64
+	Reason  pipe.Reason
+}
+
+func (f MemberLeft) Append(b []byte) []byte {
+	return begin(b, TypeMemberLeft).uint(f.Channel).uint(f.Member).string(string(f.Reason)).end()
+}
+
+// ParseMemberLeft parses a MemberLeft's body.
+func ParseMemberLeft(body []byte) (MemberLeft, error) {
+	r := reader{rest: body}
+	f := MemberLeft{Channel: r.uint(), Member: r.uint(), Reason: r.reason()}
+	return f, r.err("MemberLeft")
+}
+
+// Credit lets the peer send more reliable data on a channel.
+type Credit struct {
+	Channel uint64
+	Bytes   uint64
+}
+
+func (f Credit) Append(b []byte) []byte {
+	return begin(b, TypeCredit).uint(f.Channel).uint(f.Bytes).end()
+}
+
+// ParseCredit parses a Credit's body.
+func ParseCredit(body []byte) (Credit, error) {
+	r := reader{rest: body}
+	f := Credit{Channel: r.uint(), Bytes: r.uint()}
+	return f, r.err("Credit")
+}
+
+// MaxBlocked is how many players one member may have blocked at a time.
+const MaxBlocked = 1024
+
+// Block has the relay stop or resume a sender. It names the player, so that it outlasts that player's rejoin.
+type Block struct {
+	Channel uint64
+	Blocked bool
+	Player  string
+}
+
+func (f Block) Append(b []byte) []byte {
+	return begin(b, TypeBlock).uint(f.Channel).flag(f.Blocked).string(f.Player).end()
+}
+
+// ParseBlock parses a Block's body.
+func ParseBlock(body []byte) (Block, error) {
+	r := reader{rest: body}
+	f := Block{Channel: r.uint(), Blocked: r.flag(), Player: r.name()}
+	return f, r.err("Block")
+}
+
+const (
+	maySend = 1 << iota
+	mayReceive
+	mayGoDirect
+)
+
+func (w writer) permissions(p pipe.Permissions) writer {
+	return w.uint(bit(p.Send, maySend) | bit(p.Receive, mayReceive) | bit(p.Direct, mayGoDirect))
+}
+
+func (r *reader) permissions() pipe.Permissions {
+	bits := r.uint()
+	return pipe.Permissions{Send: bits&maySend != 0, Receive: bits&mayReceive != 0, Direct: bits&mayGoDirect != 0}
+}

@@ -1,0 +1,291 @@
+package hub
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/culvert/culvert/internal/drop"
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/pipe"
+)
+
+const (
+	// tickInterval is how closely the drain rule is watched.
+	tickInterval = time.Second
+	// A connection may be refused this many joins at once and one a second after, as each costs a signature check.
+	refusalBurst = 32
+)
+
+// Conn is the hub's end of one connection.
+type Conn struct {
+	hub    *Hub
+	serial uint64 // rises with each connection accepted
+	box    *outbox.Outbox
+
+	// Only frames from the stream touch these.
+	greeted     bool
+	lastChannel uint64
+	refusals    *rate.Limiter
+
+	mu          sync.Mutex
+	app, player string
+	members     map[uint64]*member // by channel
+	leaving     []*member          // those that have left, and whose backlog has not
+	usedAt      time.Time          // when it last held a pipe
+}
+
+// Accept adds a connection. Its driver calls Handle and Tick, writes its outbox, and at last calls Close.
+func (h *Hub) Accept(now time.Time) *Conn {
+	h.connections.Add(1)
+	return &Conn{
+		hub: h, serial: h.accepted.Add(1), box: outbox.New(outbox.Relay),
+		refusals: rate.NewLimiter(1, refusalBurst), members: map[uint64]*member{}, usedAt: now,
+	}
+}
+
+// Outbox holds the frames to send on the connection.
+func (c *Conn) Outbox() *outbox.Outbox { return c.box }
+
+// Owner is who the connection's first token named.
+func (c *Conn) Owner() (app, player string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.app, c.player
+}
+
+// Handle takes one frame. An error means that the connection must close with it.
+// Unreliable Data may be handled concurrently; all other frames come one at a time, in order.
+func (c *Conn) Handle(now time.Time, f frame.Frame) error {
+	switch {
+	case f.Type == frame.TypeData:
+		return c.handleData(now, f.Body)
+	case !c.greeted:
+		return c.handleHello(f)
+	case f.Type == frame.TypeJoin:
+		return c.handleJoin(now, f.Body)
+	case f.Type == frame.TypeLeave:
+		return c.handleLeave(now, f.Body)
+	case f.Type == frame.TypeCredit:
+		return c.handleCredit(f.Body)
+	case f.Type == frame.TypeBlock:
+		return c.handleBlock(f.Body)
+	case f.Type.Known():
+		return pipe.ErrProtocol.Errorf("a client may not send frame %#02x here", byte(f.Type))
+	}
+	return nil
+}
+
+func (c *Conn) handleHello(f frame.Frame) error {
+	if f.Type != frame.TypeHello {
+		return pipe.ErrProtocol.Errorf("the first frame must be Hello, not %#02x", byte(f.Type))
+	}
+	hello, err := frame.ParseHello(f.Body)
+	if err != nil {
+		return err
+	}
+	version := min(hello.MaxVersion, frame.Version)
+	if version < max(hello.MinVersion, frame.MinVersion) {
+		return pipe.ErrUnsupportedVersion.Errorf(
+			"the client speaks versions %d to %d and the relay %d to %d: upgrade the older one",
+			hello.MinVersion, hello.MaxVersion, frame.MinVersion, frame.Version)
+	}
+	c.greeted = true
+	outbox.Control(c.box, frame.Welcome{Version: version})
+	return nil
+}
+
+func (c *Conn) handleJoin(now time.Time, body []byte) error {
+	join, err := frame.ParseJoin(body)
+	switch {
+	case err != nil:
+		return err
+	case join.Channel <= c.lastChannel:
+		return pipe.ErrProtocol.Errorf("Join's channel %d must be above %d", join.Channel, c.lastChannel)
+	case join.Window < frame.MinWindow:
+		return pipe.ErrProtocol.Errorf("Join's window must be at least %d", frame.MinWindow)
+	}
+	c.lastChannel = join.Channel
+	refusal := c.join(now, join)
+	if refusal == nil {
+		return nil
+	}
+	outbox.Control(c.box, frame.Ended{Channel: join.Channel, Cause: refusal})
+	if !c.refusals.AllowN(now, 1) {
+		return &pipe.Error{
+			Reason: pipe.ErrLimitReached, Message: "too many refused joins on one connection: wait between tries",
+			Temporary: true, RetryAfter: time.Second,
+		}
+	}
+	return nil
+}
+
+func (c *Conn) join(now time.Time, join frame.Join) *pipe.Error {
+	pass, err := c.hub.config.Verify(now, join.Token)
+	if err != nil {
+		if refusal, ok := errors.AsType[*pipe.Error](err); ok {
+			return refusal
+		}
+		return pipe.ErrTokenInvalid.Errorf("%v", err)
+	}
+	if refusal := c.mayHold(pass.Grant); refusal != nil {
+		return refusal
+	}
+	return c.hub.admit(now, c, join, pass)
+}
+
+func (c *Conn) mayHold(g grant.Grant) *pipe.Error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.player != "" && (c.app != g.Match.App || c.player != g.Player) {
+		return pipe.ErrWrongPlayer.Errorf(
+			"this connection belongs to player %q of app %q: open another for player %q of app %q",
+			c.player, c.app, g.Player, g.Match.App)
+	}
+	if c.pruneLeaving(); len(c.members)+len(c.leaving) >= MaxPipes {
+		return pipe.ErrLimitReached.Errorf("a connection holds at most %d pipes: leave one first", MaxPipes)
+	}
+	return nil
+}
+
+func (c *Conn) handleLeave(now time.Time, body []byte) error {
+	leave, err := frame.ParseLeave(body)
+	if err != nil {
+		return err
+	}
+	if m := c.member(leave.Channel); m != nil && c.hub.remove(now, m, pipe.ErrLeft) {
+		m.meter.confirmWhenEmpty()
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.leaving = append(c.leaving, m)
+	}
+	return nil
+}
+
+func (c *Conn) handleCredit(body []byte) error {
+	credit, err := frame.ParseCredit(body)
+	if err != nil {
+		return err
+	}
+	if m := c.member(credit.Channel); m != nil {
+		m.out.Grant(credit.Bytes)
+	}
+	return nil
+}
+
+func (c *Conn) handleBlock(body []byte) error {
+	block, err := frame.ParseBlock(body)
+	if err != nil {
+		return err
+	}
+	if m := c.member(block.Channel); m != nil {
+		return m.pipe.block(m, block.Player, block.Blocked)
+	}
+	return nil
+}
+
+func (c *Conn) handleData(now time.Time, body []byte) error {
+	data, err := frame.ParseData(body)
+	if err != nil {
+		return err
+	}
+	m := c.member(data.Channel)
+	if m == nil {
+		// The client may not have heard yet that it lost the pipe.
+		c.box.Drops.Add(drop.PipeClosed)
+		return nil
+	}
+	if data.Delivery != pipe.Reliable {
+		m.pipe.forwardUnreliable(now, m, data)
+		return nil
+	}
+	if err := m.meter.charge(data.Cost()); err != nil {
+		return err
+	}
+	if cause := m.pipe.forwardReliable(now, m, data); cause != nil {
+		c.expel(now, m, cause)
+	}
+	return nil
+}
+
+// Tick applies the rules that depend on time, and says when it is next due.
+func (c *Conn) Tick(now time.Time) (next time.Time, err error) {
+	var few [8]*member
+	members := few[:0]
+	c.mu.Lock()
+	for _, m := range c.members {
+		members = append(members, m)
+	}
+	if c.pruneLeaving(); len(c.members)+len(c.leaving) > 0 {
+		c.usedAt = now
+	}
+	unused := now.Sub(c.usedAt)
+	c.mu.Unlock()
+
+	if unused >= JoinTimeout {
+		cause := pipe.ErrJoinTimeout.Errorf("no pipe was joined within %v: send Join right after Hello", JoinTimeout)
+		cause.Temporary = true
+		return now, cause
+	}
+	wait := min(tickInterval, JoinTimeout-unused)
+	for _, m := range members {
+		if m.meter.tick(now) {
+			wait = min(wait, throttleInterval)
+		}
+		if m.out.Lag(now, uint64(MinDrainRate*DrainPeriod/time.Second)) >= DrainPeriod {
+			c.expel(now, m, pipe.ErrSlowReceiver.Errorf(
+				"under %d bytes a second were taken for %v while reliable data waited: keep reading the pipe's events",
+				MinDrainRate, DrainPeriod))
+		}
+	}
+	return now.Add(wait), nil
+}
+
+// Close takes the connection out of all its pipes. No Handle or Tick may run beside it or after it.
+func (c *Conn) Close(now time.Time, reason pipe.Reason) {
+	c.mu.Lock()
+	channels := slices.Sorted(maps.Keys(c.members))
+	c.mu.Unlock()
+	for _, channel := range channels {
+		if m := c.member(channel); m != nil {
+			c.hub.remove(now, m, reason)
+		}
+	}
+	c.hub.connections.Add(-1)
+}
+
+func (c *Conn) expel(now time.Time, m *member, cause *pipe.Error) {
+	if c.hub.remove(now, m, cause.Reason) {
+		m.tellEnded(cause)
+	}
+}
+
+func (c *Conn) member(channel uint64) *member {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.members[channel]
+}
+
+func (c *Conn) attach(m *member) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.app, c.player = m.Match.App, m.Player
+	c.members[m.channel] = m
+}
+
+func (c *Conn) detach(now time.Time, m *member) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.members, m.channel)
+	c.usedAt = now
+}
+
+func (c *Conn) pruneLeaving() {
+	c.leaving = slices.DeleteFunc(c.leaving, func(m *member) bool { return m.meter.confirmed.Load() })
+}

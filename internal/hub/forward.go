@@ -1,0 +1,126 @@
+package hub
+
+import (
+	"time"
+
+	"github.com/culvert/culvert/internal/drop"
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/pipe"
+)
+
+// refusalInterval spaces Refused frames, so that refusing a flood is not a flood.
+const refusalInterval = time.Second
+
+// partial is a reliable message whose last part has not come. The hub forwards parts and never joins them.
+type partial struct {
+	open bool
+	size int
+	// to is settled by the first part, so that a member gets all of a message or none of it.
+	to []*member
+}
+
+func (p *pipeState) forwardUnreliable(now time.Time, from *member, data frame.Data) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case from.gone:
+		from.conn.box.Drops.Add(drop.PipeClosed)
+	case !from.Permissions.Send:
+		from.refuse(now, drop.NotPermitted)
+	case len(data.Payload) > data.Delivery.MaxSize():
+		from.refuse(now, drop.TooLarge)
+	case !from.meter.allowUnreliable(now, len(data.Payload)):
+		from.refuse(now, drop.OverRate)
+	default:
+		p.recipients = p.appendRecipients(p.recipients[:0], from, data.Route)
+		from.fanOut(now, data, nil, p.recipients)
+		clear(p.recipients)
+	}
+}
+
+// forwardReliable takes a part that has been charged for. It returns a cause if the sender must lose the pipe.
+func (p *pipeState) forwardReliable(now time.Time, from *member, data frame.Data) *pipe.Error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	message := &from.sending
+	switch {
+	case message.open:
+	case from.gone:
+		from.conn.box.Drops.Add(drop.PipeClosed)
+	case !from.Permissions.Send:
+		from.refuse(now, drop.NotPermitted)
+	default:
+		message.to = p.appendRecipients(message.to, from, data.Route)
+	}
+	if message.size += len(data.Payload); message.size > pipe.MaxReliableSize {
+		// Earlier parts have gone out, and only the sender's leaving makes receivers discard them.
+		from.conn.box.Drops.Add(drop.TooLarge)
+		from.meter.Refund(now, data.Cost())
+		return pipe.ErrTooLarge.Errorf("a reliable message is at most %d bytes: split it", pipe.MaxReliableSize)
+	}
+	from.fanOut(now, data, &from.meter, message.to)
+	if message.open = data.More; !message.open {
+		clear(message.to)
+		message.to, message.size = message.to[:0], 0
+	}
+	return nil
+}
+
+// appendRecipients adds each member that the route names and that takes the sender's messages, once.
+func (p *pipeState) appendRecipients(to []*member, from *member, route frame.Route) []*member {
+	if len(route) == 0 {
+		for _, m := range p.members {
+			if m.takesFrom(from) {
+				to = append(to, m)
+			}
+		}
+		return to
+	}
+	p.stamp++
+	for len(route) > 0 {
+		var number uint64
+		number, route = route.Next()
+		i, found := p.find(number)
+		if found && p.members[i].stamp != p.stamp && p.members[i].takesFrom(from) {
+			p.members[i].stamp = p.stamp
+			to = append(to, p.members[i])
+		}
+	}
+	return to
+}
+
+func (m *member) takesFrom(sender *member) bool {
+	return m != sender && m.Permissions.Receive && !m.blocked[sender.Player]
+}
+
+// fanOut stamps the sender on one shared copy of the data, and queues that for each recipient.
+func (m *member) fanOut(now time.Time, data frame.Data, payer outbox.Payer, to []*member) {
+	data.Route = m.asSender
+	message := outbox.NewMessage(data, payer)
+	for _, recipient := range to {
+		recipient.out.Push(now, m.Player, message)
+	}
+	message.Release(now)
+}
+
+// refuse counts a message that the member should not have sent, and now and then tells it.
+func (m *member) refuse(now time.Time, reason drop.Reason) {
+	m.conn.box.Drops.Add(reason)
+	if now.Sub(m.refusedAt) < refusalInterval {
+		return
+	}
+	m.refusedAt = now
+	var cause *pipe.Error
+	switch reason {
+	case drop.TooLarge:
+		cause = pipe.ErrTooLarge.Errorf(
+			"an unreliable or sequenced message is at most %d bytes: split it, or send it reliably", pipe.MaxPacketPayload)
+	case drop.OverRate:
+		cause = pipe.ErrRateLimited.Errorf(
+			"over %d bytes a second: send less, or ask for a ticket with a higher bytesPerSecond", m.BytesPerSecond)
+	default:
+		cause = pipe.ErrNotPermitted.Errorf(`this member may not send: ask for a ticket with "send": true`)
+	}
+	outbox.Control(m.conn.box, frame.Refused{Channel: m.channel, Cause: cause})
+}

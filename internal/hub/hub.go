@@ -1,0 +1,156 @@
+// Package hub is the state of every pipe on one relay: who is a member, and who gets each message.
+//
+// It has no sockets, goroutines or clock. Frames and the time go into a [Conn], and frames come out of
+// outboxes. Forwarding locks one pipe and then each recipient's outbox; the hub's own lock is only for joining
+// and leaving. Locks are taken in this order: Hub, pipeState, then Conn or meter, then an outbox.
+package hub
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/pipe"
+)
+
+// The limits that no setting changes.
+const (
+	// MaxMembers is the most members in one pipe.
+	MaxMembers = 1024
+	// MaxPipes is the most pipes on one connection.
+	MaxPipes = 256
+	// JoinTimeout is how long a connection may hold no pipe.
+	JoinTimeout = 5 * time.Second
+
+	// A receiver with a reliable backlog must drain MinDrainRate bytes a second over DrainPeriod. The period
+	// outlasts a 3 s outage and the retransmission backoff that follows it.
+	MinDrainRate = 4 << 10
+	DrainPeriod  = 10 * time.Second
+)
+
+// Config is what a hub needs from its host.
+type Config struct {
+	// Verify checks a token, but not whether it is spent. A refusal is a [*pipe.Error].
+	Verify func(now time.Time, token string) (grant.Pass, error)
+}
+
+// Hub is safe for concurrent use.
+type Hub struct {
+	config      Config
+	accepted    atomic.Uint64
+	connections atomic.Int64
+
+	mu      sync.Mutex
+	matches map[string]*match     // by instance; only those with members
+	changes map[string]MatchState // by instance
+	spent   spentTokens
+}
+
+type match struct {
+	MatchState
+	pipes map[string]*pipeState
+}
+
+// MatchState is what the hub holds of one match. Members counts each player once for each pipe.
+type MatchState struct {
+	grant.Match
+	Members int
+}
+
+// New returns an empty hub.
+func New(config Config) *Hub {
+	return &Hub{config: config, matches: map[string]*match{}, changes: map[string]MatchState{}}
+}
+
+// Connections counts those accepted and not yet closed.
+func (h *Hub) Connections() int { return int(h.connections.Load()) }
+
+// Matches lists every match that has members.
+func (h *Hub) Matches() []MatchState {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	states := make([]MatchState, 0, len(h.matches))
+	for _, m := range h.matches {
+		states = append(states, m.MatchState)
+	}
+	return states
+}
+
+// Changes lists the matches that have changed since the last call. One with no members has emptied.
+func (h *Hub) Changes() []MatchState {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	changes := slices.Collect(maps.Values(h.changes))
+	h.changes = map[string]MatchState{}
+	return changes
+}
+
+// Evict takes every pipe of a match from its members, unless the hub holds a later placement of it.
+func (h *Hub) Evict(now time.Time, target grant.Match, cause *pipe.Error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	m := h.matches[target.Instance]
+	if m == nil || m.Generation > target.Generation {
+		return
+	}
+	for _, p := range m.pipes {
+		p.dissolve(now, cause)
+	}
+	h.count(m, -m.Members)
+}
+
+// admit spends the token and seats its player. A refusal leaves the token as it was.
+func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *pipe.Error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.spent.usable(now, pass.TokenID, join.Nonce) {
+		return pipe.ErrTokenSpent.Errorf("the token has been used: each works once, so ask for a new ticket")
+	}
+	m := h.matches[pass.Match.Instance]
+	if m == nil {
+		m = &match{MatchState: MatchState{Match: pass.Match}, pipes: map[string]*pipeState{}}
+	}
+	p := m.pipes[pass.Pipe]
+	if p == nil {
+		p = new(pipeState)
+	}
+	added, refusal := p.add(now, newMember(c, p, join, pass.Grant), join.Resuming, pass.Renewal)
+	if refusal != nil {
+		return refusal
+	}
+	h.spent.add(pass, join.Nonce)
+	m.pipes[pass.Pipe] = p
+	m.Generation = max(m.Generation, pass.Match.Generation)
+	h.count(m, added)
+	return nil
+}
+
+// remove takes a member out of its pipe, and reports whether it was still there.
+func (h *Hub) remove(now time.Time, who *member, reason pipe.Reason) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	removed, left := who.pipe.remove(now, who, reason)
+	if !removed {
+		return false
+	}
+	m := h.matches[who.Match.Instance]
+	if left == 0 {
+		delete(m.pipes, who.Pipe)
+	}
+	h.count(m, -1)
+	return true
+}
+
+func (h *Hub) count(m *match, members int) {
+	m.Members += members
+	h.changes[m.Instance] = m.MatchState
+	if m.Members == 0 {
+		delete(h.matches, m.Instance)
+	} else {
+		h.matches[m.Instance] = m
+	}
+}

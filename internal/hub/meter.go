@@ -1,0 +1,120 @@
+package hub
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/pipe"
+)
+
+const (
+	// share is the reliable backlog that one member may have in the relay.
+	share = 256 << 10
+	// throttleInterval is how often a member that is paused by its rate gets credit.
+	throttleInterval = 100 * time.Millisecond
+)
+
+// meter charges a member for what it sends. Reliable data uses credit, which comes back once every recipient
+// has taken that data and the member's rate allows. So a sender is paused, and no receiver pays for its flood.
+type meter struct {
+	box     *outbox.Outbox
+	channel uint64
+	window  int
+	limiter *rate.Limiter // nil without a rate
+	// confirmed is set once a member that left has been told that its backlog has gone out.
+	confirmed atomic.Bool
+
+	// Each byte of the window is the member's to spend, held, or owed.
+	mu        sync.Mutex
+	held      int // queued for some recipient
+	owed      int // delivered, and not yet credited
+	throttled bool
+	stopped   bool
+	leaving   bool
+}
+
+func (m *meter) init(box *outbox.Outbox, channel uint64, bytesPerSecond int) {
+	m.box, m.channel, m.window = box, channel, share
+	if bytesPerSecond > 0 {
+		burst := max(bytesPerSecond, frame.MinWindow)
+		m.limiter, m.window = rate.NewLimiter(rate.Limit(bytesPerSecond), burst), min(burst, share)
+	}
+}
+
+// allowUnreliable counts an empty message as one byte, so that none is free.
+func (m *meter) allowUnreliable(now time.Time, size int) bool {
+	return m.limiter == nil || m.limiter.AllowN(now, max(size, 1))
+}
+
+func (m *meter) charge(cost int) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if credit := m.window - m.held - m.owed; cost > credit {
+		return pipe.ErrProtocol.Errorf("reliable data costing %d was sent with a credit of %d: wait for Credit", cost, credit)
+	}
+	m.held += cost
+	return nil
+}
+
+// Refund implements [outbox.Payer].
+func (m *meter) Refund(now time.Time, cost int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.held -= cost
+	m.owed += cost
+	m.credit(now)
+	m.confirm()
+}
+
+// credit pays what is owed, in lumps so that Credit frames are few.
+func (m *meter) credit(now time.Time) {
+	if m.stopped || m.owed < m.window/4 {
+		return
+	}
+	amount := m.owed
+	if m.limiter != nil {
+		// Half of the bucket is left for unreliable data, so that a member's flood does not cut off its voice.
+		amount = min(amount, int(m.limiter.TokensAt(now))-m.limiter.Burst()/2)
+		m.throttled = m.throttled || amount < m.owed
+		if amount < min(m.window/4, 1024) || !m.limiter.AllowN(now, amount) {
+			return
+		}
+	}
+	m.owed -= amount
+	outbox.Control(m.box, frame.Credit{Channel: m.channel, Bytes: uint64(amount)})
+}
+
+// tick pays what the rate held back, and reports whether it has held any back since the last tick.
+func (m *meter) tick(now time.Time) (throttled bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.credit(now)
+	throttled, m.throttled = m.throttled, false
+	return throttled
+}
+
+// stop ends the flow of credit.
+func (m *meter) stop() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stopped = true
+}
+
+// confirmWhenEmpty answers the member's Leave once nothing it sent is still queued.
+func (m *meter) confirmWhenEmpty() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.leaving = true
+	m.confirm()
+}
+
+func (m *meter) confirm() {
+	if m.leaving && m.held == 0 && !m.confirmed.Swap(true) {
+		outbox.Control(m.box, frame.Ended{Channel: m.channel, Cause: &pipe.Error{Reason: pipe.ErrLeft}})
+	}
+}

@@ -1,0 +1,153 @@
+package hub
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/pipe"
+)
+
+// pipeState is one pipe. It exists only while it has members.
+type pipeState struct {
+	mu         sync.Mutex
+	members    []*member // by rising number
+	lastNumber uint64
+	// These serve the message being forwarded.
+	recipients []*member
+	stamp      uint64
+}
+
+// member is one player in one pipe.
+type member struct {
+	grant.Grant
+	conn    *Conn
+	pipe    *pipeState
+	channel uint64
+	out     *outbox.Channel
+	meter   meter
+
+	// The pipe's lock guards the rest.
+	number    uint64
+	asSender  frame.Route
+	gone      bool
+	blocked   map[string]bool // by player
+	stamp     uint64          // of the last message whose list named it
+	sending   partial
+	refusedAt time.Time
+}
+
+func newMember(c *Conn, p *pipeState, join frame.Join, g grant.Grant) *member {
+	m := &member{Grant: g, conn: c, pipe: p, channel: join.Channel, out: c.box.Open(join.Channel)}
+	m.out.Grant(join.Window)
+	m.meter.init(c.box, join.Channel, g.BytesPerSecond)
+	return m
+}
+
+// introduce tells m of another member.
+func (m *member) introduce(other *member) {
+	outbox.Control(m.conn.box, frame.MemberJoined{
+		Channel: m.channel, Member: other.number, Permissions: other.Permissions, Player: other.Player,
+	})
+}
+
+func (m *member) tellEnded(cause *pipe.Error) {
+	outbox.Control(m.conn.box, frame.Ended{Channel: m.channel, Cause: cause})
+}
+
+// retire cuts the member off from its pipe and connection. What it has sent stays queued for the others.
+func (m *member) retire(now time.Time) {
+	m.gone, m.sending = true, partial{}
+	m.meter.stop()
+	m.conn.detach(now, m)
+	m.out.Close(now)
+}
+
+// add seats m in place of any earlier member of its player, and returns the change in the number of members.
+func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string) (added int, refusal *pipe.Error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	before := len(p.members)
+	if i := slices.IndexFunc(p.members, func(other *member) bool { return other.Player == m.Player }); i >= 0 {
+		old := p.members[i]
+		replaced := pipe.ErrReplaced.Errorf("player %q has joined this pipe again, and only the newer join stays", m.Player)
+		// A join that a client gave up on can arrive after its retry, and a client that was replaced while offline
+		// comes back not knowing it. Neither may undo the newer join.
+		if old.ID == m.ID && old.conn.serial > m.conn.serial || old.ID != m.ID && resuming {
+			return 0, replaced
+		}
+		p.unseat(now, old, pipe.ErrReplaced)
+		old.tellEnded(replaced)
+	} else if before >= MaxMembers {
+		return 0, pipe.ErrLimitReached.Errorf("a pipe holds at most %d members: split it", MaxMembers)
+	}
+
+	p.lastNumber++
+	m.number, m.asSender = p.lastNumber, frame.Route(nil).Add(p.lastNumber)
+	m.conn.attach(m)
+	for _, other := range p.members {
+		// The player's earlier leave must be heard before this join, even at the cost of its backlog.
+		other.out.Forget(now, m.Player)
+		other.introduce(m)
+		m.introduce(other)
+	}
+	p.members = append(p.members, m)
+	outbox.Control(m.conn.box, frame.Joined{
+		Channel: m.channel, Member: m.number, Permissions: m.Permissions, Window: uint64(m.meter.window), Renewal: renewal,
+	})
+	return len(p.members) - before, nil
+}
+
+// remove reports whether m was a member, and how many are left.
+func (p *pipeState) remove(now time.Time, m *member, reason pipe.Reason) (removed bool, left int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if removed = !m.gone; removed {
+		p.unseat(now, m, reason)
+	}
+	return removed, len(p.members)
+}
+
+func (p *pipeState) unseat(now time.Time, m *member, reason pipe.Reason) {
+	i, _ := p.find(m.number)
+	p.members = slices.Delete(p.members, i, i+1)
+	m.retire(now)
+	for _, other := range p.members {
+		other.out.Farewell(m.Player, frame.MemberLeft{Channel: other.channel, Member: m.number, Reason: reason})
+	}
+}
+
+// dissolve removes all members at once, so none hears of another's leaving.
+func (p *pipeState) dissolve(now time.Time, cause *pipe.Error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, m := range p.members {
+		m.retire(now)
+		m.tellEnded(cause)
+	}
+	p.members = nil
+}
+
+func (p *pipeState) find(number uint64) (index int, found bool) {
+	return slices.BinarySearchFunc(p.members, number, func(m *member, n uint64) int { return cmp.Compare(m.number, n) })
+}
+
+func (p *pipeState) block(m *member, player string, blocked bool) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case !blocked:
+		delete(m.blocked, player)
+	case m.blocked == nil:
+		m.blocked = map[string]bool{player: true}
+	case len(m.blocked) >= frame.MaxBlocked && !m.blocked[player]:
+		return pipe.ErrProtocol.Errorf("a member may block at most %d players", frame.MaxBlocked)
+	default:
+		m.blocked[player] = true
+	}
+	return nil
+}

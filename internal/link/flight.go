@@ -1,0 +1,162 @@
+package link
+
+import (
+	"math"
+	"time"
+
+	"github.com/culvert/culvert/internal/fifo"
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/outbox"
+)
+
+// Bytes handed to a transport can be neither withdrawn nor overtaken, and both TCP and QUIC will take seconds'
+// worth. So a link keeps only a little in flight, and the rest waits in the outbox, where priorities apply and
+// stale messages can be dropped. Pings mark places in the flow, and their pongs show the rate of delivery. The
+// limit is that rate times a round trip plus an allowance: on a full link the allowance is the queue's length,
+// and on any other it is the room to speed up.
+const (
+	reliableAllowance   = 80 * time.Millisecond
+	unreliableAllowance = 160 * time.Millisecond
+	// fullQueue is the queueing delay from which the measured rate is taken as all that the link has.
+	fullQueue = 40 * time.Millisecond
+
+	// minRate, in bytes a second, is what a link is trusted with unmeasured: several voices.
+	minRate = 32 << 10
+	// rateHalfLife forgets a rate that is not in use, but not between a video's keyframes.
+	rateHalfLife = 2 * time.Second
+	maxFlight    = 8 << 20
+	firstRTT     = 100 * time.Millisecond
+
+	// quietFlight is too little to queue behind, so such a ping shows the path's own round trip.
+	quietFlight = 1024
+	// A steady flow is marked this often, so that a slowing link is noticed.
+	markBytes    = 2048
+	markInterval = 100 * time.Millisecond
+	maxMarks     = 128
+
+	minBatch = 1024
+	maxBatch = 64 << 10
+)
+
+// tally counts data bytes since the connection began.
+type tally struct{ all, reliable int64 }
+
+// mark is a ping that awaits its pong.
+type mark struct {
+	id      uint64
+	at      time.Time
+	sent    tally
+	acked   int64 // what had been acknowledged by then,
+	ackedAt time.Time
+}
+
+// flight decides how much data may be on its way. It has no clock.
+type flight struct {
+	origin      time.Time
+	sent, acked tally
+	ackedAt     time.Time
+	marks       fifo.Queue[mark]
+	last        mark
+
+	rate     float64 // bytes a second
+	measured bool
+	smoothed time.Duration
+	base     time.Duration // the round trip with no queue of ours
+	baseBack time.Duration // the way back on such a trip, plus the difference between the two clocks
+	// backQueue is the delay that the peer's own data adds to pongs. It is no reason for us to slow down.
+	backQueue time.Duration
+}
+
+func newFlight(now time.Time) flight {
+	return flight{origin: now, ackedAt: now, rate: minRate, base: firstRTT}
+}
+
+func (f *flight) limit(allowance time.Duration) int {
+	return int(min(f.rate*(f.base+f.backQueue+allowance).Seconds(), maxFlight))
+}
+
+// budget is what the next batch may hold. Batches are a fraction of the limit, so that marks fall between them.
+func (f *flight) budget() outbox.Budget {
+	inFlight, reliableInFlight := int(f.sent.all-f.acked.all), int(f.sent.reliable-f.acked.reliable)
+	unreliable, reliable := f.limit(unreliableAllowance), f.limit(reliableAllowance)
+	batch := min(max(reliable/4, minBatch), maxBatch)
+	return outbox.Budget{
+		Unreliable: min(unreliable-inFlight, batch),
+		// Reliable data keeps a quarter of its limit whatever else flows, or a flood could starve it.
+		Reliable: min(max(reliable-inFlight, reliable/4-reliableInFlight), batch),
+	}
+}
+
+func (f *flight) wrote(now time.Time, taken outbox.Budget) {
+	if f.sent == f.acked {
+		f.ackedAt = now // idle time says nothing about the rate
+	}
+	f.sent.all += int64(taken.Unreliable + taken.Reliable)
+	f.sent.reliable += int64(taken.Reliable)
+}
+
+// wantsMark reports whether a ping should follow what was just written.
+func (f *flight) wantsMark(now time.Time, blocked bool) bool {
+	unmarked := int(f.sent.all - f.last.sent.all)
+	return unmarked >= f.limit(unreliableAllowance)/3 ||
+		unmarked >= markBytes && now.Sub(f.last.at) >= markInterval ||
+		blocked && (unmarked >= minBatch || f.marks.Len() == 0)
+}
+
+// mark numbers a ping, unless too many are unanswered.
+func (f *flight) mark(now time.Time) (id uint64, ok bool) {
+	if f.marks.Len() == maxMarks {
+		return 0, false
+	}
+	f.last = mark{id: f.last.id + 1, at: now, sent: f.sent, acked: f.acked.all, ackedAt: f.ackedAt}
+	f.marks.Push(f.last)
+	return f.last.id, true
+}
+
+// overdue is the age of the oldest unanswered ping.
+func (f *flight) overdue(now time.Time) time.Duration {
+	if f.marks.Len() == 0 {
+		return 0
+	}
+	return now.Sub(f.marks.Front().at)
+}
+
+// answered takes a pong, and reports whether it names a ping that was waiting for one.
+func (f *flight) answered(now time.Time, pong frame.Pong) bool {
+	if f.marks.Len() == 0 || pong.ID < f.marks.Front().id || pong.ID > f.last.id {
+		return false
+	}
+	m := f.marks.Pop()
+	for m.id < pong.ID {
+		m = f.marks.Pop()
+	}
+	delivered := m.sent.all - m.acked
+	queue := f.measureDelay(now.Sub(m.at), now.Sub(f.origin)-pong.ReadAt, delivered <= quietFlight)
+
+	sample := float64(delivered) / max(now.Sub(m.ackedAt), 100*time.Microsecond).Seconds()
+	remembered := f.rate * math.Exp2(-now.Sub(f.ackedAt).Seconds()/rateHalfLife.Seconds())
+	if queue >= fullQueue {
+		remembered = 0
+	}
+	f.rate = max(sample, remembered, minRate)
+	f.acked, f.ackedAt = m.sent, now
+	return true
+}
+
+// measureDelay takes one round trip and its way back, and returns how long the ping queued on its way out.
+func (f *flight) measureDelay(rtt, back time.Duration, quiet bool) time.Duration {
+	if !f.measured {
+		f.measured, f.smoothed, f.base, f.baseBack = true, rtt, rtt, back
+	}
+	f.smoothed += (rtt - f.smoothed) / 8
+	switch {
+	case rtt <= f.base:
+		f.base, f.baseBack = rtt, back
+	case quiet:
+		// Only a quiet ping may raise the base. Any other could mistake our own queue for a longer path.
+		f.base += (rtt - f.base) / 8
+		f.baseBack += (back - f.baseBack) / 8
+	}
+	f.backQueue = min(max(back-f.baseBack, 0), rtt-f.base, unreliableAllowance)
+	return rtt - f.base - f.backQueue
+}

@@ -1,0 +1,84 @@
+package outbox
+
+import (
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/pipe"
+)
+
+// Payer is who a reliable message's memory is charged to.
+type Payer interface {
+	// Refund is called, with no outbox locked, once no outbox holds the message.
+	Refund(now time.Time, cost int)
+}
+
+// Message is one copy of a payload, shared by every outbox that it is queued in.
+type Message struct {
+	// data has no channel, which differs for each recipient.
+	data  frame.Data
+	payer Payer
+	refs  atomic.Int32
+	buf   []byte // backs data.Route and data.Payload
+}
+
+// Buffers come in powers of two, so one is never more than twice what its sender was charged for.
+const (
+	smallestClass = 6  // 64 B
+	largestClass  = 15 // 32 KiB; larger messages are rare enough to leave to the collector
+)
+
+var messagePools [largestClass + 1]sync.Pool
+
+func sizeClass(size int) int { return max(bits.Len(uint(max(size, 1)-1)), smallestClass) }
+
+// NewMessage copies data. The caller holds one reference, and must Release it. The payer may be nil.
+func NewMessage(data frame.Data, payer Payer) *Message {
+	size := len(data.Route) + len(data.Payload)
+	var m *Message
+	if class := sizeClass(size); class <= largestClass {
+		m, _ = messagePools[class].Get().(*Message)
+		size = 1 << class
+	}
+	if m == nil {
+		m = &Message{buf: make([]byte, size)}
+	}
+	split := copy(m.buf, data.Route)
+	end := split + copy(m.buf[split:], data.Payload)
+	m.data = frame.Data{
+		Delivery: data.Delivery, More: data.More, Seq: data.Seq, Route: m.buf[:split], Payload: m.buf[split:end],
+	}
+	m.payer = payer
+	m.refs.Store(1)
+	return m
+}
+
+func (m *Message) reliable() bool { return m.data.Delivery == pipe.Reliable }
+
+// Release gives up a reference. The last one refunds the payer and recycles the message.
+func (m *Message) Release(now time.Time) {
+	switch refs := m.refs.Add(-1); {
+	case refs > 0:
+		return
+	case refs < 0:
+		panic("outbox: message released twice")
+	}
+	payer, cost := m.payer, m.data.Cost()
+	m.payer = nil
+	if class := sizeClass(len(m.buf)); class <= largestClass {
+		messagePools[class].Put(m)
+	}
+	if payer != nil {
+		payer.Refund(now, cost)
+	}
+}
+
+func releaseAll(now time.Time, messages []*Message) {
+	for _, m := range messages {
+		m.Release(now)
+	}
+	clear(messages)
+}

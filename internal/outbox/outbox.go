@@ -1,0 +1,124 @@
+// Package outbox holds what waits to leave on one connection, and decides what goes next. The relay and the
+// SDK both use it. It has no socket, goroutine or clock.
+//
+// The order of service is control, then unreliable and sequenced, then reliable. Within each of the last two,
+// every sender in every pipe has a lane of its own and the lanes take turns, so no backlog holds up another.
+package outbox
+
+import (
+	"sync"
+	"time"
+
+	"github.com/culvert/culvert/internal/drop"
+	"github.com/culvert/culvert/internal/fifo"
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/pipe"
+)
+
+const (
+	// maxControl holds the rosters of several full pipes. A peer that leaves more unread is not reading.
+	maxControl = 1 << 20
+	// idleControl is the most control buffer that an idle connection keeps.
+	idleControl = 512
+)
+
+// Side says which end of the connection an outbox is on.
+type Side bool
+
+// A relay names the sender on every part of a message. A client names the recipients on the first only.
+const (
+	Relay  Side = true
+	Client Side = false
+)
+
+// Outbox is safe for concurrent use. One writer calls Take.
+type Outbox struct {
+	// Drops counts every message discarded on this connection.
+	Drops drop.Counter
+
+	side Side
+	wake chan struct{}
+
+	mu         sync.Mutex
+	control    []byte
+	overflowed bool
+	unreliable fifo.Queue[*lane]    // lanes with unreliable messages, in turn
+	reliable   fifo.Queue[*Channel] // channels with reliable messages and credit, in turn
+	taken      uint64               // data bytes handed to the writer
+}
+
+// New returns an empty outbox.
+func New(side Side) *Outbox { return &Outbox{side: side, wake: make(chan struct{}, 1)} }
+
+// Ready receives when Take may have something new.
+func (o *Outbox) Ready() <-chan struct{} { return o.wake }
+
+// Wake makes Ready receive.
+func (o *Outbox) Wake() {
+	select {
+	case o.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Control queues a control frame. It is generic so that the frame stays off the heap.
+func Control[F frame.Appender](o *Outbox, f F) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.controlHasRoom() {
+		o.control = f.Append(o.control)
+	}
+}
+
+// controlHasRoom also wakes the writer. Once a control frame has been lost none may follow it.
+func (o *Outbox) controlHasRoom() bool {
+	o.overflowed = o.overflowed || len(o.control) > maxControl
+	o.Wake()
+	return !o.overflowed
+}
+
+// Err is not nil once control frames have been lost, after which the connection must close.
+func (o *Outbox) Err() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.overflowed {
+		return pipe.ErrSlowReceiver.Errorf("over %d bytes of control frames were left unread", maxControl)
+	}
+	return nil
+}
+
+// Budget is how many bytes of each kind the link has room for. Take may pass it by one small frame.
+type Budget struct{ Unreliable, Reliable int }
+
+// Batch is what one Take yields. It can be reused.
+type Batch struct {
+	// UseDatagrams, set by the caller, puts unreliable frames in Datagrams instead of Stream.
+	UseDatagrams      bool
+	Stream, Datagrams []byte
+	// Taken is how much of the budget was used.
+	Taken Budget
+	// UnreliableWaits and ReliableWaits say what is left that only the budget held back.
+	UnreliableWaits, ReliableWaits bool
+
+	finished []*Message
+}
+
+// Take refills the batch with all control frames, and as much data as the budget allows.
+func (o *Outbox) Take(now time.Time, budget Budget, b *Batch) {
+	o.mu.Lock()
+	b.Stream, b.Datagrams, b.Taken = append(b.Stream[:0], o.control...), b.Datagrams[:0], Budget{}
+	if o.control = o.control[:0]; cap(o.control) > idleControl {
+		o.control = nil
+	}
+	if !o.overflowed {
+		o.takeUnreliable(now, budget.Unreliable, b)
+		o.takeReliable(budget.Reliable, b)
+	}
+	b.UnreliableWaits, b.ReliableWaits = o.unreliable.Len() > 0, o.reliable.Len() > 0
+	o.taken += uint64(b.Taken.Unreliable + b.Taken.Reliable)
+	o.mu.Unlock()
+
+	// A refund may queue credit in any outbox, this one included.
+	releaseAll(now, b.finished)
+	b.finished = b.finished[:0]
+}
