@@ -186,3 +186,9 @@ func (r *reader) permissions() pipe.Permissions {
 	bits := r.uint()
 	return pipe.Permissions{Send: bits&maySend != 0, Receive: bits&mayReceive != 0, Direct: bits&mayGoDirect != 0}
 }
+
+// Channel is the first field of every frame that belongs to a pipe.
+func (f Frame) Channel() uint64 {
+	r := reader{rest: f.Body}
+	return r.uint()
+}

@@ -1,0 +1,222 @@
+package sdk
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/culvert/culvert/internal/drop"
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/link"
+	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/pipe"
+)
+
+// heartbeat keeps a NAT's mapping open, tells the relay of a new one, and gives silenceLimit three chances.
+const heartbeat = 500 * time.Millisecond
+
+// poolKey names the connection that a ticket shares with others. The endpoints are part of it, so that a
+// forged ticket cannot draw an honest one's token onto a connection to somewhere else.
+type poolKey struct{ run, endpoints, app, player string }
+
+// connection is one pooled connection, from its dial on. Frames queue in its outbox while it dials.
+type connection struct {
+	key    poolKey
+	box    *outbox.Outbox
+	opened time.Time
+	hangUp context.CancelFunc
+	live   atomic.Pointer[liveLink] // nil while dialling
+
+	welcomed bool // the stream's reader alone uses it
+
+	mu          sync.Mutex
+	seats       map[uint64]*seat // by channel
+	lastChannel uint64
+}
+
+type liveLink struct {
+	*link.Link
+	transport string
+}
+
+// takeSeat sends a Join on the connection that the ticket belongs on, dialling it if there is none.
+func (c *Client) takeSeat(p *Pipe, ticket Ticket, join frame.Join) (*seat, error) {
+	dial, err := c.newDialer(ticket)
+	if err != nil {
+		return nil, err
+	}
+	key := poolKey{ticket.Relay.Run, fmt.Sprint(ticket.Relay.Endpoints), ticket.App, ticket.Player}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	conn := c.connections[key]
+	if conn == nil {
+		conn = c.connect(key, dial)
+	}
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	conn.lastChannel++
+	join.Channel = conn.lastChannel
+	s := newSeat(p, conn, join.Channel)
+	conn.seats[join.Channel] = s
+	outbox.Control(conn.box, join)
+	return s, nil
+}
+
+// freeSeat forgets a seat, and closes its connection if it was the last.
+func (c *Client) freeSeat(s *seat) {
+	conn := s.conn
+	s.out.Close(time.Now())
+	outbox.Control(conn.box, frame.Leave{Channel: s.channel}) // a relay ignores it if the channel has ended
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	if delete(conn.seats, s.channel); len(conn.seats) == 0 {
+		c.unpool(conn)
+		conn.hangUp()
+	}
+}
+
+// connect and unpool need the client's lock.
+func (c *Client) connect(key poolKey, dial dialer) *connection {
+	ctx, hangUp := context.WithCancel(context.Background())
+	conn := &connection{
+		key: key, box: outbox.New(outbox.Client), opened: time.Now(), hangUp: hangUp, seats: map[uint64]*seat{},
+	}
+	outbox.Control(conn.box, frame.Hello{MinVersion: frame.MinVersion, MaxVersion: frame.Version})
+	c.connections[key] = conn
+	c.workers.Go(func() {
+		cause := conn.run(ctx, dial)
+		c.mu.Lock()
+		c.unpool(conn)
+		c.mu.Unlock()
+		conn.endSeats(cause)
+	})
+	return conn
+}
+
+func (c *Client) unpool(conn *connection) {
+	if c.connections[conn.key] == conn {
+		delete(c.connections, conn.key)
+	}
+}
+
+func (conn *connection) run(ctx context.Context, dial dialer) *pipe.Error {
+	raw, cause := dial.race(ctx)
+	if cause != nil {
+		return cause
+	}
+	l := link.New(raw, conn.box, heartbeat)
+	conn.live.Store(&liveLink{l, raw.Info().Transport})
+	return l.Run(ctx, conn, &pipe.Error{Reason: pipe.ErrLeft})
+}
+
+func (conn *connection) endSeats(cause *pipe.Error) {
+	conn.mu.Lock()
+	seats := slices.Collect(maps.Values(conn.seats))
+	conn.mu.Unlock()
+	for _, s := range seats {
+		s.end(cause)
+	}
+}
+
+// silence is how long the relay has not been heard from. A dial that is not answered counts.
+func (conn *connection) silence() time.Duration {
+	if l := conn.live.Load(); l != nil {
+		return l.Silence(time.Now())
+	}
+	return time.Since(conn.opened)
+}
+
+// Tick implements [link.Endpoint]. A client has no deadlines but the link's own.
+func (conn *connection) Tick(now time.Time) (time.Time, error) { return now.Add(link.Timeout), nil }
+
+// Handle implements [link.Endpoint].
+func (conn *connection) Handle(now time.Time, f frame.Frame) error {
+	if f.Type == frame.TypeData {
+		return conn.handleData(now, f.Body)
+	}
+	if !conn.welcomed {
+		return conn.handleWelcome(f)
+	}
+	switch f.Type {
+	case frame.TypeJoined:
+		return deliver(conn, now, f, frame.ParseJoined, (*seat).onJoined)
+	case frame.TypeEnded:
+		return deliver(conn, now, f, frame.ParseEnded, (*seat).onEnded)
+	case frame.TypeMemberJoined:
+		return deliver(conn, now, f, frame.ParseMemberJoined, (*seat).onMemberJoined)
+	case frame.TypeMemberLeft:
+		return deliver(conn, now, f, frame.ParseMemberLeft, (*seat).onMemberLeft)
+	case frame.TypeCredit:
+		return deliver(conn, now, f, frame.ParseCredit, (*seat).onCredit)
+	case frame.TypeRefused:
+		return deliver(conn, now, f, frame.ParseRefused, (*seat).onRefused)
+	}
+	if f.Type.Known() {
+		return pipe.ErrProtocol.Errorf("a relay may not send frame %#02x here", byte(f.Type))
+	}
+	return nil
+}
+
+func (conn *connection) handleWelcome(f frame.Frame) error {
+	if f.Type != frame.TypeWelcome {
+		return pipe.ErrProtocol.Errorf("the first frame must be Welcome, not %#02x", byte(f.Type))
+	}
+	welcome, err := frame.ParseWelcome(f.Body)
+	if err == nil && (welcome.Version < frame.MinVersion || welcome.Version > frame.Version) {
+		return pipe.ErrUnsupportedVersion.Errorf("the relay chose version %d: upgrade the SDK", welcome.Version)
+	}
+	conn.welcomed = true
+	return err
+}
+
+func (conn *connection) handleData(now time.Time, body []byte) error {
+	data, err := frame.ParseData(body)
+	if err != nil {
+		return err
+	}
+	s := conn.lockSeat(data.Channel)
+	if s == nil {
+		conn.box.Drops.Add(drop.PipeClosed)
+		return nil
+	}
+	defer s.pipe.mu.Unlock()
+	return s.onData(now, data)
+}
+
+// deliver parses a channel's control frame and hands it to that channel's seat, if the seat is still wanted.
+func deliver[F any](
+	conn *connection, now time.Time, f frame.Frame, parse func([]byte) (F, error), on func(*seat, time.Time, F) error,
+) error {
+	parsed, err := parse(f.Body)
+	if err != nil {
+		return err
+	}
+	s := conn.lockSeat(f.Channel())
+	if s == nil {
+		return nil
+	}
+	defer s.pipe.mu.Unlock()
+	return on(s, now, parsed)
+}
+
+// lockSeat returns the channel's seat with its pipe locked, or nil if there is none or it has ended.
+func (conn *connection) lockSeat(channel uint64) *seat {
+	conn.mu.Lock()
+	s := conn.seats[channel]
+	conn.mu.Unlock()
+	if s == nil {
+		return nil
+	}
+	s.pipe.mu.Lock()
+	if s.cause != nil {
+		s.pipe.mu.Unlock()
+		return nil
+	}
+	return s
+}

@@ -1,0 +1,128 @@
+package sdk
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/culvert/culvert/internal/trust"
+	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/pipe/transport"
+)
+
+const (
+	// headStart is how long one transport has before the next is tried beside it. It covers a QUIC handshake
+	// across an ocean, and the next transport still needs three round trips of its own to overtake.
+	headStart   = 300 * time.Millisecond
+	dialTimeout = 10 * time.Second
+	// maxRoutes bounds what one ticket can make a client dial.
+	maxRoutes = 8
+	// maxTokenSize is several times the largest token, and well within a frame.
+	maxTokenSize = 16 << 10
+)
+
+// dialer holds the ways to one relay, best first.
+type dialer struct {
+	routes []route
+	tls    *tls.Config
+}
+
+type route struct {
+	transport transport.Transport
+	url       string
+}
+
+// newDialer also checks that the ticket has what a join needs.
+func (c *Client) newDialer(ticket Ticket) (dialer, error) {
+	if ticket.Token == "" || len(ticket.Token) > maxTokenSize {
+		return dialer{}, pipe.ErrTicketInvalid.Errorf(
+			`the ticket has no usable "token": pass one item of the broker's "tickets", unchanged`)
+	}
+	var d dialer
+	var names []string
+	for _, t := range c.config.Transports {
+		names = append(names, t.Name())
+		for _, endpoint := range ticket.Relay.Endpoints {
+			if endpoint.Transport == t.Name() && len(d.routes) < maxRoutes {
+				d.routes = append(d.routes, route{t, endpoint.URL})
+			}
+		}
+	}
+	if len(d.routes) == 0 {
+		return dialer{}, pipe.ErrTicketInvalid.Errorf(
+			"the ticket's relay has no endpoint for %s: use a transport that it lists", strings.Join(names, " or "))
+	}
+	var err error
+	if d.tls, err = trust.RelayClient(ticket.Relay.CertificateHashes, c.config.RootCAs); err != nil {
+		return dialer{}, pipe.ErrTicketInvalid.Errorf(`the ticket's "certificateHashes" cannot be used: %v`, err)
+	}
+	return d, nil
+}
+
+// race returns the first connection to be made. Each route starts when the one before has failed or had its
+// head start. It returns only when every dial has.
+func (d dialer) race(ctx context.Context) (transport.Conn, *pipe.Error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	type result struct {
+		conn transport.Conn
+		err  error
+	}
+	results := make(chan result, len(d.routes))
+	next := time.NewTimer(0)
+	defer next.Stop()
+
+	var winner transport.Conn
+	var failures []error
+	for waiting, running := d.routes, 0; running > 0 || len(waiting) > 0; {
+		select {
+		case <-next.C:
+			if len(waiting) == 0 {
+				continue
+			}
+			r := waiting[0]
+			waiting, running = waiting[1:], running+1
+			next.Reset(headStart)
+			go func() {
+				conn, err := r.transport.Dial(ctx, r.url, d.tls)
+				if err != nil {
+					err = fmt.Errorf("%s: %w", r.url, err)
+				}
+				results <- result{conn, err}
+			}()
+		case r := <-results:
+			running--
+			switch {
+			case r.err != nil:
+				failures = append(failures, r.err)
+				next.Reset(0)
+			case winner == nil:
+				winner, waiting = r.conn, nil
+				cancel()
+			default:
+				_ = r.conn.Close() // it lost the race, and has carried nothing
+			}
+		}
+	}
+	if winner != nil {
+		return winner, nil
+	}
+	return nil, dialFailure(failures)
+}
+
+func dialFailure(failures []error) *pipe.Error {
+	var details []string
+	for _, err := range failures {
+		if mismatch, ok := errors.AsType[*pipe.Error](err); ok && mismatch.Reason == pipe.ErrPinMismatch {
+			return mismatch
+		}
+		details = append(details, err.Error())
+	}
+	cause := pipe.ErrUnreachable.Errorf(
+		"cannot connect to the relay: check that it runs, and its public host and ports (%s)", strings.Join(details, "; "))
+	cause.Temporary = true
+	return cause
+}

@@ -1,0 +1,91 @@
+package sdk
+
+import (
+	"context"
+	"fmt"
+	"iter"
+
+	"github.com/culvert/culvert/pipe"
+)
+
+// EventKind says what an [Event] reports. Later versions may add kinds, so ignore those you do not know.
+type EventKind uint8
+
+const (
+	// EventMessage is Data from a member.
+	EventMessage EventKind = iota + 1
+	// EventJoined comes before any message from that member. Those already in the pipe are reported first.
+	EventJoined
+	// EventLeft comes after the member's last message. Err says why, where that is known.
+	EventLeft
+	// EventReconnecting says that the pipe is lost for now, and Err why. The SDK is getting it back.
+	EventReconnecting
+	// EventRejoined ends a gap, in which messages to and from this member may have been lost.
+	// Changes to the roster during the gap follow it.
+	EventRejoined
+	// EventRefused says that the relay is discarding this member's messages, and Err why.
+	EventRefused
+	// EventClosed is the last event. Err is [Pipe.Err].
+	EventClosed
+)
+
+var eventNames = [...]string{
+	EventMessage: "message", EventJoined: "joined", EventLeft: "left", EventReconnecting: "reconnecting",
+	EventRejoined: "rejoined", EventRefused: "refused", EventClosed: "closed",
+}
+
+func (k EventKind) String() string {
+	if k > 0 && int(k) < len(eventNames) {
+		return eventNames[k]
+	}
+	return fmt.Sprintf("event(%d)", uint8(k))
+}
+
+// Event is something that happened in a pipe.
+type Event struct {
+	Kind EventKind
+	// From is the player who sent, joined or left, as the relay verified it.
+	From string
+	// Data is the caller's to keep. Nobody has checked what it holds.
+	Data     []byte
+	Delivery pipe.Delivery
+	// Seq counts the sender's unreliable messages, and apart from them its sequenced ones, from 1 at each join.
+	// A gap is a message that was lost or sent to others. It is 0 for reliable messages.
+	Seq uint64
+	Err error
+}
+
+// Poll returns the next event if one is waiting. It never blocks, so a game loop can call it every frame.
+func (p *Pipe) Poll() (Event, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	event, ok := p.inbox.pop()
+	if p.seat != nil {
+		p.seat.repay()
+	}
+	return event, ok
+}
+
+// Events yields events as they come, until [EventClosed] has been taken or ctx ends. Each event goes to one
+// caller of Events or Poll.
+//
+// Keep taking events. Past 1 MiB untaken, the oldest unreliable messages are dropped and reliable senders are
+// paused, and after 10 s of such a pause the pipe closes with [pipe.ErrSlowReceiver].
+func (p *Pipe) Events(ctx context.Context) iter.Seq[Event] {
+	return func(yield func(Event) bool) {
+		for ctx.Err() == nil {
+			closed := isClosed(p.done)
+			event, ok := p.Poll()
+			switch {
+			case ok && !yield(event), !ok && closed:
+				return
+			case !ok:
+				select {
+				case <-p.inbox.ready:
+				case <-p.done:
+				case <-ctx.Done():
+				}
+			}
+		}
+	}
+}

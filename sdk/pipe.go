@@ -1,0 +1,199 @@
+package sdk
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/pipe"
+)
+
+const (
+	// closeTimeout is how long Close waits for the last messages to go.
+	closeTimeout = 2 * time.Second
+	// leaveDelay keeps a leave from overtaking the last unreliable message, which travels apart from it.
+	leaveDelay = 50 * time.Millisecond
+)
+
+// Member is a player in a pipe.
+type Member struct {
+	Player      string
+	Permissions pipe.Permissions
+}
+
+// Pipe is a player's membership of one pipe. It stays valid across reconnections, and is safe for concurrent use.
+type Pipe struct {
+	name, player string
+	stop         context.CancelCauseFunc // ends the keeper
+	established  chan struct{}           // closed at the first join
+	done         chan struct{}
+	backlog      backlog
+
+	mu          sync.Mutex
+	seat        *seat // nil while reconnecting
+	permissions pipe.Permissions
+	members     map[string]*peer // by player; while reconnecting, as last known
+	blocked     map[string]bool
+	inbox       inbox
+	held        []Message // reliable messages sent while reconnecting; the backlog bounds them
+	castAt      time.Time // when the last unreliable message was sent
+	leaving     bool
+	err         error
+}
+
+func newPipe(ticket Ticket, stop context.CancelCauseFunc) *Pipe {
+	return &Pipe{
+		name: ticket.Pipe, player: ticket.Player, stop: stop,
+		established: make(chan struct{}), done: make(chan struct{}),
+		members: map[string]*peer{}, blocked: map[string]bool{}, inbox: inbox{ready: make(chan struct{}, 1)},
+	}
+}
+
+// Name is the pipe's name in its match.
+func (p *Pipe) Name() string { return p.name }
+
+// Self is this member.
+func (p *Pipe) Self() Member {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return Member{Player: p.player, Permissions: p.permissions}
+}
+
+// Members lists the other members by name. It may be ahead of the events that have been taken.
+func (p *Pipe) Members() []Member {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	members := make([]Member, 0, len(p.members))
+	for _, player := range slices.Sorted(maps.Keys(p.members)) {
+		members = append(members, p.members[player].Member)
+	}
+	return members
+}
+
+// Stats describes the connection under a pipe, which other pipes may share.
+type Stats struct {
+	// Transport is the name of the transport in use, or empty while there is no connection.
+	Transport string
+	// RTT is the smoothed round trip to the relay, or 0 until it has been measured.
+	RTT time.Duration
+}
+
+// Stats describes the pipe's connection now.
+func (p *Pipe) Stats() Stats {
+	p.mu.Lock()
+	s := p.seat
+	p.mu.Unlock()
+	if s == nil {
+		return Stats{}
+	}
+	l := s.conn.live.Load()
+	return Stats{Transport: l.transport, RTT: l.RTT()}
+}
+
+// Block has the relay stop sending this member what the player sends, until Unblock. The player need not be
+// in the pipe, and is not told. At most 1,024 players can be blocked at a time.
+func (p *Pipe) Block(player string) error { return p.setBlocked(player, true) }
+
+// Unblock undoes Block. What the player sent meanwhile is gone.
+func (p *Pipe) Unblock(player string) error { return p.setBlocked(player, false) }
+
+func (p *Pipe) setBlocked(player string, blocked bool) error {
+	if err := pipe.CheckName(player); err != nil {
+		return errors.New("the player's name " + err.Error())
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.err != nil:
+		return p.err
+	case p.blocked[player] == blocked:
+		return nil
+	case !blocked:
+		delete(p.blocked, player)
+	case len(p.blocked) == frame.MaxBlocked:
+		return pipe.ErrLimitReached.Errorf("at most %d players can be blocked: unblock one first", frame.MaxBlocked)
+	default:
+		p.blocked[player] = true
+	}
+	if s := p.seat; s != nil {
+		outbox.Control(s.conn.box, frame.Block{Channel: s.channel, Blocked: blocked, Player: player})
+	}
+	return nil
+}
+
+// Done is closed once the pipe has closed for good.
+func (p *Pipe) Done() <-chan struct{} { return p.done }
+
+// Err is why the pipe closed, or nil while it is open. It matches a [pipe.Reason] under [errors.Is], and
+// holds a [*pipe.Error] for [errors.As]. After Leave or Close it is [pipe.ErrLeft].
+func (p *Pipe) Err() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.err
+}
+
+// Leave gives up the pipe once the relay has passed on every reliable message sent so far. If ctx ends or the
+// pipe is lost first, it leaves all the same and returns that error.
+func (p *Pipe) Leave(ctx context.Context) error {
+	p.mu.Lock()
+	delay := time.NewTimer(time.Until(p.castAt.Add(leaveDelay)))
+	defer delay.Stop()
+	p.mu.Unlock()
+	for {
+		select {
+		case <-delay.C:
+			p.beginLeaving()
+		case <-ctx.Done():
+			p.stop(errLeft)
+			<-p.done
+			return ctx.Err()
+		case <-p.done:
+			if err := p.Err(); !errors.Is(err, pipe.ErrLeft) {
+				return err
+			}
+			return nil
+		}
+	}
+}
+
+var errLeft = pipe.ErrLeft.Errorf("this member has left the pipe")
+
+func (p *Pipe) beginLeaving() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.leaving = true
+	if p.seat != nil {
+		p.seat.leave()
+	} else if len(p.held) == 0 {
+		p.stop(errLeft)
+	}
+}
+
+// Close is Leave with a deadline of 2 s. It returns nil for a pipe that had closed already.
+func (p *Pipe) Close() error {
+	if isClosed(p.done) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	return p.Leave(ctx)
+}
+
+// finish closes the pipe, once its keeper has given up its last seat.
+func (p *Pipe) finish(err error) {
+	if errors.Is(err, pipe.ErrLeft) {
+		err = errLeft
+	}
+	p.stop(err)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.err, p.held = err, nil
+	clear(p.members)
+	p.inbox.push(Event{Kind: EventClosed, Err: err})
+	close(p.done)
+}

@@ -1,0 +1,116 @@
+package sdk
+
+import (
+	"slices"
+	"time"
+
+	"github.com/culvert/culvert/internal/drop"
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/pipe"
+)
+
+const (
+	// receiveWindow is the reliable data that may be on its way to one pipe.
+	receiveWindow = 512 << 10
+	// A datagram can overtake the news of its sender's join. It is held for that news, but not for long.
+	maxEarly     = 256
+	maxEarlyWait = 400 * time.Millisecond
+)
+
+type earlyData struct {
+	frame.Data
+	from uint64
+	at   time.Time
+}
+
+func (s *seat) onData(now time.Time, data frame.Data) error {
+	if len(data.Route) == 0 {
+		return pipe.ErrProtocol.Errorf("Data from a relay must name its sender")
+	}
+	from, _ := data.Route.Next()
+	if data.Delivery == pipe.Reliable {
+		return s.onReliable(s.peers[from], data)
+	}
+	data.Route, data.Payload = nil, slices.Clone(data.Payload)
+	s.onUnreliable(earlyData{data, from, now})
+	return nil
+}
+
+func (s *seat) onReliable(from *peer, part frame.Data) error {
+	s.owed += part.Cost()
+	switch {
+	case from == nil || !s.live():
+		return pipe.ErrProtocol.Errorf("reliable data came before its sender's join")
+	case s.owed > receiveWindow:
+		return pipe.ErrProtocol.Errorf("reliable data came without credit")
+	case len(from.parts)+len(part.Payload) > pipe.MaxReliableSize:
+		return pipe.ErrProtocol.Errorf("a reliable message is over %d bytes", pipe.MaxReliableSize)
+	}
+	if from.parts = append(from.parts, part.Payload...); !part.More {
+		s.emitMessage(from, Event{Data: from.parts, Delivery: pipe.Reliable})
+		from.parts = nil
+	}
+	s.repay()
+	return nil
+}
+
+// repay returns credit unless the game is behind. Unfinished messages do not count against it, or several
+// large ones could use up the window with none able to finish.
+func (s *seat) repay() {
+	if s.owed >= receiveWindow/16 && !s.pipe.inbox.full() {
+		outbox.Control(s.conn.box, frame.Credit{Channel: s.channel, Bytes: uint64(s.owed)})
+		s.owed = 0
+	}
+}
+
+func (s *seat) onUnreliable(data earlyData) {
+	drops := &s.conn.box.Drops
+	switch from := s.peers[data.from]; {
+	case !s.live() || data.from > s.newest:
+		if s.early.Len() == maxEarly {
+			s.early.Pop()
+			drops.Add(drop.Backlog)
+		}
+		s.early.Push(data)
+	case from == nil:
+		drops.Add(drop.PipeClosed)
+	case data.Delivery == pipe.Sequenced && data.Seq <= from.lastSeq:
+		drops.Add(drop.Superseded)
+	default:
+		if data.Delivery == pipe.Sequenced {
+			from.lastSeq = data.Seq
+		}
+		s.emitMessage(from, Event{Data: data.Payload, Delivery: data.Delivery, Seq: data.Seq})
+	}
+}
+
+// releaseEarly tries each held message again.
+func (s *seat) releaseEarly(now time.Time) {
+	for range s.early.Len() {
+		if data := s.early.Pop(); now.Sub(data.at) <= maxEarlyWait {
+			s.onUnreliable(data)
+		} else {
+			s.conn.box.Drops.Add(drop.Stale)
+		}
+	}
+}
+
+// emitMessage filters blocked senders too, for what was on its way before the relay heard of the block.
+func (s *seat) emitMessage(from *peer, event Event) {
+	if s.pipe.blocked[from.Player] {
+		s.conn.box.Drops.Add(drop.Blocked)
+		return
+	}
+	event.Kind, event.From = EventMessage, from.Player
+	s.emit(event)
+}
+
+func (s *seat) emit(event Event) {
+	for range s.pipe.inbox.push(event) {
+		s.conn.box.Drops.Add(drop.Backlog)
+	}
+	if s.pipe.inbox.overflowed() {
+		s.endLocked(pipe.ErrSlowReceiver.Errorf("%d events were left untaken: call Events or Poll", maxKeptEvents))
+	}
+}

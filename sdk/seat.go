@@ -1,0 +1,160 @@
+package sdk
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/culvert/culvert/internal/fifo"
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/pipe"
+)
+
+// seat is one join of a pipe on one connection. A pipe takes a new seat each time it reconnects.
+type seat struct {
+	pipe    *Pipe
+	conn    *connection
+	channel uint64
+	out     *outbox.Channel
+	joined  chan struct{}
+	ended   chan struct{}
+
+	// The pipe's lock guards the rest. Renewal is fixed once joined is closed, and cause once ended is.
+	renewal string
+	cause   *pipe.Error
+	peers   map[uint64]*peer // by number
+	newest  uint64           // the highest number introduced
+	early   fifo.Queue[earlyData]
+	owed    int // credit not yet returned to the relay
+	sent    [pipe.Sequenced + 1]uint64
+	route   frame.Route
+	routes  uint64 // how many have been built
+}
+
+// peer is another member, as one seat knows it.
+type peer struct {
+	Member
+	number  uint64
+	parts   []byte // of an unfinished reliable message
+	lastSeq uint64 // of the newest sequenced message delivered
+	routed  uint64 // the last route that named it
+}
+
+func newSeat(p *Pipe, conn *connection, channel uint64) *seat {
+	return &seat{
+		pipe: p, conn: conn, channel: channel, out: conn.box.Open(channel),
+		joined: make(chan struct{}), ended: make(chan struct{}), peers: map[uint64]*peer{},
+	}
+}
+
+// live reports whether the pipe's traffic flows through this seat.
+func (s *seat) live() bool { return s.pipe.seat == s }
+
+// end closes the seat. The first cause stands.
+func (s *seat) end(cause *pipe.Error) {
+	s.pipe.mu.Lock()
+	defer s.pipe.mu.Unlock()
+	s.endLocked(cause)
+}
+
+func (s *seat) endLocked(cause *pipe.Error) {
+	if s.cause != nil {
+		return
+	}
+	s.cause = cause
+	if s.live() {
+		s.pipe.seat = nil
+	}
+	close(s.ended)
+}
+
+// leave asks the relay to end the seat, behind everything sent on it.
+func (s *seat) leave() { s.out.Farewell("", frame.Leave{Channel: s.channel}) }
+
+func (s *seat) onJoined(now time.Time, f frame.Joined) error {
+	if isClosed(s.joined) {
+		return pipe.ErrProtocol.Errorf("channel %d was joined twice", s.channel)
+	}
+	p := s.pipe
+	p.seat, p.permissions, s.renewal = s, f.Permissions, f.Renewal
+	if isClosed(p.established) {
+		s.emit(Event{Kind: EventRejoined})
+	} else {
+		close(p.established)
+	}
+	close(s.joined)
+	s.adoptRoster()
+	s.releaseEarly(now)
+
+	s.out.Grant(f.Window)
+	for player := range p.blocked {
+		outbox.Control(s.conn.box, frame.Block{Channel: s.channel, Blocked: true, Player: player})
+	}
+	for _, m := range p.held {
+		s.sendReliable(now, m)
+	}
+	p.held = nil
+	if p.leaving {
+		s.leave()
+	}
+	return nil
+}
+
+// adoptRoster makes the seat's roster the pipe's, and reports how it differs from the one before.
+func (s *seat) adoptRoster() {
+	before, after := s.pipe.members, make(map[string]*peer, len(s.peers))
+	for _, m := range s.peers {
+		after[m.Player] = m
+	}
+	s.pipe.members = after
+	for _, player := range slices.Sorted(maps.Keys(before)) {
+		if after[player] == nil {
+			s.emit(Event{Kind: EventLeft, From: player})
+		}
+	}
+	for _, number := range slices.Sorted(maps.Keys(s.peers)) {
+		if player := s.peers[number].Player; before[player] == nil {
+			s.emit(Event{Kind: EventJoined, From: player})
+		}
+	}
+}
+
+func (s *seat) onMemberJoined(now time.Time, f frame.MemberJoined) error {
+	if f.Member <= s.newest || s.live() && s.pipe.members[f.Player] != nil {
+		return pipe.ErrProtocol.Errorf("member %d was introduced twice, or out of order", f.Member)
+	}
+	m := &peer{Member: Member{Player: f.Player, Permissions: f.Permissions}, number: f.Member}
+	s.peers[m.number], s.newest = m, m.number
+	if s.live() {
+		s.pipe.members[m.Player] = m
+		s.emit(Event{Kind: EventJoined, From: m.Player})
+		s.releaseEarly(now)
+	}
+	return nil
+}
+
+func (s *seat) onMemberLeft(_ time.Time, f frame.MemberLeft) error {
+	m := s.peers[f.Member]
+	delete(s.peers, f.Member)
+	if m != nil && s.live() {
+		delete(s.pipe.members, m.Player)
+		s.emit(Event{Kind: EventLeft, From: m.Player, Err: &pipe.Error{Reason: f.Reason, Remote: true}})
+	}
+	return nil
+}
+
+func (s *seat) onEnded(_ time.Time, f frame.Ended) error {
+	s.endLocked(f.Cause)
+	return nil
+}
+
+func (s *seat) onCredit(_ time.Time, f frame.Credit) error {
+	s.out.Grant(f.Bytes)
+	return nil
+}
+
+func (s *seat) onRefused(_ time.Time, f frame.Refused) error {
+	s.emit(Event{Kind: EventRefused, Err: f.Cause})
+	return nil
+}
