@@ -122,6 +122,9 @@ func (c *Client) Do(ctx context.Context, method, path, bearer string, in, out an
 	request.Header["Idempotency-Key"] = nil
 
 	response, err := c.http.Do(request)
+	if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown || errors.As(err, new(x509.HostnameError)) {
+		return fmt.Errorf("%w; if the broker has no certificate, give the pin that it prints (--broker-pin)", err)
+	}
 	if err != nil {
 		return err
 	}

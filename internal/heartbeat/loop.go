@@ -2,6 +2,7 @@ package heartbeat
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -83,7 +84,7 @@ func (l *Loop) Run(ctx context.Context) error {
 			if more {
 				wait = min(wait, time.Millisecond) // a pause, so that no broker can make this loop spin
 			}
-		case l.state == Starting && (errors.Is(err, api.ErrUnauthorized) || errors.Is(err, pipe.ErrPinMismatch)):
+		case l.state == Starting && misconfigured(err):
 			return fmt.Errorf("register with the broker: %w", err)
 		default:
 			if time.Since(complaint) >= time.Minute {
@@ -99,6 +100,11 @@ func (l *Loop) Run(ctx context.Context) error {
 			return nil
 		}
 	}
+}
+
+func misconfigured(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return untrusted || errors.Is(err, api.ErrUnauthorized) || errors.Is(err, pipe.ErrPinMismatch)
 }
 
 // beat sends one report and acts on the reply. It says whether another should follow at once.

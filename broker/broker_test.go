@@ -1,0 +1,183 @@
+package broker
+
+import (
+	"crypto/ed25519"
+	"encoding/json"
+	"log/slog"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/simnet"
+	"github.com/culvert/culvert/internal/token"
+	"github.com/culvert/culvert/pipe/transport"
+)
+
+const relaySecret = "the secret of the test relays"
+
+var signingKey = token.GenerateKey()
+
+func testConfig(t *testing.T) Config {
+	network := simnet.New(1)
+	t.Cleanup(network.Close)
+	return Config{
+		Port: DefaultPort, SoleRelay: true, Network: network.Host("10.0.0.1"), Logger: slog.New(slog.DiscardHandler),
+		SigningKeys: []ed25519.PrivateKey{signingKey}, RelaySecrets: []string{"another", relaySecret},
+		APIKeys: []APIKey{{"chess", "chess-key"}, {"golf", "golf-key"}},
+	}
+}
+
+// harness plays game server, relay and player against one broker's handler.
+type harness struct {
+	*testing.T
+	broker *Broker
+	client *brokerclient.Client
+}
+
+func newHarness(t *testing.T, config Config) harness {
+	b, err := New(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return harness{t, b, brokerclient.Local(b)}
+}
+
+func report(id, run, region string, matches ...heartbeat.Match) heartbeat.Report {
+	return heartbeat.Report{Version: 1, State: heartbeat.Ready, Matches: matches, Relay: api.Relay{
+		ID: id, Run: run, Region: region, Endpoints: []transport.Endpoint{{Transport: "quic", URL: "quic://" + id}},
+	}}
+}
+
+func (h harness) tryBeat(r heartbeat.Report) (reply heartbeat.Reply, err error) {
+	err = h.client.Do(h.Context(), "POST", heartbeat.Path, heartbeat.Credential(relaySecret), r, &reply)
+	return reply, err
+}
+
+func (h harness) beat(r heartbeat.Report) heartbeat.Reply {
+	h.Helper()
+	reply, err := h.tryBeat(r)
+	if err != nil {
+		h.Fatal(err)
+	}
+	return reply
+}
+
+func (h harness) tryTicket(app, match, region string) (api.Ticket, error) {
+	var reply api.TokenReply
+	request := api.TokenRequest{Match: match, Region: region, Members: []api.Member{{Player: "alice", Pipe: "voice"}}}
+	if err := h.client.Do(h.Context(), "POST", "/v1/tokens", app+"-key", request, &reply); err != nil {
+		return api.Ticket{}, err
+	}
+	return reply.Tickets[0], nil
+}
+
+// seat is a ticket that its relay has accepted.
+type seat struct {
+	grant.Pass
+	relay api.Relay
+}
+
+func (s seat) held(members int) heartbeat.Match { return heartbeat.NewMatch(s.Match, members) }
+
+func (h harness) spend(ticket api.Ticket, err error) seat {
+	h.Helper()
+	if err != nil {
+		h.Fatal(err)
+	}
+	verifier := token.NewVerifier(ticket.Relay.Run, relaySecret)
+	verifier.Update(h.broker.signer.Keys(), 0)
+	pass, err := verifier.Verify(time.Now(), ticket.Token)
+	if err != nil {
+		h.Fatal(err)
+	}
+	return seat{pass, ticket.Relay}
+}
+
+func (h harness) join(match, region string) seat { return h.spend(h.tryTicket("chess", match, region)) }
+func (h harness) rejoin(s seat) seat             { return h.spend(h.client.Renew(h.Context(), s.Renewal)) }
+
+func TestEveryAnswerIsJSON(t *testing.T) {
+	h := newHarness(t, testConfig(t))
+	for _, test := range []struct {
+		method, path, key, body string
+		status                  int
+		says                    string
+	}{
+		{"GET", "/health", "", "", 200, `"ok"`},
+		{"GET", "/.well-known/jwks.json", "", "", 200, `"crv":"Ed25519"`},
+		{"GET", "/", "", "", 404, "not_found"},
+		{"POST", "/v1/tokens/", "chess-key", "", 404, "not_found"},
+		{"POST", "//v1/../v1/tokens", "chess-key", "", 404, "not_found"},
+		{"GET", "/v1/tokens", "chess-key", "", 405, "use POST"},
+		{"POST", "/v1/tokens", "", withMembers(alice), 401, "API key"},
+		{"POST", "/v1/tokens", heartbeat.Credential(relaySecret), withMembers(alice), 401, "API key"},
+		{"POST", "/v1/tokens/renew", "chess-key", "", 401, "renewal secret"},
+		{"POST", heartbeat.Path, "chess-key", "{}", 401, "relay secret"},
+		{"POST", heartbeat.Path, heartbeat.Credential(relaySecret), "{}", 400, "relay."},
+		{"POST", "/v1/tokens", "chess-key", withMembers(alice) + strings.Repeat(" ", 1<<20), 413, "1 MiB"},
+		{"POST", "/v1/tokens", "chess-key", withField(`"region":"eu"`), 503, "no_relay"},
+	} {
+		request, reply := httptest.NewRequest(test.method, test.path, strings.NewReader(test.body)), httptest.NewRecorder()
+		request.Header.Set("Authorization", "bearer "+test.key)
+		h.broker.ServeHTTP(reply, request)
+		if body := reply.Body; reply.Code != test.status || !json.Valid(body.Bytes()) ||
+			!strings.Contains(body.String(), test.says) {
+			t.Errorf("%s %s: got %d %s; want %d saying %q", test.method, test.path, reply.Code, body, test.status, test.says)
+		}
+	}
+}
+
+func TestTicketsNameTheBroker(t *testing.T) { synctest.Test(t, ticketsNameTheBroker) }
+
+func ticketsNameTheBroker(t *testing.T) {
+	for want, change := range map[string]func(*Config){
+		"http://localhost":           func(c *Config) { c.Plaintext = true },
+		"https://[2001:db8::1]:7700": func(c *Config) { c.PublicHost = "2001:db8::1" },
+		"https://example.com/broker": func(c *Config) { c.PublicURL = "https://example.com/broker/" },
+	} {
+		config := testConfig(t)
+		change(&config)
+		h := newHarness(t, config)
+		h.beat(report("a", "a1", "eu"))
+		ticket, err := h.tryTicket("chess", "m", "")
+		if err != nil || ticket.Broker != want || (ticket.BrokerPin == "") != config.Plaintext {
+			t.Errorf("got %q with pin %q, %v; want %q", ticket.Broker, ticket.BrokerPin, err, want)
+		}
+	}
+}
+
+func TestBadConfigurationIsNamed(t *testing.T) {
+	for says, change := range map[string]func(*Config){
+		"keygen":               func(c *Config) { c.SigningKeys = nil },
+		"CULVERT_API_KEYS":     func(c *Config) { c.APIKeys = nil },
+		"CULVERT_RELAY_SECRET": func(c *Config) { c.RelaySecrets = []string{""} },
+		"both files":           func(c *Config) { c.TLSKey = "key.pem" },
+		"public URL":           func(c *Config) { c.PublicURL = "example.com" },
+		"public host":          func(c *Config) { c.PublicHost = "example.com:80" },
+	} {
+		config := testConfig(t)
+		change(&config)
+		if _, err := New(config); err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("got %v, want %q", err, says)
+		}
+	}
+}
+
+func TestParseAPIKeys(t *testing.T) {
+	keys, err := ParseAPIKeys(" bare , chess:a:b,chess:c,")
+	if err != nil || !slices.Equal(keys, []APIKey{{"default", "bare"}, {"chess", "a:b"}, {"chess", "c"}}) {
+		t.Errorf("got %v, %v", keys, err)
+	}
+	for _, text := range []string{"app:", ":hush", "a:hush,b:hush", "hush hush"} {
+		if _, err := ParseAPIKeys(text); err == nil || strings.Contains(err.Error(), "hush") {
+			t.Errorf("%q: got %v, want a refusal without the key", text, err)
+		}
+	}
+}

@@ -1,0 +1,132 @@
+// Package storetest is the contract that every [store.Store] must meet. It lets records expire by sleeping, so
+// run it under synctest unless the store has a clock of its own.
+package storetest
+
+import (
+	"reflect"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/broker/internal/store"
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/heartbeat"
+)
+
+// Contract holds the cases by name. Each needs an empty store.
+var Contract = map[string]func(*testing.T, store.Store){
+	"apps are kept apart":            appsAreKeptApart,
+	"match updates are atomic":       matchUpdatesAreAtomic,
+	"a zero result writes nothing":   zeroWritesNothing,
+	"records expire":                 recordsExpire,
+	"candidates follow their relays": candidatesFollowRelays,
+}
+
+const short, long = 200 * time.Millisecond, time.Hour
+
+func putMatch(t *testing.T, s store.Store, app, name string, life time.Duration) {
+	t.Helper()
+	match := store.Match{Match: grant.Match{App: app, Name: name, Instance: app}, Expires: time.Now().Add(life)}
+	if _, err := s.UpdateMatch(t.Context(), app, name, func(store.Match) store.Match { return match }); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func putRelay(t *testing.T, s store.Store, id, region string, state heartbeat.State, life time.Duration) {
+	t.Helper()
+	time.Sleep(time.Millisecond)
+	relay := store.Relay{
+		Relay: api.Relay{ID: id, Run: "run", Region: region},
+		State: state, Heard: time.Now(), Expires: time.Now().Add(life),
+	}
+	if _, err := s.UpdateRelay(t.Context(), id, func(store.Relay) store.Relay { return relay }); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func expect[T any](t *testing.T, got T, err error, want T) {
+	t.Helper()
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v, %v; want %v", got, err, want)
+	}
+}
+
+func expectCandidates(t *testing.T, s store.Store, region string, limit int, want ...string) {
+	t.Helper()
+	relays, err := s.Candidates(t.Context(), region, limit)
+	if err != nil || !slices.EqualFunc(relays, want, func(r store.Relay, id string) bool { return r.ID == id }) {
+		t.Errorf("candidates in %q: got %v, %v; want %v", region, relays, err, want)
+	}
+}
+
+func appsAreKeptApart(t *testing.T, s store.Store) {
+	pairs := [][2]string{{"a", "b:c"}, {"a:b", "c"}, {"{a}", "c"}}
+	for _, pair := range pairs {
+		putMatch(t, s, pair[0], pair[1], long)
+	}
+	for _, pair := range pairs {
+		match, err := s.Match(t.Context(), pair[0], pair[1])
+		expect(t, match.Instance, err, pair[0])
+	}
+}
+
+func matchUpdatesAreAtomic(t *testing.T, s store.Store) {
+	putMatch(t, s, "app", "m", long)
+	var racers sync.WaitGroup
+	for range 50 {
+		racers.Go(func() {
+			match, err := s.UpdateMatch(t.Context(), "app", "m", func(m store.Match) store.Match {
+				m.LastGrant++
+				return m
+			})
+			expect(t, match.Exists(), err, true)
+		})
+	}
+	racers.Wait()
+	match, err := s.Match(t.Context(), "app", "m")
+	expect(t, match.LastGrant, err, 50)
+}
+
+func zeroWritesNothing(t *testing.T, s store.Store) {
+	putMatch(t, s, "app", "m", long)
+	match, err := s.UpdateMatch(t.Context(), "app", "m", func(store.Match) store.Match { return store.Match{} })
+	expect(t, match.Exists(), err, false)
+	match, err = s.Match(t.Context(), "app", "m")
+	expect(t, match.Exists(), err, true)
+
+	putRelay(t, s, "r", "eu", heartbeat.Ready, long)
+	relay, err := s.UpdateRelay(t.Context(), "r", func(store.Relay) store.Relay { return store.Relay{} })
+	expect(t, relay.Exists(), err, false)
+	expectCandidates(t, s, "eu", 9, "r")
+}
+
+func recordsExpire(t *testing.T, s store.Store) {
+	putMatch(t, s, "app", "m", short)
+	putRelay(t, s, "gone", "eu", heartbeat.Ready, short)
+	putRelay(t, s, "kept", "us", heartbeat.Ready, long)
+	time.Sleep(2 * short)
+	match, err := s.Match(t.Context(), "app", "m")
+	expect(t, match.Exists(), err, false)
+	relay, err := s.Relay(t.Context(), "gone")
+	expect(t, relay.Exists(), err, false)
+	regions, err := s.Regions(t.Context())
+	expect(t, regions, err, []string{"us"})
+	expectCandidates(t, s, "", 9, "kept")
+}
+
+func candidatesFollowRelays(t *testing.T, s store.Store) {
+	putRelay(t, s, "a", "eu", heartbeat.Ready, long)
+	putRelay(t, s, "b", "eu", heartbeat.Ready, long)
+	putRelay(t, s, "c", "us", heartbeat.Ready, long)
+	putRelay(t, s, "d", "eu", heartbeat.Starting, long)
+	putRelay(t, s, "a", "eu", heartbeat.Ready, long)
+	expectCandidates(t, s, "eu", 9, "a", "b")
+	expectCandidates(t, s, "", 2, "a", "c")
+
+	putRelay(t, s, "a", "us", heartbeat.Ready, long)
+	putRelay(t, s, "b", "eu", heartbeat.Stopping, long)
+	expectCandidates(t, s, "eu", 9)
+	expectCandidates(t, s, "us", 9, "a", "c")
+}
