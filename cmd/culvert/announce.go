@@ -1,0 +1,33 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/culvert/culvert/broker"
+	"github.com/culvert/culvert/relay"
+)
+
+// announce prints at every log level, and in one write, so that no log line lands inside the text.
+func announce(text string) { fmt.Print(text) }
+
+func row(label, value string) string { return fmt.Sprintf("%-14s%s\n", label+":", value) }
+
+func describeBroker(b *broker.Broker) string {
+	text := row("Broker URL", b.URL())
+	if b.Pin() != "" {
+		text += row("Broker pin", b.Pin())
+	}
+	return text
+}
+
+func describeRelay(r *relay.Relay) string {
+	info := r.Info()
+	var urls []string
+	for _, endpoint := range info.Endpoints {
+		urls = append(urls, endpoint.URL)
+	}
+	return row("Relay", strings.Join(urls, " ")) + row("Region", info.Region)
+}
+
+const readyLine = "Ready.\n"

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/culvert/culvert/broker"
+	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/internal/standalone"
+)
+
+func devCommand() *cobra.Command {
+	flags := pairFlags{server: serverFlags{bind: "127.0.0.1"}}
+	cmd := &cobra.Command{
+		Use:   "dev",
+		Short: "Run a broker and a relay on loopback, with no set-up",
+		Long: `Run a broker and one relay (region "local") on loopback, and print what to try next.
+
+Its keys are made on the spot and last as long as the process, unless they are set:
+CULVERT_API_KEYS (or CULVERT_API_KEY), CULVERT_RELAY_SECRET, CULVERT_SIGNING_KEY.`,
+		Example: `  culvert dev
+  CULVERT_API_KEYS=my-dev-key culvert dev --broker-port 0 --pipe-port 0`,
+		Args: flagsOnly,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := flags.config()
+			if err != nil {
+				return err
+			}
+			if err := fillDevSecrets(&config.Broker); err != nil {
+				return err
+			}
+			pair, err := standalone.New(config)
+			if err != nil {
+				return err
+			}
+			return runAndAnnounce(cmd.Context(), pair.Run, pair.Ready(), describeDev(pair, config.Broker))
+		},
+	}
+	flags.server.registerLogLevel(cmd.Flags())
+	flags.broker.registerPorts(cmd.Flags())
+	flags.relay.registerPorts(cmd.Flags())
+	return cmd
+}
+
+// fillDevSecrets makes the secrets that dev prints. It reuses the key that this shell's culvert token would send.
+func fillDevSecrets(config *broker.Config) error {
+	if len(config.RelaySecrets) == 0 {
+		config.RelaySecrets = []string{rand.Text()}
+	}
+	if len(config.APIKeys) > 0 {
+		return nil
+	}
+	key, err := settings.Secret(settings.APIKeyVariable)
+	config.APIKeys = []broker.APIKey{{App: "default", Key: cmp.Or(key, rand.Text())}}
+	return err
+}
+
+const nextSteps = `
+Get two tickets:
+
+  export CULVERT_BROKER=%s CULVERT_API_KEY=%s
+  culvert token --match demo --pipe chat --player alice > alice.json
+  culvert token --match demo --pipe chat --player bob > bob.json
+
+Then run each of these in a terminal of its own, and type:
+
+  culvert pipe --ticket alice.json --transport quic
+  culvert pipe --ticket bob.json --transport websocket
+
+From a checkout, "go run ./cmd/culvert" stands in for "culvert".
+`
+
+func describeDev(pair *standalone.Server, config broker.Config) string {
+	key := config.APIKeys[0].Key
+	return describeBroker(pair.Broker) + describeRelay(pair.Relay) +
+		row("API key", key) + row("Relay secret", config.RelaySecrets[0]) +
+		fmt.Sprintf(nextSteps, pair.Broker.URL(), shellWord(key)) + readyLine
+}
+
+var plainWord = regexp.MustCompile(`^[\w.-]+$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

@@ -1,0 +1,26 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/culvert/culvert/internal/token"
+)
+
+func keygenCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "keygen",
+		Short: "Print a new signing key",
+		Long: `Print a new Ed25519 signing key in PEM, for a broker's --signing-key.
+
+Whoever has it can make tickets. The broker's pin is derived from it, so a new
+key means a new pin.`,
+		Example: "  (umask 077; culvert keygen > signing.pem)",
+		Args:    flagsOnly,
+		RunE: func(*cobra.Command, []string) error {
+			_, err := os.Stdout.Write(token.EncodeKey(token.GenerateKey()))
+			return err
+		},
+	}
+}

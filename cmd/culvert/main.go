@@ -1,0 +1,59 @@
+// Command culvert runs brokers and relays for multiplayer games, and the tools to try them.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/culvert/culvert/internal/printable"
+	"github.com/culvert/culvert/internal/settings"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	if err := rootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "culvert:", printable.String(strings.ReplaceAll(err.Error(), "\n", "; ")))
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "culvert",
+		Short: "A self-hosted broker and relays for multiplayer games",
+		Long: `Culvert carries players' voice, video and data, so that the game server need not.
+A broker issues single-use tickets, and players spend them on a relay.
+
+Every flag can also be set as CULVERT_<FLAG>: --pipe-port is CULVERT_PIPE_PORT.
+A secret comes from its variable NAME, or from the file that NAME_FILE names.`,
+		Example:            "  culvert dev",
+		SilenceErrors:      true,
+		SilenceUsage:       true,
+		DisableSuggestions: true, // they take several lines
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			return settings.FillFlags(cmd.Flags())
+		},
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
+	})
+	root.AddCommand(devCommand(), serveCommand(), brokerCommand(), relayCommand(),
+		keygenCommand(), tokenCommand(), pipeCommand(), versionCommand())
+	return root
+}
+
+// flagsOnly refuses arguments. The likeliest is the value of a switch, as in "--send false".
+func flagsOnly(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("unexpected argument %q: %s takes only flags, and a switch is turned off as --name=false",
+			args[0], cmd.CommandPath())
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/relay"
+)
+
+const brokerPinUsage = "`PIN` that a broker with no certificate prints when it starts"
+
+func relayCommand() *cobra.Command {
+	var server serverFlags
+	var flags relayFlags
+	var brokerURL, brokerPin string
+	cmd := &cobra.Command{
+		Use:   "relay",
+		Short: "Run a relay, which carries players' traffic",
+		Long: `Run a relay. It carries pipes over QUIC and WebSocket, and reports to a broker.
+
+It needs --broker, and the broker's CULVERT_RELAY_SECRET (or its _FILE twin).
+It waits for a broker that is not up yet, and prints "Ready." once it is known.
+With no certificate it makes its own, which tickets pin.`,
+		Example: `  export CULVERT_RELAY_SECRET_FILE=relay.secret
+  culvert relay --broker https://broker.example.com:7700 --broker-pin PIN \
+    --region eu --public-host eu1.example.com`,
+		Args: flagsOnly,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := flags.config(&server)
+			if err != nil {
+				return err
+			}
+			config.BrokerURL, config.BrokerPin, config.AllowPlaintext = brokerURL, brokerPin, server.plaintext
+			err = require(need{brokerURL != "", needBroker}, need{config.RelaySecret != "", needRelaySecret})
+			if err != nil {
+				return err
+			}
+			r, err := relay.New(config)
+			if err != nil {
+				return err
+			}
+			announce(describeRelay(r))
+			return runAndAnnounce(cmd.Context(), r.Run, r.Registered(), readyLine)
+		},
+	}
+	server.register(cmd.Flags())
+	flags.register(cmd.Flags(), "default")
+	cmd.Flags().StringVar(&brokerURL, "broker", "", "`URL` of the broker")
+	cmd.Flags().StringVar(&brokerPin, "broker-pin", "", brokerPinUsage)
+	return cmd
+}
+
+// relayFlags set up the relay of relay, serve and dev.
+type relayFlags struct {
+	pipePort           int
+	region, publicHost string
+}
+
+func (f *relayFlags) register(flags *pflag.FlagSet, defaultRegion string) {
+	f.registerPorts(flags)
+	flags.StringVar(&f.region, "region", defaultRegion, "`ID` of the relay's region")
+	flags.StringVar(&f.publicHost, "public-host", "",
+		"`HOST` that players dial (default the bound address, or one of this machine's)")
+}
+
+func (f *relayFlags) registerPorts(flags *pflag.FlagSet) {
+	flags.IntVar(&f.pipePort, "pipe-port", relay.DefaultPipePort, "UDP and TCP `PORT` for pipes; 0 picks a free one")
+}
+
+// config names no broker, and leaves out the secret if it is not set.
+func (f *relayFlags) config(server *serverFlags) (relay.Config, error) {
+	secret, err := settings.Secret(settings.RelaySecretVariable)
+	return relay.Config{
+		Bind: server.bind, PipePort: f.pipePort, PublicHost: f.publicHost, Region: f.region, RelaySecret: secret,
+		TLSCert: server.tlsCert, TLSKey: server.tlsKey, Plaintext: server.plaintext,
+		Logger: server.logger(),
+	}, err
+}

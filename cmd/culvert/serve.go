@@ -1,0 +1,66 @@
+package main
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/culvert/culvert/internal/standalone"
+)
+
+const defaultDataDir = "culvert-data"
+
+func serveCommand() *cobra.Command {
+	var flags pairFlags
+	var dataDir string
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a broker and a relay on one server",
+		Long: `Run a broker and its relay in one process, for real use on one server.
+
+It needs CULVERT_API_KEYS (app:key,...) or its _FILE twin. It makes its signing
+key and relay secret once, unless they are given, and keeps them in --data-dir.
+
+It needs no certificate or domain name: off loopback it serves TLS with a key of
+its own, and prints the URL and the pin to give to the game server.`,
+		Example: `  export CULVERT_API_KEYS=mygame:$(openssl rand -hex 32)
+  culvert serve --public-host 203.0.113.7 --data-dir /var/lib/culvert`,
+		Args: flagsOnly,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := flags.config()
+			if err != nil {
+				return err
+			}
+			if err := require(need{len(config.Broker.APIKeys) > 0, needAPIKeys}); err != nil {
+				return err
+			}
+			config.DataDir = cmp.Or(dataDir, defaultDataDir) // with none, the pin would change at each start
+			pair, err := standalone.New(config)
+			if err != nil {
+				return err
+			}
+			text := describeBroker(pair.Broker) + describeRelay(pair.Relay) + readyLine
+			return runAndAnnounce(cmd.Context(), pair.Run, pair.Ready(), text)
+		},
+	}
+	flags.server.register(cmd.Flags())
+	flags.broker.register(cmd.Flags())
+	flags.relay.register(cmd.Flags(), "local")
+	cmd.Flags().StringVar(&dataDir, "data-dir", defaultDataDir, "`DIR` that keeps the signing key and relay secret")
+	return cmd
+}
+
+// pairFlags set up a broker and a relay in one process.
+type pairFlags struct {
+	server serverFlags
+	broker brokerFlags
+	relay  relayFlags
+}
+
+func (f *pairFlags) config() (config standalone.Config, err error) {
+	if config.Broker, err = f.broker.config(&f.server); err != nil {
+		return config, err
+	}
+	config.Relay, err = f.relay.config(&f.server)
+	return config, err
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/culvert/culvert/internal/settings"
+)
+
+// serverFlags are what a broker and a relay have in common. Under serve, one set applies to both.
+type serverFlags struct {
+	bind, tlsCert, tlsKey string
+	plaintext             bool
+	logLevel              settings.LogLevel
+}
+
+func (f *serverFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.bind, "bind", "", "`ADDRESS` to listen on (default all)")
+	flags.StringVar(&f.tlsCert, "tls-cert", "", "PEM `FILE` of a certificate chain (default a pinned key, made here)")
+	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM `FILE` of the certificate's key")
+	flags.BoolVar(&f.plaintext, "plaintext", false,
+		"use http:// and ws:// off loopback, behind a TLS proxy or on a private network")
+	f.registerLogLevel(flags)
+}
+
+func (f *serverFlags) registerLogLevel(flags *pflag.FlagSet) {
+	flags.VarP(&f.logLevel, "log-level", "l", "Trace, Debug, Information, Warning, Error, Critical or None")
+}
+
+func (f *serverFlags) logger() *slog.Logger { return f.logLevel.Logger(os.Stdout) }
+
+// A need is a setting that a server will not start without.
+type need struct {
+	met  bool
+	cure string
+}
+
+const (
+	needAPIKeys     = "CULVERT_API_KEYS (app:key,...; make a key with: openssl rand -hex 32)"
+	needRelaySecret = "CULVERT_RELAY_SECRET (the same on broker and relays; make it with: openssl rand -hex 32)"
+	needSigningKey  = "--signing-key FILE (make it with: culvert keygen > FILE)"
+	needBroker      = "--broker URL (culvert broker prints it)"
+)
+
+// require names every unmet need at once, so that they are not found one start at a time.
+func require(needs ...need) error {
+	var missing []string
+	for _, n := range needs {
+		if !n.met {
+			missing = append(missing, n.cure)
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return errors.New("missing " + strings.Join(missing, ", and "))
+}
+
+// runAndAnnounce runs a server, and prints the announcement if it gets as far as being ready.
+func runAndAnnounce(ctx context.Context, run func(context.Context) error, ready <-chan struct{}, text string) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return run(ctx) })
+	select {
+	case <-ready:
+		announce(text)
+	case <-ctx.Done():
+	}
+	return group.Wait()
+}

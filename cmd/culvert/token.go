@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/culvert/culvert/broker"
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/sdk/gameserver"
+)
+
+func tokenCommand() *cobra.Command {
+	var f tokenFlags
+	cmd := &cobra.Command{
+		Use:   "token",
+		Short: "Ask a broker for one ticket",
+		Long: `Ask a broker for a ticket, as a game server would, and print it as JSON.
+A ticket lets one player into one pipe, once.
+
+It needs an API key in CULVERT_API_KEY, or in the file that CULVERT_API_KEY_FILE names.`,
+		Example: `  culvert token --match demo --pipe chat --player alice > alice.json
+  culvert token --broker https://203.0.113.7:7700 --broker-pin PIN \
+    --match demo --pipe chat --player spectator --send=false`,
+		Args: flagsOnly,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.printTicket(cmd.Context()) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.client.BrokerURL, "broker", fmt.Sprintf("http://127.0.0.1:%d", broker.DefaultPort),
+		"`URL` of the broker")
+	flags.StringVar(&f.client.BrokerPin, "broker-pin", "", brokerPinUsage)
+	flags.BoolVar(&f.client.AllowPlaintext, "plaintext", false, "allow an http:// broker off loopback")
+	flags.StringVar(&f.match, "match", "", "`NAME` of the match (required)")
+	flags.StringVar(&f.member.Pipe, "pipe", "", "`NAME` of the pipe (required)")
+	flags.StringVar(&f.member.Player, "player", "", "`NAME` of the player (required)")
+	flags.StringVar(&f.region, "region", "", "`ID` of the region for a new match (default any)")
+	flags.DurationVar(&f.ttl, "ttl", api.DefaultTTL, "how long the ticket can wait to be used, from 1s to 1h")
+	f.member.Send = flags.Bool("send", true, "let the player send; --send=false makes a listener")
+	f.member.Receive = flags.Bool("receive", true, "let the player receive")
+	flags.IntVar(&f.member.BytesPerSecond, "bytes-per-second", 0, "cap on what the player sends (default the relay's)")
+	return cmd
+}
+
+type tokenFlags struct {
+	client        gameserver.Config
+	member        gameserver.Member
+	match, region string
+	ttl           time.Duration
+}
+
+func (f *tokenFlags) printTicket(ctx context.Context) (err error) {
+	if f.client.APIKey, err = settings.Secret(settings.APIKeyVariable); err != nil {
+		return err
+	}
+	if err := require(
+		need{f.match != "", "--match NAME"},
+		need{f.member.Pipe != "", "--pipe NAME"},
+		need{f.member.Player != "", "--player NAME"},
+		need{f.client.APIKey != "", "CULVERT_API_KEY (a key from the broker's CULVERT_API_KEYS; culvert dev prints one)"},
+	); err != nil {
+		return err
+	}
+	if f.ttl < time.Second || f.ttl > api.MaxTTL {
+		return fmt.Errorf("--ttl %v is out of range: use 1s to 1h", f.ttl)
+	}
+	client, err := gameserver.NewClient(f.client)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	tickets, err := client.Tickets(ctx, gameserver.Request{
+		Match: f.match, Members: []gameserver.Member{f.member}, Region: f.region, TTLSeconds: int(f.ttl / time.Second),
+	})
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(tickets[0])
+}

@@ -1,0 +1,56 @@
+package linepipe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/culvert/culvert/internal/printable"
+	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/sdk"
+)
+
+type printer struct {
+	Streams
+	pipe *sdk.Pipe
+}
+
+// printEvents returns nil once the pipe has closed or ctx has ended.
+func (p printer) printEvents(ctx context.Context) error {
+	var line []byte
+	for event := range p.pipe.Events(ctx) {
+		if event.Kind != sdk.EventMessage {
+			p.describe(event)
+			continue
+		}
+		line = append(printable.Append(line[:0], []byte(event.From)), '\t')
+		line = append(printable.Append(line, event.Data), '\n')
+		if _, err := p.Out.Write(line); err != nil {
+			return fmt.Errorf("print a message: %w", err)
+		}
+	}
+	return nil
+}
+
+func (p printer) describe(event sdk.Event) {
+	switch event.Kind {
+	case sdk.EventJoined:
+		p.note("%s joined", event.From)
+	case sdk.EventLeft:
+		if event.Err == nil || errors.Is(event.Err, pipe.ErrLeft) {
+			p.note("%s left", event.From)
+		} else {
+			p.note("%s left (%v)", event.From, event.Err)
+		}
+	case sdk.EventReconnecting:
+		p.note("reconnecting (%v)", event.Err)
+	case sdk.EventRejoined:
+		p.note("reconnected over %s; messages may have been lost", p.pipe.Stats().Transport)
+	case sdk.EventRefused:
+		p.note("the relay is discarding lines (%v)", event.Err)
+	}
+}
+
+func (p printer) note(format string, args ...any) {
+	fmt.Fprintln(p.Notes, printable.String(fmt.Sprintf(format, args...)))
+}

@@ -1,0 +1,29 @@
+// Package settings reads the commands' configuration from the environment. A blank variable counts as unset,
+// because Compose files and service units often pass one.
+package settings
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// FillFlags gives each flag that was not on the command line the value of its variable: CULVERT_PIPE_PORT for
+// --pipe-port.
+func FillFlags(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		name := "CULVERT_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		value := lookup(name)
+		if err != nil || flag.Changed || value == "" {
+			return
+		}
+		if setErr := flags.Set(flag.Name, value); setErr != nil {
+			err = fmt.Errorf("%s: %w", name, setErr)
+		}
+	})
+	return err
+}
+
+func lookup(name string) string { return strings.TrimSpace(os.Getenv(name)) }
