@@ -2,9 +2,12 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -76,6 +79,12 @@ func (f *tokenFlags) printTicket(ctx context.Context) (err error) {
 	tickets, err := client.Tickets(ctx, gameserver.Request{
 		Match: f.match, Members: []gameserver.Member{f.member}, Region: f.region, TTLSeconds: int(f.ttl / time.Second),
 	})
+	if _, unverified := errors.AsType[*tls.CertificateVerificationError](err); unverified {
+		return fmt.Errorf("%w: if the broker printed a pin when it started, give it as --broker-pin", err)
+	}
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return fmt.Errorf("%w: start a broker (culvert dev), or name one with --broker", err)
+	}
 	if err != nil {
 		return err
 	}
