@@ -1,0 +1,61 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
+	t.Parallel()
+	overview := bare.Run(t, "--help").ExpectSuccess()
+	for _, name := range strings.Fields("dev serve broker relay keygen token pipe version") {
+		_, examples, _ := strings.Cut(bare.Run(t, name, "--help").ExpectSuccess(), "Examples:")
+		if !strings.Contains(examples, "culvert "+name) || !strings.Contains(overview, "\n  "+name+" ") {
+			t.Errorf("%s has no example, or is not in the overview", name)
+		}
+	}
+}
+
+func TestMistakesGetOneLineWithTheCure(t *testing.T) {
+	t.Parallel()
+	shell := bare.With("CULVERT_BIND=127.0.0.1", "CULVERT_API_KEYS= ", "CULVERT_RELAY_SECRET=")
+	for command, words := range map[string][]string{
+		"broker":                     {"--signing-key", "culvert keygen", "CULVERT_API_KEYS", "CULVERT_RELAY_SECRET"},
+		"broker --signing-key=none":  {"none", "culvert keygen"},
+		"relay":                      {"--broker", "CULVERT_RELAY_SECRET", "openssl rand"},
+		"serve":                      {"CULVERT_API_KEYS"},
+		"token":                      {"--match", "--pipe", "--player", "CULVERT_API_KEY"},
+		"token --send false":         {"=false"},
+		"pipe":                       {"--ticket"},
+		"pipe --ticket=none":         {"read the ticket", "none"},
+		"pipe --ticket=x --delivery": {"--delivery", "--help"},
+		"dev -l loud":                {"Information"},
+		"dev --broker-port=70000":    {"65535"},
+		"server":                     {"unknown command"},
+	} {
+		p := shell.Run(t, strings.Fields(command)...)
+		p.ExpectFailure(words...)
+		if strings.Count(p.Stderr.String(), "\n") != 1 || p.Stdout.String() != "" {
+			t.Errorf("culvert %s printed more than one line", command)
+		}
+	}
+}
+
+func TestDevHonoursVariables(t *testing.T) {
+	t.Parallel()
+	shell := withSecrets.With("CULVERT_LOG_LEVEL=NONE", "CULVERT_PIPE_PORT=0", "CULVERT_BROKER_PORT=overridden")
+	dev := startServer(t, shell, "dev", "--broker-port=0")
+	ticket := newTicket(t, bare.With("CULVERT_API_KEY="+apiKey), "alice", "--broker", brokerURL(dev))
+	expectText(t, ticket.App+" "+ticket.Relay.Region, "game local")
+	dev.Stop()
+	if strings.Contains(dev.Stdout.String(), "level=") {
+		t.Error("dev logged at level None")
+	}
+	shell.Run(t, "dev").ExpectFailure("CULVERT_BROKER_PORT", "overridden")
+}
+
+func TestRelayWithTheWrongSecretExits(t *testing.T) {
+	t.Parallel()
+	shell := bare.With("CULVERT_RELAY_SECRET=not-the-brokers-secret", "CULVERT_BROKER="+brokerURL(startBroker(t)))
+	shell.Run(t, "relay", "--bind=127.0.0.1", "--pipe-port=0").ExpectFailure("secret")
+}

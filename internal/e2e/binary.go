@@ -1,0 +1,40 @@
+// Package e2e runs the real culvert binary for tests. It waits on what processes print, never on the clock.
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"testing"
+)
+
+// Module is the import path of the repository's root.
+const Module = "github.com/culvert/culvert"
+
+var binary string // set by Main
+
+// Main builds the binary once, runs the tests and returns their exit code. Call it from TestMain.
+func Main(m *testing.M) int {
+	dir, err := os.MkdirTemp("", "culvert-e2e-")
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	defer os.RemoveAll(dir)
+	binary = filepath.Join(dir, "culvert.exe") // Windows needs the suffix, and no other system minds it
+	build := exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", racing()),
+		"-o", binary, Module+"/cmd/culvert")
+	if output, err := build.CombinedOutput(); err != nil {
+		fmt.Fprintf(os.Stderr, "build culvert: %v\n%s", err, output)
+		return 1
+	}
+	return m.Run()
+}
+
+func racing() bool {
+	build, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}

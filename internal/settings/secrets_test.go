@@ -1,0 +1,47 @@
+package settings
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/culvert/culvert/internal/token"
+)
+
+func saveOnWindows(t *testing.T, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "secret")
+	if err := os.WriteFile(path, []byte("\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestAPIKeysComeFromOneSource(t *testing.T) {
+	t.Setenv(APIKeysVariable, " ")
+	t.Setenv(APIKeysVariable+"_FILE", saveOnWindows(t, "a:one\nb:two\n"))
+	if keys, err := APIKeys(); err != nil || len(keys) != 2 || keys[0].App != "a" || keys[1].Key != "two" {
+		t.Errorf("got %v, %v", keys, err)
+	}
+	t.Setenv(APIKeysVariable, "three")
+	if _, err := APIKeys(); err == nil {
+		t.Error("a variable and its file were both accepted")
+	}
+}
+
+func TestSigningKeyIsNeverAFlagsValue(t *testing.T) {
+	key := token.GenerateKey()
+	pem := string(token.EncodeKey(key))
+	path := saveOnWindows(t, pem)
+	for _, env := range [][2]string{{path, ""}, {pem, ""}, {"", path}} {
+		t.Setenv(SigningKeyVariable, env[0])
+		t.Setenv(SigningKeyVariable+"_FILE", env[1])
+		if keys, err := SigningKeys(""); err != nil || len(keys) != 1 || !keys[0].Equal(key) {
+			t.Errorf("%q: got %d keys, %v", env, len(keys), err)
+		}
+	}
+	if _, err := SigningKeys(pem); err == nil || strings.Contains(err.Error(), "BEGIN") {
+		t.Errorf("got %v, want a refusal that does not print the key", err)
+	}
+}
