@@ -83,7 +83,7 @@ func (c *connections) serve(conn transport.Conn) {
 	}
 	c.log.Log(c.ctx, level, "connection ended", "app", summary.App, "player", summary.Player,
 		"transport", info.Transport, "address", info.RemoteAddr, "duration", time.Since(began).Round(time.Millisecond),
-		"rtt", summary.RTT, "drops", summary.Drops, "cause", summary.Cause)
+		"rtt", summary.RTT, "drops", summary.Drops, "drops", summary.Drops, "cause", summary.Cause)
 }
 
 // shutDown tells every player that the relay is stopping, and waits for their connections to end.

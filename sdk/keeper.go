@@ -208,7 +208,7 @@ func (k *keeper) renew(ctx context.Context) (Ticket, error) {
 	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
 	defer cancel()
 	ticket, err := broker.Renew(ctx, k.renewal)
-	if errors.Is(err, pipe.ErrPinMismatch) {
+	if errors.Is(err, pipe.ErrPinMismatch) && k.client.config.NewTicket != nil {
 		// A broker with a new key, as after a restart of "culvert dev", knows none of the old one's grants.
 		err = &api.Error{Code: pipe.ErrPinMismatch, Message: err.Error(), Status: http.StatusUnauthorized}
 	}

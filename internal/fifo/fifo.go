@@ -10,9 +10,6 @@ type Queue[T any] struct {
 // Len is the number of items.
 func (q *Queue[T]) Len() int { return q.size }
 
-// Cap is the number of items that fit without growing.
-func (q *Queue[T]) Cap() int { return len(q.ring) }
-
 // Push adds an item at the back.
 func (q *Queue[T]) Push(item T) {
 	if q.size == len(q.ring) {
