@@ -67,7 +67,7 @@ func (w WebSocket) dial(ctx context.Context, rawURL string, config *tls.Config) 
 		WriteBufferSize: webSocketWriteBuffer,
 		WriteBufferPool: &webSocketWriteBuffers,
 	}
-	ws, reply, err := dialer.DialContext(context.WithoutCancel(ctx), rawURL, nil)
+	ws, reply, err := dialer.DialContext(context.WithoutCancel(ctx), rawURL, nil) //nolint:bodyclose // it is in memory
 	switch {
 	case !stopWatching():
 		return nil, context.Cause(ctx)
@@ -95,8 +95,10 @@ func (c *webSocketConn) Read(p []byte) (n int, err error) {
 			c.message, c.readErr = c.nextMessage()
 			continue
 		}
-		if n, c.readErr = c.message.Read(p); c.readErr == io.EOF {
-			c.message, c.readErr = nil, nil
+		if n, err = c.message.Read(p); err == io.EOF {
+			c.message = nil
+		} else {
+			c.readErr = err
 		}
 	}
 	return n, c.readErr
