@@ -43,6 +43,3 @@ func (q *Queue[T]) Pop() T {
 	q.size--
 	return item
 }
-
-// Rotate moves the oldest item to the back.
-func (q *Queue[T]) Rotate() { q.Push(q.Pop()) }

@@ -10,13 +10,10 @@ func TestQueueMatchesASlice(t *testing.T) {
 	var q Queue[int]
 	var want []int
 	for n := range 5000 {
-		switch op := random.IntN(6); {
+		switch op := random.IntN(5); {
 		case op < 3 || len(want) == 0:
 			q.Push(n)
 			want = append(want, n)
-		case op == 3:
-			q.Rotate()
-			want = append(want[1:], want[0])
 		default:
 			if got := q.Pop(); got != want[0] {
 				t.Fatalf("popped %d, want %d", got, want[0])

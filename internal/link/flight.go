@@ -20,6 +20,8 @@ const (
 	// fullQueue is the queueing delay from which the measured rate is taken as all that the link has.
 	fullQueue = 40 * time.Millisecond
 
+	maxBackQueue = 2 * unreliableAllowance
+
 	// minRate, in bytes a second, is what a link is trusted with unmeasured: several voices.
 	minRate = 32 << 10
 	// rateHalfLife forgets a rate that is not in use, but not between a video's keyframes.
@@ -61,6 +63,7 @@ type flight struct {
 	rate     float64 // bytes a second
 	measured bool
 	smoothed time.Duration
+	queue    time.Duration // how long the last ping waited on its way out
 	base     time.Duration // the round trip with no queue of ours
 	baseBack time.Duration // the way back on such a trip, plus the difference between the two clocks
 	// backQueue is the delay that the peer's own data adds to pongs. It is no reason for us to slow down.
@@ -80,8 +83,14 @@ func (f *flight) budget() outbox.Budget {
 	inFlight, reliableInFlight := int(f.sent.all-f.acked.all), int(f.sent.reliable-f.acked.reliable)
 	unreliable, reliable := f.limit(unreliableAllowance), f.limit(reliableAllowance)
 	batch := min(max(reliable/4, minBatch), maxBatch)
+	// Reliable data beyond its limit, as when the rate has just fallen, must not silence voice.
+	unreliableRoom := unreliable - inFlight + max(reliableInFlight-reliable, 0)
+	if f.queue < fullQueue/2 {
+		reliable = f.limit(max(reliableAllowance, f.base*3/2)) // or a long path would take seconds to fill
+	}
 	return outbox.Budget{
-		Unreliable: min(unreliable-inFlight, batch),
+		Unreliable: min(unreliableRoom, batch),
+		Light:      min(unreliableRoom+unreliable/4, batch),
 		// Reliable data keeps a quarter of its limit whatever else flows, or a flood could starve it.
 		Reliable: min(max(reliable-inFlight, reliable/4-reliableInFlight), batch),
 	}
@@ -131,11 +140,11 @@ func (f *flight) answered(now time.Time, pong frame.Pong) bool {
 		m = f.marks.Pop()
 	}
 	delivered := m.sent.all - m.acked
-	queue := f.measureDelay(now.Sub(m.at), now.Sub(f.origin)-pong.ReadAt, delivered <= quietFlight)
+	f.queue = f.measureDelay(now.Sub(m.at), now.Sub(f.origin)-pong.ReadAt, delivered <= quietFlight)
 
 	sample := float64(delivered) / max(now.Sub(m.ackedAt), 100*time.Microsecond).Seconds()
 	remembered := f.rate * math.Exp2(-now.Sub(f.ackedAt).Seconds()/rateHalfLife.Seconds())
-	if queue >= fullQueue {
+	if f.queue >= fullQueue {
 		remembered = 0
 	}
 	f.rate = max(sample, remembered, minRate)
@@ -154,9 +163,10 @@ func (f *flight) measureDelay(rtt, back time.Duration, quiet bool) time.Duration
 		f.base, f.baseBack = rtt, back
 	case quiet:
 		// Only a quiet ping may raise the base. Any other could mistake our own queue for a longer path.
-		f.base += (rtt - f.base) / 8
-		f.baseBack += (back - f.baseBack) / 8
+		f.base += (rtt - f.base) / 2
+		f.baseBack += (back - f.baseBack) / 2
 	}
-	f.backQueue = min(max(back-f.baseBack, 0), rtt-f.base, unreliableAllowance)
-	return rtt - f.base - f.backQueue
+	backQueue := min(max(back-f.baseBack, 0), rtt-f.base, maxBackQueue)
+	f.backQueue = max(backQueue, f.backQueue*7/8) // it comes in waves, and the limit must span a whole one
+	return rtt - f.base - backQueue
 }

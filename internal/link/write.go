@@ -48,9 +48,8 @@ func (l *Link) fill(now time.Time, batch *outbox.Batch) (more bool) {
 	l.box.Take(now, l.flight.budget(), batch)
 	l.flight.wrote(now, batch.Taken)
 
-	room := l.flight.budget()
-	more = batch.UnreliableWaits && room.Unreliable > 0 || batch.ReliableWaits && room.Reliable > 0
-	l.blocked = !more && (batch.UnreliableWaits || batch.ReliableWaits)
+	waits, more := batch.Left(l.flight.budget())
+	l.blocked = waits && !more
 
 	if l.pong.ID != 0 {
 		batch.Stream = l.pong.Append(batch.Stream)

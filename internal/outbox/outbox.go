@@ -42,7 +42,8 @@ type Outbox struct {
 	mu         sync.Mutex
 	control    []byte
 	overflowed bool
-	unreliable fifo.Queue[*lane]    // lanes with unreliable messages, in turn
+	light      fifo.Queue[*lane]    // lanes with unreliable messages that are on their first turn
+	heavy      fifo.Queue[*lane]    // those that needed more
 	reliable   fifo.Queue[*Channel] // channels with reliable messages and credit, in turn
 	taken      uint64               // data bytes handed to the writer
 }
@@ -88,7 +89,11 @@ func (o *Outbox) Err() error {
 }
 
 // Budget is how many bytes of each kind the link has room for. Take may pass it by one small frame.
-type Budget struct{ Unreliable, Reliable int }
+type Budget struct {
+	Unreliable, Reliable int
+	// Light, if larger, stands in for Unreliable for senders that have no backlog. So voice passes a flood.
+	Light int
+}
 
 // Batch is what one Take yields. It can be reused.
 type Batch struct {
@@ -97,11 +102,19 @@ type Batch struct {
 	Stream, Datagrams []byte
 	// Taken is how much of the budget was used.
 	Taken Budget
-	// UnreliableWaits and ReliableWaits say what is left that only the budget held back.
-	UnreliableWaits, ReliableWaits bool
 
-	finished []*Message
+	// These say what only the budget held back.
+	lightWaits, heavyWaits, reliableWaits bool
+	finished                              []*Message
 }
+
+// Left reports whether the budget held any data back, and whether the next budget has room for some of it.
+func (b *Batch) Left(next Budget) (waits, fits bool) {
+	return b.lightWaits || b.heavyWaits || b.reliableWaits,
+		b.lightWaits && next.light() > 0 || b.heavyWaits && next.Unreliable > 0 || b.reliableWaits && next.Reliable > 0
+}
+
+func (b Budget) light() int { return max(b.Light, b.Unreliable) }
 
 // Take refills the batch with all control frames, and as much data as the budget allows.
 func (o *Outbox) Take(now time.Time, budget Budget, b *Batch) {
@@ -111,10 +124,11 @@ func (o *Outbox) Take(now time.Time, budget Budget, b *Batch) {
 		o.control = nil
 	}
 	if !o.overflowed {
-		o.takeUnreliable(now, budget.Unreliable, b)
+		o.takeUnreliable(now, &o.light, budget.light(), b)
+		o.takeUnreliable(now, &o.heavy, budget.Unreliable, b)
 		o.takeReliable(budget.Reliable, b)
 	}
-	b.UnreliableWaits, b.ReliableWaits = o.unreliable.Len() > 0, o.reliable.Len() > 0
+	b.lightWaits, b.heavyWaits, b.reliableWaits = o.light.Len() > 0, o.heavy.Len() > 0, o.reliable.Len() > 0
 	o.taken += uint64(b.Taken.Unreliable + b.Taken.Reliable)
 	o.mu.Unlock()
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/drop"
+	"github.com/culvert/culvert/internal/fifo"
 	"github.com/culvert/culvert/internal/frame"
 )
 
@@ -26,10 +27,10 @@ func (l *lane) pushUnreliable(now time.Time, m *Message) {
 	o := l.channel.box
 	if !l.inUnreliable {
 		l.inUnreliable, l.deficit = true, turnSize
-		o.unreliable.Push(l)
+		o.light.Push(l)
 	}
 	l.dropStale(now)
-	share := unreliableRoom / o.unreliable.Len()
+	share := unreliableRoom / (o.light.Len() + o.heavy.Len())
 	for l.unreliable.Len() > 0 && l.unreliableBytes+m.data.Cost() > share {
 		l.dropOldest(now, drop.Backlog)
 	}
@@ -55,25 +56,25 @@ func (l *lane) dropOldest(now time.Time, reason drop.Reason) {
 	l.channel.box.Drops.Add(reason)
 }
 
-// takeUnreliable serves the lanes by deficit round robin.
-func (o *Outbox) takeUnreliable(now time.Time, budget int, b *Batch) {
+// takeUnreliable serves a line of lanes by deficit round robin, with new lanes apart as in fq_codel.
+func (o *Outbox) takeUnreliable(now time.Time, line *fifo.Queue[*lane], budget int, b *Batch) {
 	out := &b.Stream
 	if b.UseDatagrams {
 		out = &b.Datagrams
 	}
-	for o.unreliable.Len() > 0 {
-		l := *o.unreliable.Front()
+	for line.Len() > 0 {
+		l := *line.Front()
 		l.dropStale(now)
 		switch {
 		case l.unreliable.Len() == 0:
-			o.unreliable.Pop()
+			line.Pop()
 			l.inUnreliable = false
 			l.retireIfIdle()
-		case b.Taken.Unreliable >= budget:
-			return
 		case l.deficit <= 0:
 			l.deficit += turnSize
-			o.unreliable.Rotate()
+			o.heavy.Push(line.Pop())
+		case b.Taken.Unreliable >= budget:
+			return
 		default:
 			m := l.popUnreliable()
 			data := m.data

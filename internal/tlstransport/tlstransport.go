@@ -45,7 +45,7 @@ func (t Transport) Dial(ctx context.Context, rawURL string, config *tls.Config) 
 		_ = socket.Close()
 		return nil, err
 	}
-	return conn{secure}, nil
+	return newConn(secure), nil
 }
 
 // Listen binds the port after the given one, which is WebSocket's.
@@ -75,7 +75,7 @@ func (l listener) Accept() (transport.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return conn{tls.Server(socket, l.config)}, nil
+	return newConn(tls.Server(socket, l.config)), nil
 }
 
 func (l listener) Endpoints(host string) []transport.Endpoint {
@@ -83,7 +83,27 @@ func (l listener) Endpoints(host string) []transport.Endpoint {
 	return []transport.Endpoint{{Transport: name, URL: "tls://" + net.JoinHostPort(host, port)}}
 }
 
-type conn struct{ *tls.Conn }
+type conn struct {
+	*tls.Conn
+	// turn stands before the handshake's own mutex. Waiting on a mutex would stop a test's fake clock.
+	turn chan struct{}
+}
+
+func newConn(secure *tls.Conn) conn { return conn{secure, make(chan struct{}, 1)} }
+
+func (c conn) afterHandshake(do func([]byte) (int, error), p []byte) (int, error) {
+	c.turn <- struct{}{}
+	err := c.Handshake()
+	<-c.turn
+	if err != nil {
+		return 0, err
+	}
+	return do(p)
+}
+
+func (c conn) Read(p []byte) (int, error) { return c.afterHandshake(c.Conn.Read, p) }
+
+func (c conn) Write(p []byte) (int, error) { return c.afterHandshake(c.Conn.Write, p) }
 
 func (c conn) Info() transport.Info {
 	return transport.Info{Transport: name, RemoteAddr: c.RemoteAddr()}
