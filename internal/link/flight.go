@@ -61,9 +61,9 @@ type flight struct {
 	last        mark
 
 	rate     float64 // bytes a second
+	filled   bool    // the link has been seen full since it was last quiet
 	measured bool
 	smoothed time.Duration
-	queue    time.Duration // how long the last ping waited on its way out
 	base     time.Duration // the round trip with no queue of ours
 	baseBack time.Duration // the way back on such a trip, plus the difference between the two clocks
 	// backQueue is the delay that the peer's own data adds to pongs. It is no reason for us to slow down.
@@ -85,7 +85,7 @@ func (f *flight) budget() outbox.Budget {
 	batch := min(max(reliable/4, minBatch), maxBatch)
 	// Reliable data beyond its limit, as when the rate has just fallen, must not silence voice.
 	unreliableRoom := unreliable - inFlight + max(reliableInFlight-reliable, 0)
-	if f.queue < fullQueue/2 {
+	if !f.filled {
 		reliable = f.limit(max(reliableAllowance, f.base*3/2)) // or a long path would take seconds to fill
 	}
 	return outbox.Budget{
@@ -140,11 +140,13 @@ func (f *flight) answered(now time.Time, pong frame.Pong) bool {
 		m = f.marks.Pop()
 	}
 	delivered := m.sent.all - m.acked
-	f.queue = f.measureDelay(now.Sub(m.at), now.Sub(f.origin)-pong.ReadAt, delivered <= quietFlight)
+	quiet := delivered <= quietFlight
+	queue := f.measureDelay(now.Sub(m.at), now.Sub(f.origin)-pong.ReadAt, quiet)
+	f.filled = !quiet && (f.filled || queue >= fullQueue)
 
 	sample := float64(delivered) / max(now.Sub(m.ackedAt), 100*time.Microsecond).Seconds()
 	remembered := f.rate * math.Exp2(-now.Sub(f.ackedAt).Seconds()/rateHalfLife.Seconds())
-	if f.queue >= fullQueue {
+	if queue >= fullQueue {
 		remembered = 0
 	}
 	f.rate = max(sample, remembered, minRate)
