@@ -35,7 +35,7 @@ var badRequests = []struct {
 	{withMembers(`{"player":"a","pipe":"p","send":"no"}`), api.ErrInvalidRequest, "send must be true or false"},
 	{withMembers(`{"send":false,"send":true}`), api.ErrInvalidRequest, "send is given twice"},
 	{withMembers(`{"player":"a","pipe":"p","bytesPerSecond":-1}`), api.ErrInvalidRequest, "bytesPerSecond"},
-	{withMembers(`{"recieve":false}`), api.ErrUnknownField, `"recieve": did you mean "receive"`},
+	{withMembers(`{"receve":false}`), api.ErrUnknownField, `"receve": did you mean "receive"`},
 	{withMembers(`{"Send":false}`), api.ErrUnknownField, `did you mean "send"`},
 	{withField(`"ttl":5`), api.ErrUnknownField, `did you mean "ttlSeconds"`},
 	{withField(`"colour":5`), api.ErrUnknownField, "remove it"},

@@ -70,7 +70,7 @@ func (p *Pipe) Poll() (Event, bool) {
 // caller of Events or Poll.
 //
 // Keep taking events. Past 1 MiB untaken, the oldest unreliable messages are dropped and reliable senders are
-// paused, and after 10 s of such a pause the pipe closes with [pipe.ErrSlowReceiver].
+// slowed to the caller's pace. If that is under 4 KiB/s for 10 s, the pipe closes with [pipe.ErrSlowReceiver].
 func (p *Pipe) Events(ctx context.Context) iter.Seq[Event] {
 	return func(yield func(Event) bool) {
 		for ctx.Err() == nil {

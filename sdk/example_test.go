@@ -60,7 +60,7 @@ func ExamplePipe_Err() {
 	}
 	// Output:
 	// true
-	// player "alice" has joined this pipe again, and only the newer join stays
+	// the player has joined this pipe again, and only the newer join stays
 }
 
 // startCulvert stands in for a deployment and its game server.

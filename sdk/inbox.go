@@ -24,6 +24,7 @@ type inbox struct {
 type eventQueue struct {
 	fifo.Queue[arrival]
 	bytes int
+	taken int64 // bytes, since the start
 }
 
 type arrival struct {
@@ -36,6 +37,7 @@ func (a *arrival) cost() int { return len(a.Data) + frame.PartOverhead }
 func (q *eventQueue) pop() Event {
 	a := q.Pop()
 	q.bytes -= a.cost()
+	q.taken += int64(a.cost())
 	return a.Event
 }
 

@@ -25,7 +25,7 @@ const (
 var (
 	// finalReasons end a pipe wherever they come from: no ticket will change them.
 	finalReasons = []pipe.Reason{
-		pipe.ErrLeft, pipe.ErrReplaced, pipe.ErrKicked, pipe.ErrMatchEnded, pipe.ErrSlowReceiver, pipe.ErrTooLarge,
+		pipe.ErrLeft, pipe.ErrReplaced, pipe.ErrKicked, pipe.ErrMatchEnded, pipe.ErrTooLarge,
 		pipe.ErrProtocol, pipe.ErrUnsupportedVersion, pipe.ErrTicketInvalid,
 	}
 	// staleReasons say that a ticket was overtaken before its first use. A restarted relay has a new certificate.
@@ -128,7 +128,8 @@ func (k *keeper) watch(ctx context.Context, s *seat) (elsewhere *offer) {
 func (k *keeper) noteLoss(s *seat) bool {
 	k.pipe.mu.Lock()
 	defer k.pipe.mu.Unlock()
-	if !s.cause.Temporary || k.pipe.leaving {
+	unread := s.cause.Reason == pipe.ErrSlowReceiver && k.pipe.inbox.full() // as opposed to a link that stalled
+	if !s.cause.Temporary || unread || k.pipe.leaving {
 		return false
 	}
 	k.renewal, k.lostAt, k.backoff = s.renewal, time.Now(), backoff{}

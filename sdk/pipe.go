@@ -42,6 +42,7 @@ type Pipe struct {
 	inbox       inbox
 	held        []Message // reliable messages sent while reconnecting; the backlog bounds them
 	castAt      time.Time // when the last unreliable message was sent
+	gap         error     // why reliable messages may have been lost, until a rejoin reports it
 	leaving     bool
 	err         error
 }
@@ -153,12 +154,18 @@ func (p *Pipe) Leave(ctx context.Context) error {
 			<-p.done
 			return ctx.Err()
 		case <-p.done:
-			if err := p.Err(); !errors.Is(err, pipe.ErrLeft) {
-				return err
-			}
-			return nil
+			return p.leaveResult()
 		}
 	}
+}
+
+func (p *Pipe) leaveResult() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if errors.Is(p.err, pipe.ErrLeft) {
+		return p.gap
+	}
+	return p.err
 }
 
 var errLeft = pipe.ErrLeft.Errorf("this member has left the pipe")

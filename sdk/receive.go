@@ -55,12 +55,18 @@ func (s *seat) onReliable(from *peer, part frame.Data) error {
 	return nil
 }
 
-// repay returns credit unless the game is behind. Unfinished messages do not count against it, or several
-// large ones could use up the window with none able to finish.
+// repay returns credit: all of it, or only what the game has read if it is behind. Unfinished messages do not
+// count against it, or several large ones could use up the window with none able to finish.
 func (s *seat) repay() {
-	if s.owed >= receiveWindow/16 && !s.pipe.inbox.full() {
-		outbox.Control(s.conn.box, frame.Credit{Channel: s.channel, Bytes: uint64(s.owed)})
-		s.owed = 0
+	in := &s.pipe.inbox
+	amount, lump := s.owed, receiveWindow/16
+	if in.full() {
+		// The relay judges a receiver by its credit, so that must follow the game's reading closely.
+		amount, lump = int(min(int64(s.owed), in.kept.taken-s.repaidAt)), frame.MinWindow
+	}
+	if amount >= lump {
+		outbox.Control(s.conn.box, frame.Credit{Channel: s.channel, Bytes: uint64(amount)})
+		s.owed, s.repaidAt = s.owed-amount, in.kept.taken
 	}
 }
 

@@ -21,15 +21,17 @@ type seat struct {
 	ended   chan struct{}
 
 	// The pipe's lock guards the rest. Renewal is fixed once joined is closed, and cause once ended is.
-	renewal string
-	cause   *pipe.Error
-	peers   map[uint64]*peer // by number
-	newest  uint64           // the highest number introduced
-	early   fifo.Queue[earlyData]
-	owed    int // credit not yet returned to the relay
-	sent    [pipe.Sequenced + 1]uint64
-	route   frame.Route
-	routes  uint64 // how many have been built
+	renewal     string
+	cause       *pipe.Error
+	peers       map[uint64]*peer // by number
+	newest      uint64           // the highest number introduced
+	early       fifo.Queue[earlyData]
+	owed        int   // credit not yet returned to the relay
+	repaidAt    int64 // how much the game had taken when credit was last returned
+	unconfirmed bool  // reliable messages have been sent, which only the end of a leave confirms
+	sent        [pipe.Sequenced + 1]uint64
+	route       frame.Route
+	routes      uint64 // how many have been built
 }
 
 // peer is another member, as one seat knows it.
@@ -65,6 +67,9 @@ func (s *seat) endLocked(cause *pipe.Error) {
 	s.cause = cause
 	if s.live() {
 		s.pipe.seat = nil
+		if s.unconfirmed && cause.Reason != pipe.ErrLeft {
+			s.pipe.gap = cause
+		}
 	}
 	close(s.ended)
 }
@@ -77,7 +82,7 @@ func (s *seat) onJoined(now time.Time, f frame.Joined) error {
 		return pipe.ErrProtocol.Errorf("channel %d was joined twice", s.channel)
 	}
 	p := s.pipe
-	p.seat, p.permissions, s.renewal = s, f.Permissions, f.Renewal
+	p.seat, p.gap, p.permissions, s.renewal = s, nil, f.Permissions, f.Renewal
 	if isClosed(p.established) {
 		s.emit(Event{Kind: EventRejoined})
 	} else {

@@ -108,6 +108,7 @@ func (s *seat) sendReliable(now time.Time, m Message) {
 		s.pipe.backlog.Refund(now, reliableCost(m))
 		return
 	}
+	s.unconfirmed = true
 	s.push(now, frame.Data{Delivery: pipe.Reliable, Route: route, Payload: m.Data}, &s.pipe.backlog)
 }
 

@@ -239,9 +239,10 @@ func (c *Conn) Tick(now time.Time) (next time.Time, err error) {
 			wait = min(wait, throttleInterval)
 		}
 		if m.out.Lag(now, uint64(MinDrainRate*DrainPeriod/time.Second)) >= DrainPeriod {
-			c.expel(now, m, pipe.ErrSlowReceiver.Errorf(
-				"under %d bytes a second were taken for %v while reliable data waited: keep reading the pipe's events",
-				MinDrainRate, DrainPeriod))
+			cause := pipe.ErrSlowReceiver.Errorf("under %d bytes a second were taken for %v while reliable data waited: "+
+				"keep reading the pipe's events, and check the link", MinDrainRate, DrainPeriod)
+			cause.Temporary = true // only the client knows whether its game or its link was to blame
+			c.expel(now, m, cause)
 		}
 	}
 	return now.Add(wait), nil

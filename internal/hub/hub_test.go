@@ -138,10 +138,41 @@ func TestRefusedJoinsAreLimited(t *testing.T) {
 	}
 }
 
+func TestRejoiningIsLimited(t *testing.T) {
+	r := newRig(t)
+	r.connect("bob").join("voice")
+	for range joinBurst {
+		r.connect("alice").join("voice").conn.Close(r.now, pipe.ErrLeft)
+	}
+	r.connect("alice").join("voice").wantLast(frame.TypeEnded, pipe.ErrLimitReached)
+	r.now = r.now.Add(joinInterval)
+	if r.connect("alice").join("voice"); r.hub.Matches()[0].Members != 2 {
+		t.Fatal("the limit did not pass")
+	}
+}
+
+func TestRejoiningDoesNotResetTheRate(t *testing.T) {
+	r := newRig(t)
+	r.bytesPerSecond = 5000
+	r.connect("bob").join("voice")
+	alice, sent := r.connect("alice"), 0
+	for range 40 {
+		r.now = r.now.Add(joinInterval)
+		if alice.join("voice"); alice.conn.member(alice.channel) != nil {
+			alice.send(&frame.Data{Channel: alice.channel, Payload: make([]byte, 4900)})
+			sent += 4900
+		}
+	}
+	if sent > 23*r.bytesPerSecond {
+		t.Fatalf("%d bytes were sent in 20 s", sent)
+	}
+}
+
 func TestUnreadControlFramesAreBounded(t *testing.T) {
 	r := newRig(t)
 	deaf, restless := r.connect("deaf").join("lobby"), r.connect(fmt.Sprintf("%0100d", 0))
 	for range 12_000 {
+		r.now = r.now.Add(joinInterval)
 		restless.join("lobby").read(unlimited)
 	}
 	if err := deaf.conn.Outbox().Err(); !errors.Is(err, pipe.ErrSlowReceiver) || restless.conn.Outbox().Err() != nil {

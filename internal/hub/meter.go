@@ -38,11 +38,10 @@ type meter struct {
 	leaving   bool
 }
 
-func (m *meter) init(box *outbox.Outbox, channel uint64, bytesPerSecond int) {
-	m.box, m.channel, m.window = box, channel, share
-	if bytesPerSecond > 0 {
-		burst := max(bytesPerSecond, frame.MinWindow)
-		m.limiter, m.window = rate.NewLimiter(rate.Limit(bytesPerSecond), burst), min(burst, share)
+func (m *meter) init(box *outbox.Outbox, channel uint64, limiter *rate.Limiter) {
+	m.box, m.channel, m.limiter, m.window = box, channel, limiter, share
+	if limiter != nil {
+		m.window = min(limiter.Burst(), share)
 	}
 }
 
@@ -98,11 +97,14 @@ func (m *meter) tick(now time.Time) (throttled bool) {
 	return throttled
 }
 
-// stop ends the flow of credit.
-func (m *meter) stop() {
+// stop ends the flow of credit, and charges the rate for what was sent and never paid for.
+func (m *meter) stop(now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.stopped = true
+	if m.limiter != nil {
+		m.limiter.ReserveN(now, m.held+m.owed)
+	}
 }
 
 // confirmWhenEmpty answers the member's Leave once nothing it sent is still queued.

@@ -104,6 +104,7 @@ func (m *model) join(c *client, name string) {
 		client: c, pipe: name, present: true, window: frame.MinWindow * (1 + m.random.IntN(4)), blocked: map[string]bool{},
 		roster: map[uint64]string{}, parts: map[uint64][]byte{}, due: map[*modelSeat][]*message{},
 	}
+	m.now = m.now.Add(joinInterval)
 	c.send(c.nextJoin(name, s.window))
 	s.channel, s.member = c.channel, c.conn.member(c.channel)
 	c.seats[s.channel], m.seats = s, append(m.seats, s)

@@ -18,6 +18,8 @@ type rig struct {
 	hub    *Hub
 	now    time.Time
 	tokens int
+	// bytesPerSecond is the rate in its tokens.
+	bytesPerSecond int
 }
 
 var (
@@ -33,7 +35,7 @@ func newRig(t testing.TB) *rig {
 			return grant.Pass{}, pipe.ErrTokenInvalid.Errorf("no")
 		}
 		return grant.Pass{TokenID: token, ValidUntil: now.Add(5 * time.Minute), Grant: grant.Grant{
-			ID: uint64(r.tokens), Match: theMatch, Player: parts[0], Pipe: parts[1],
+			ID: uint64(r.tokens), Match: theMatch, Player: parts[0], Pipe: parts[1], BytesPerSecond: r.bytesPerSecond,
 			Permissions: pipe.Permissions{Send: true, Receive: true},
 		}}, nil
 	}})

@@ -17,6 +17,7 @@ type pipeState struct {
 	mu         sync.Mutex
 	members    []*member // by rising number
 	lastNumber uint64
+	history    history
 	// These serve the message being forwarded.
 	recipients []*member
 	stamp      uint64
@@ -30,6 +31,7 @@ type member struct {
 	channel uint64
 	out     *outbox.Channel
 	meter   meter
+	record  *record
 
 	// The pipe's lock guards the rest.
 	number    uint64
@@ -44,7 +46,6 @@ type member struct {
 func newMember(c *Conn, p *pipeState, join frame.Join, g grant.Grant) *member {
 	m := &member{Grant: g, conn: c, pipe: p, channel: join.Channel, out: c.box.Open(join.Channel)}
 	m.out.Grant(join.Window)
-	m.meter.init(c.box, join.Channel, g.BytesPerSecond)
 	return m
 }
 
@@ -62,7 +63,8 @@ func (m *member) tellEnded(cause *pipe.Error) {
 // retire cuts the member off from its pipe and connection. What it has sent stays queued for the others.
 func (m *member) retire(now time.Time) {
 	m.gone, m.sending = true, partial{}
-	m.meter.stop()
+	m.record.leftAt = now
+	m.meter.stop(now)
 	m.conn.detach(now, m)
 	m.out.Close(now)
 }
@@ -72,20 +74,25 @@ func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	before := len(p.members)
-	if i := slices.IndexFunc(p.members, func(other *member) bool { return other.Player == m.Player }); i >= 0 {
-		old := p.members[i]
-		replaced := pipe.ErrReplaced.Errorf("player %q has joined this pipe again, and only the newer join stays", m.Player)
-		// A join that a client gave up on can arrive after its retry, and a client that was replaced while offline
-		// comes back not knowing it. Neither may undo the newer join.
-		if old.ID == m.ID && old.conn.serial > m.conn.serial || old.ID != m.ID && resuming {
-			return 0, replaced
-		}
-		p.unseat(now, old, pipe.ErrReplaced)
-		old.tellEnded(replaced)
-	} else if before >= MaxMembers {
+	old := p.memberOf(m.Player)
+	switch {
+	case old == nil && before >= MaxMembers:
 		return 0, pipe.ErrLimitReached.Errorf("a pipe holds at most %d members: split it", MaxMembers)
+	// A join that a client gave up on can arrive after its retry, and a client that was replaced while offline
+	// comes back not knowing it. Neither may undo the newer join.
+	case old != nil && (old.ID == m.ID && old.conn.serial > m.conn.serial || old.ID != m.ID && resuming):
+		return 0, errReplaced
+	}
+	if m.record, refusal = p.history.admit(now, m.Player, m.BytesPerSecond); refusal != nil {
+		return 0, refusal
+	}
+	if old != nil {
+		p.unseat(now, old, pipe.ErrReplaced)
+		old.tellEnded(errReplaced)
 	}
 
+	m.record.leftAt = time.Time{}
+	m.meter.init(m.conn.box, m.channel, m.record.bytes)
 	p.lastNumber++
 	m.number, m.asSender = p.lastNumber, frame.Route(nil).Add(p.lastNumber)
 	m.conn.attach(m)
@@ -100,6 +107,15 @@ func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string)
 		Channel: m.channel, Member: m.number, Permissions: m.Permissions, Window: uint64(m.meter.window), Renewal: renewal,
 	})
 	return len(p.members) - before, nil
+}
+
+var errReplaced = pipe.ErrReplaced.Errorf("the player has joined this pipe again, and only the newer join stays")
+
+func (p *pipeState) memberOf(player string) *member {
+	if i := slices.IndexFunc(p.members, func(m *member) bool { return m.Player == player }); i >= 0 {
+		return p.members[i]
+	}
+	return nil
 }
 
 // remove reports whether m was a member, and how many are left.

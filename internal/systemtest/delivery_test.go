@@ -37,7 +37,7 @@ func TestSizesAroundEachLimit(t *testing.T) {
 				data := randomBytes(size)
 				err := alice.Broadcast(data, delivery)
 				if size > limit {
-					w.wantText(w.wantCause(err, pipe.ErrTooLarge).Message, fmt.Sprint(limit))
+					w.wantText(w.wantCause(err, pipe.ErrTooLarge), fmt.Sprint(limit))
 					continue
 				}
 				w.must(err)
@@ -243,6 +243,7 @@ func TestMessageSentTheMomentAJoinIsReported(t *testing.T) {
 			stop()
 			w.must(joined.Close())
 			alice.expect(sdk.EventLeft, "bob")
+			time.Sleep(time.Second)
 		}
 	})
 }

@@ -168,7 +168,7 @@ func TestBrokersClock(t *testing.T) {
 				relay.verifier.Update(relay.signer.Keys(), ahead)
 				ticket := relay.ticket(time.Now().Add(ahead), matchOf("match", "1"), "alice", "voice")
 				if ahead.Abs() > time.Minute {
-					w.wantText(alice.refused(ticket, pipe.ErrClockSkew).Message, "clock")
+					w.wantText(alice.refused(ticket, pipe.ErrClockSkew), "clock")
 					return
 				}
 				alice.joinWith(ticket)

@@ -143,6 +143,21 @@ func TestUnreadPipeIsLostAloneAndPausesItsSenderBriefly(t *testing.T) {
 	})
 }
 
+func TestSteadyReaderOutlastsAFlood(t *testing.T) {
+	inWorld(t, func(w *world) {
+		alice, bob := w.pair("quic", "quic")
+		alice.flood(1000)
+		for n := range 600 { // 5 kB/s
+			time.Sleep(200 * time.Millisecond)
+			if got := numberOf(bob.expect(sdk.EventMessage, "alice").Data); got != n {
+				w.Fatalf("got message %d, want %d", got, n)
+			}
+		}
+		w.must(bob.Err())
+		alice.hearsNothing()
+	})
+}
+
 func TestFullBacklogWaitsOrRefuses(t *testing.T) {
 	inWorld(t, func(w *world) {
 		alice, _ := w.pair("quic", "quic")
@@ -178,7 +193,7 @@ func TestRatePausesReliableDataAndDropsUnreliable(t *testing.T) {
 		}
 
 		alice.speak(10*time.Millisecond, 1000)
-		w.wantText(w.wantCause(alice.skipTo(sdk.EventRefused).Err, pipe.ErrRateLimited).Message, fmt.Sprint(rate))
+		w.wantText(w.wantCause(alice.skipTo(sdk.EventRefused).Err, pipe.ErrRateLimited), fmt.Sprint(rate))
 		recording.take()
 		time.Sleep(10 * time.Second)
 		if got := len(recording.take().ages["alice"]); got < 180 || got > 220 {

@@ -56,8 +56,8 @@ func (p *player) joinWith(ticket sdk.Ticket) *member {
 	return &member{joined, p}
 }
 
-// refused returns the error of a join that must fail for the given reason, and with a message.
-func (p *player) refused(ticket sdk.Ticket, want pipe.Reason) *pipe.Error {
+// refused makes a join that must fail for the given reason.
+func (p *player) refused(ticket sdk.Ticket, want pipe.Reason) (message string) {
 	p.w.Helper()
 	_, err := p.client.Join(p.w.Context(), ticket)
 	return p.w.wantCause(err, want)

@@ -23,14 +23,14 @@ import (
 )
 
 // wantCause checks that err is a reason with a message, by both errors.Is and errors.As.
-func (w *world) wantCause(err error, want pipe.Reason) *pipe.Error {
+func (w *world) wantCause(err error, want pipe.Reason) (message string) {
 	w.Helper()
 	w.wantErr(err, want)
 	cause, ok := errors.AsType[*pipe.Error](err)
 	if !ok || cause.Message == "" {
 		w.Fatalf("%v holds no *pipe.Error with a message", err)
 	}
-	return cause
+	return cause.Message
 }
 
 func (w *world) wantText(text, part string) {
@@ -121,11 +121,11 @@ func (c *rawClient) wantClose(want pipe.Reason) {
 	c.w.wantCause(closed.Cause, want)
 }
 
-func (c *rawClient) wantEnded(want pipe.Reason) *pipe.Error {
+func (c *rawClient) wantEnded(want pipe.Reason) {
 	c.w.Helper()
 	ended, err := frame.ParseEnded(c.skipTo(frame.TypeEnded))
 	c.w.must(err)
-	return c.w.wantCause(ended.Cause, want)
+	c.w.wantCause(ended.Cause, want)
 }
 
 // bareRelay is a hub on every transport with no broker, so that a test can sign what it likes and evict.

@@ -154,6 +154,28 @@ func TestShortOutageLosesNothingReliable(t *testing.T) {
 	}
 }
 
+func TestOutageThatCostsThePipeIsAGap(t *testing.T) {
+	onEachTransport(t, func(w *world, via string) {
+		alice, bob := w.pair(via, via)
+		bob.unplug()
+		w.must(alice.Broadcast(make([]byte, 100_000), pipe.Reliable))
+		w.wantErr(alice.expect(sdk.EventLeft, "bob").Err, pipe.ErrSlowReceiver)
+		bob.plugIn()
+		bob.expect(sdk.EventReconnecting, "")
+		bob.expect(sdk.EventRejoined, "")
+	})
+}
+
+func TestLeavingInAGapReportsTheLoss(t *testing.T) {
+	inWorld(t, func(w *world) {
+		alice, _ := w.pair("quic", "quic")
+		alice.unplug()
+		alice.says("lost")
+		alice.expect(sdk.EventReconnecting, "")
+		w.wantCause(alice.Leave(w.Context()), pipe.ErrTimeout)
+	})
+}
+
 func TestLinkCutAfterTheTokenHasExpired(t *testing.T) {
 	onEachTransport(t, func(w *world, via string) {
 		ticket := w.ticket("alice", "voice")
@@ -243,7 +265,7 @@ func TestGivesUpAfterTheReconnectTimeout(t *testing.T) {
 		w.killRelay()
 		killed := time.Now()
 		alice.says("never sent")
-		w.wantText(w.wantCause(alice.skipTo(sdk.EventClosed).Err, pipe.ErrUnreachable).Message, "no_relay")
+		w.wantText(w.wantCause(alice.skipTo(sdk.EventClosed).Err, pipe.ErrUnreachable), "no_relay")
 		if took := time.Since(killed); took < 17*time.Second || took > 22*time.Second {
 			w.Fatalf("it gave up after %v", took)
 		}
