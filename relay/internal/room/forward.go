@@ -1,0 +1,132 @@
+package room
+
+import (
+	"time"
+
+	"github.com/culvert/culvert/relay/blitz"
+)
+
+// minBurst lets the largest packet through at any rate.
+const minBurst = 2048
+
+func (c *Conn) forward(now time.Time, mode blitz.Channel, message []byte) {
+	r := c.room.Load()
+	if r == nil {
+		c.registry.drops.add(dropWrongRole)
+		return
+	}
+	var overrun []*Conn
+	r.mu.Lock()
+	switch c.role {
+	case roleHost:
+		overrun = r.fromHost(mode, message)
+	case roleClient:
+		r.fromClient(now, c, mode, message)
+	default:
+		c.registry.drops.add(dropWrongRole)
+	}
+	r.mu.Unlock()
+	if overrun != nil {
+		r.closeOverrun(now, overrun)
+	}
+}
+
+// accepts counts the drop if Data is malformed, or came in a mode that is not its channel's.
+func (r *room) accepts(parseErr error, channel, mode blitz.Channel) bool {
+	switch {
+	case parseErr != nil:
+		r.registry.drops.add(dropMalformed)
+	case channel != mode:
+		r.registry.drops.add(dropWrongChannel)
+	default:
+		return true
+	}
+	return false
+}
+
+// fromHost returns the clients that are too far behind to be sent a reliable message.
+func (r *room) fromHost(mode blitz.Channel, message []byte) (overrun []*Conn) {
+	var data blitz.HostData
+	if err := data.Parse(message); !r.accepts(err, data.Channel, mode) {
+		return nil
+	}
+	targets := r.clients
+	if data.ClientID != blitz.AllClients {
+		i, found := r.findClient(data.ClientID)
+		if !found {
+			r.registry.drops.add(dropUnknownTarget)
+			return nil
+		}
+		targets = r.clients[i : i+1]
+	}
+	header, _ := blitz.ClientData{Channel: mode}.AppendBinary(r.header[:0])
+	for _, c := range targets {
+		if mode == blitz.Reliable &&
+			c.link.Backlog()+c.link.Packets(len(header)+len(data.Payload)) > r.registry.limits.CloseBacklog {
+			overrun = append(overrun, c)
+		} else {
+			r.pass(c, mode, header, data.Payload)
+		}
+	}
+	return overrun
+}
+
+// fromClient never closes the host for its backlog, whose cause is the clients. It pauses them instead, each
+// after one message, so that a flood adds little to the wait of the others.
+func (r *room) fromClient(now time.Time, c *Conn, mode blitz.Channel, message []byte) {
+	var data blitz.ClientData
+	switch err := data.Parse(message); {
+	case !r.accepts(err, data.Channel, mode):
+	case r.host == nil:
+		r.registry.drops.add(dropNoHost)
+	case mode != blitz.Reliable && !c.limiter.AllowN(now, len(message)):
+		r.registry.drops.add(dropOverRate)
+	default:
+		header, _ := blitz.HostData{ClientID: c.id, Channel: mode}.AppendBinary(r.header[:0])
+		r.pass(r.host, mode, header, data.Payload)
+		// Pausing at half the threshold keeps a flood from costing the host its unreliable data.
+		pauseAt := max(r.registry.limits.DropBacklog/2, 1)
+		if mode == blitz.Reliable && !c.paused && r.host.link.Backlog() >= pauseAt {
+			c.paused, r.paused = true, append(r.paused, c)
+			c.link.Pause()
+			r.host.link.NotifyBelow(max(pauseAt/2, 1))
+		}
+	}
+}
+
+func (r *room) pass(to *Conn, mode blitz.Channel, header, payload []byte) {
+	if mode != blitz.Reliable && to.link.Backlog() >= r.registry.limits.DropBacklog {
+		r.registry.drops.add(dropBacklog)
+	} else if to.link.Send(mode, header, payload) != nil {
+		r.registry.drops.add(dropUnsendable)
+	}
+}
+
+func (r *room) closeOverrun(now time.Time, clients []*Conn) {
+	r.registry.mu.Lock()
+	defer r.registry.mu.Unlock()
+	r.locked(func() {
+		for _, c := range clients {
+			if c.role == roleClient {
+				c.close("backlog", nil)
+				r.loseClient(now, c)
+			}
+		}
+	})
+}
+
+// Drained answers [Link.NotifyBelow].
+func (c *Conn) Drained() {
+	if r := c.room.Load(); r != nil {
+		r.locked(r.resumeClients)
+	}
+}
+
+func (r *room) resumeClients() {
+	for _, c := range r.paused {
+		c.paused = false
+		c.link.Resume()
+	}
+	clear(r.paused)
+	r.paused = r.paused[:0]
+}

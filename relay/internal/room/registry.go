@@ -1,0 +1,178 @@
+// Package room is the state of every Blitz room on one relay, as docs/rooms.md describes it.
+//
+// It has no sockets, goroutines or clock: messages and the time go in, and messages come out through each
+// connection's [Link]. Forwarding locks one room. Everything else takes the registry's lock and then the room's.
+package room
+
+import (
+	"bytes"
+	"container/list"
+	"crypto/rand"
+	"crypto/subtle"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/culvert/culvert/relay/blitz"
+)
+
+// Link is a connection as a room sees it. No method blocks, or calls back into this package.
+type Link interface {
+	// Send copies head and body as one message. It refuses only what does not fit a packet and is not reliable.
+	Send(channel blitz.Channel, head, body []byte) error
+	// Backlog counts the reliable packets that are queued and not yet in flight.
+	Backlog() int
+	// Packets is how many packets a reliable message of that size adds to the backlog.
+	Packets(size int) int
+	// NotifyBelow asks for one call of [Conn.Drained] once the backlog is under n.
+	NotifyBelow(n int)
+	// Pause holds the connection's reliable messages back, losing none, until Resume.
+	Pause()
+	Resume()
+	// Close delivers what is queued and then final, if there is one, and hangs up.
+	Close(final []byte)
+	Addr() netip.AddrPort
+}
+
+// Watcher hears of departures. It is called with the registry locked.
+//
+// A seat numbers one player's stay in a room. Unlike a client id, it is kept through a promotion to host.
+type Watcher interface {
+	SeatVacated(now time.Time, code string, seat uint64)
+	RoomEnded(now time.Time, code string)
+}
+
+// Limits bound what connections can ask of a relay. All must be positive.
+type Limits struct {
+	MaxRooms int
+	// RoleTimeout is how long a connection may be neither host nor client.
+	RoleTimeout time.Duration
+	// MaxFailedJoins is how many refused requests close a connection.
+	MaxFailedJoins int
+	// MaxMetadataSize is the most bytes in one room's metadata keys and values.
+	MaxMetadataSize int
+	// ClientRate is the most unreliable and sequenced bytes a second from one client to its host.
+	ClientRate int
+	// A recipient's backlog, in packets, at which unreliable data is dropped, and past which a client is closed.
+	DropBacklog, CloseBacklog int
+}
+
+// Registry holds the rooms. It is safe for concurrent use.
+type Registry struct {
+	limits  Limits
+	watcher Watcher // may be nil
+	log     *slog.Logger
+	drops   dropCounter
+	alarm   chan struct{}
+
+	mu    sync.Mutex
+	rooms map[string]*room // by code
+	// Each kind of deadline has one duration, so arrival order is deadline order.
+	roleless list.List // of *Conn
+	offers   list.List // of *room
+}
+
+// NewRegistry returns a registry with no rooms. The watcher may be nil.
+func NewRegistry(limits Limits, watcher Watcher, log *slog.Logger) *Registry {
+	return &Registry{limits: limits, watcher: watcher, log: log, alarm: make(chan struct{}, 1), rooms: map[string]*room{}}
+}
+
+// Alarm receives when Tick may be due sooner than it last said.
+func (g *Registry) Alarm() <-chan struct{} { return g.alarm }
+
+// Tick ends what has timed out, and says when it is next due. The zero time means not until Alarm.
+func (g *Registry) Tick(now time.Time) (next time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.expire(now)
+}
+
+func (g *Registry) expire(now time.Time) (next time.Time) {
+	for g.offers.Len() > 0 && next.IsZero() {
+		if r := g.offers.Front().Value.(*room); now.Before(r.offer.expires) {
+			next = r.offer.expires
+		} else {
+			r.locked(func() { r.withdrawOffer(now) })
+		}
+	}
+	for g.roleless.Len() > 0 {
+		c := g.roleless.Front().Value.(*Conn)
+		if now.Before(c.roleBy) {
+			if next.IsZero() || c.roleBy.Before(next) {
+				next = c.roleBy
+			}
+			break
+		}
+		c.close("role_timeout", nil)
+	}
+	return next
+}
+
+func (g *Registry) schedule(deadlines *list.List, item any) *list.Element {
+	if deadlines.Len() == 0 {
+		select {
+		case g.alarm <- struct{}{}:
+		default:
+		}
+	}
+	return deadlines.PushBack(item)
+}
+
+// find matches a code in any ASCII case.
+func (g *Registry) find(code []byte) *room {
+	if len(code) != blitz.CodeLength {
+		return nil
+	}
+	var upper [blitz.CodeLength]byte
+	for i, c := range code {
+		if 'a' <= c && c <= 'z' {
+			c -= 'a' - 'A'
+		}
+		upper[i] = c
+	}
+	return g.rooms[string(upper[:])]
+}
+
+// add makes a room with an unused code, or returns nil if the relay has its fill.
+func (g *Registry) add(capacity uint16, persistent bool) *room {
+	if len(g.rooms) >= g.limits.MaxRooms {
+		return nil
+	}
+	r := &room{registry: g, capacity: capacity, persistent: persistent}
+	for r.code == "" || g.rooms[r.code] != nil {
+		r.code = newCode()
+	}
+	g.rooms[r.code] = r
+	g.log.Info("room created", "room", r.code, "persistent", persistent, "maximumClients", capacity)
+	return r
+}
+
+func randomBytes(n int) []byte {
+	b := make([]byte, n)
+	_, _ = rand.Read(b) // it never fails
+	return b
+}
+
+func newCode() string {
+	code := randomBytes(blitz.CodeLength)
+	for i, b := range code {
+		code[i] = blitz.CodeAlphabet[int(b)%len(blitz.CodeAlphabet)] // 32 divides 256, so there is no bias
+	}
+	return string(code)
+}
+
+// token is a host token or a claim token. The empty one matches nothing.
+type token []byte
+
+func newToken() token { return fmt.Appendf(nil, "%X", randomBytes(blitz.TokenLength/2)) }
+
+func (t token) matches(given []byte) bool {
+	return len(t) > 0 && subtle.ConstantTimeCompare(t, given) == 1
+}
+
+func wellFormedCode(code []byte) bool {
+	const anyCase = blitz.CodeAlphabet + "abcdefghjklmnpqrstuvwxyz"
+	return len(code) == blitz.CodeLength && len(bytes.Trim(code, anyCase)) == 0
+}

@@ -1,0 +1,209 @@
+package room
+
+import (
+	"cmp"
+	"container/list"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/culvert/culvert/relay/blitz"
+)
+
+// room is one room. A persistent one is hosted, or has an open offer, or is vacant with nobody in it.
+type room struct {
+	registry   *Registry
+	code       string
+	capacity   uint16
+	persistent bool
+
+	// The registry's lock guards these.
+	listing   listing
+	hostToken token
+	offer     *offer
+	lastID    int32
+	lastSeat  uint64
+
+	// Changing host or clients takes the registry's lock too, so either lock is enough to read them.
+	mu      sync.Mutex
+	host    *Conn
+	clients []*Conn // by rising id
+	paused  []*Conn // clients that wait for the host's backlog to drain
+	header  [blitz.HostDataHeader]byte
+}
+
+// offer is a client's chance to become host.
+type offer struct {
+	candidate *Conn // closed once it has acknowledged
+	token     token
+	expires   time.Time
+	waiting   *list.Element // in the registry's offers
+}
+
+func (r *room) locked(do func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	do()
+}
+
+// full also holds joins off a host that is hopelessly behind. Each costs it control messages, which cannot be
+// dropped, and no client may get its host closed.
+func (r *room) full() bool {
+	return len(r.clients) >= int(r.capacity) || r.lastID == math.MaxInt32 ||
+		r.host != nil && r.host.link.Backlog() > 32*r.registry.limits.CloseBacklog
+}
+
+func (r *room) findClient(id int32) (index int, found bool) {
+	return slices.BinarySearchFunc(r.clients, id, func(c *Conn, id int32) int { return cmp.Compare(c.id, id) })
+}
+
+func (r *room) kick(now time.Time, id int32) (found bool) {
+	i, found := r.findClient(id)
+	if found {
+		c := r.clients[i]
+		r.locked(func() {
+			c.close("kicked", blitz.Disconnected{ClientID: id})
+			r.loseClient(now, c)
+		})
+	}
+	return found
+}
+
+// The methods below need both locks.
+
+func (r *room) newSeat() uint64 {
+	r.lastSeat++
+	return r.lastSeat
+}
+
+func (r *room) vacate(now time.Time, seat uint64) {
+	if w := r.registry.watcher; w != nil {
+		w.SeatVacated(now, r.code, seat)
+	}
+}
+
+func (r *room) seatHost(c *Conn, seat uint64) {
+	c.enter(r, roleHost, seat)
+	r.host, r.hostToken = c, newToken()
+	c.send(blitz.RoomCreated{RoomCode: []byte(r.code), HostToken: r.hostToken})
+	for _, client := range r.clients {
+		client.send(blitz.HostAvailable{})
+		c.send(blitz.Connected{ClientID: client.id})
+	}
+}
+
+func (r *room) seatClient(now time.Time, c *Conn) {
+	r.lastID++
+	c.id = r.lastID
+	c.enter(r, roleClient, r.newSeat())
+	if r.host == nil && r.offer == nil {
+		r.makeOffer(now, c)
+		return
+	}
+	limit := r.registry.limits.ClientRate
+	c.limiter = rate.NewLimiter(rate.Limit(limit), max(limit, minBurst))
+	r.clients = append(r.clients, c)
+	c.send(blitz.JoinSuccess{})
+	if r.host != nil {
+		r.host.send(blitz.Connected{ClientID: c.id})
+	} else {
+		c.send(blitz.HostUnavailable{})
+	}
+}
+
+// loseClient follows the client's retirement.
+func (r *room) loseClient(now time.Time, c *Conn) {
+	i, _ := r.findClient(c.id)
+	r.clients = slices.Delete(r.clients, i, i+1)
+	if c.paused {
+		r.paused = slices.DeleteFunc(r.paused, func(other *Conn) bool { return other == c })
+	}
+	r.vacate(now, c.seat)
+	if r.host != nil {
+		r.host.send(blitz.Disconnected{ClientID: c.id})
+	}
+}
+
+// loseHost follows the host's retirement.
+func (r *room) loseHost(now time.Time) {
+	seat := r.host.seat
+	r.host, r.hostToken = nil, nil
+	if !r.persistent {
+		for _, c := range r.clients {
+			c.close("host_left", blitz.Disconnected{ClientID: c.id})
+		}
+		r.end(now, "host_left")
+		return
+	}
+	r.vacate(now, seat)
+	r.resumeClients()
+	r.seekHost(now)
+}
+
+// seekHost offers the room to the client that has been there longest.
+func (r *room) seekHost(now time.Time) {
+	for _, c := range r.clients {
+		c.send(blitz.HostUnavailable{})
+	}
+	if len(r.clients) > 0 {
+		first := r.clients[0]
+		r.clients = slices.Delete(r.clients, 0, 1)
+		r.makeOffer(now, first)
+	}
+}
+
+func (r *room) makeOffer(now time.Time, c *Conn) {
+	c.role = roleCandidate
+	r.offer = &offer{candidate: c, token: newToken(), expires: now.Add(blitz.ClaimLifetime)}
+	r.offer.waiting = r.registry.schedule(&r.registry.offers, r)
+	c.send(blitz.HostPromoted{RoomCode: []byte(r.code), MaximumClients: r.capacity, ClaimToken: r.offer.token})
+}
+
+// closeOffer voids the claim token, closes the candidate if it is still there, and returns its seat.
+func (r *room) closeOffer(reason string) (seat uint64) {
+	candidate := r.offer.candidate
+	r.registry.offers.Remove(r.offer.waiting)
+	r.offer = nil
+	if candidate.role != roleGone {
+		candidate.close(reason, nil)
+	}
+	return candidate.seat
+}
+
+func (r *room) withdrawOffer(now time.Time) {
+	r.vacate(now, r.closeOffer("claim_timeout"))
+	r.seekHost(now)
+}
+
+// dissolve closes everyone with the error that says the room was deleted.
+func (r *room) dissolve(now time.Time) {
+	everyone := r.clients
+	if r.offer != nil {
+		everyone = append([]*Conn{r.offer.candidate}, everyone...)
+	}
+	if r.host != nil {
+		everyone = append([]*Conn{r.host}, everyone...)
+	}
+	for _, c := range everyone {
+		if c.role != roleGone {
+			c.close("room_deleted", blitz.Error{Code: blitz.ErrRoomClosed})
+		}
+	}
+	if r.offer != nil {
+		r.closeOffer("room_deleted")
+	}
+	r.end(now, "deleted")
+}
+
+func (r *room) end(now time.Time, reason string) {
+	r.host, r.hostToken, r.clients, r.paused = nil, nil, nil, nil
+	g := r.registry
+	delete(g.rooms, r.code)
+	g.log.Info("room ended", "room", r.code, "reason", reason)
+	if g.watcher != nil {
+		g.watcher.RoomEnded(now, r.code)
+	}
+}
