@@ -1,0 +1,81 @@
+package litenet
+
+import (
+	"time"
+
+	"github.com/culvert/culvert/internal/litenet/wire"
+)
+
+const (
+	// A client always pings, since only a packet of its own can reveal that its address has changed.
+	clientPingInterval = time.Second
+	// A server pings a client that has gone quiet, and otherwise only to keep the round trip time fresh.
+	serverPingInterval = 2 * time.Second
+	rttLifetime        = 10 * time.Second
+
+	// unconfirmedTimeout outlasts a client's 5.5 s of requests and its first few pings.
+	unconfirmedTimeout = 10 * time.Second
+)
+
+func (c *conn) pingAt() time.Time {
+	if c.pingedAt.IsZero() {
+		return c.heardAt
+	}
+	if c.env.isClient {
+		return c.pingedAt.Add(min(clientPingInterval, c.env.timeout/4))
+	}
+	interval := min(serverPingInterval, c.env.timeout/4)
+	wanted := earlier(c.heardAt.Add(interval), c.rtt.sampledAt.Add(rttLifetime))
+	if allowed := c.pingedAt.Add(interval); allowed.After(wanted) {
+		return allowed
+	}
+	return wanted
+}
+
+func (c *conn) transmitPing(now time.Time, out *packer) {
+	if reached(now, c.pingAt()) {
+		c.ping, c.pingedAt, c.pongOwed = c.ping.Add(1), now, true
+		out.add(wire.AppendPing(out.blank(), c.identity.Number, c.ping))
+	}
+}
+
+func (c *conn) receivePong(now time.Time, packet wire.Packet) {
+	if c.pongOwed && packet.Seq() == c.ping {
+		c.pongOwed = false
+		c.rtt.sample(now, c.pingedAt)
+	}
+}
+
+func (c *conn) silentAt() time.Time {
+	if !c.confirmed {
+		return c.heardAt.Add(min(unconfirmedTimeout, c.env.timeout))
+	}
+	return c.heardAt.Add(c.env.timeout)
+}
+
+// stalledAt is when to give up on reliable data in either direction, as on a path that passes only small packets.
+func (c *conn) stalledAt() time.Time {
+	since := c.sender.waitingSince
+	if c.assembly.message != nil && !c.paused {
+		since = earlier(since, c.assembly.grewAt)
+	}
+	if since.IsZero() {
+		return since
+	}
+	return since.Add(c.env.timeout)
+}
+
+func (c *conn) expire(now time.Time) {
+	switch {
+	case c.state > draining:
+	case reached(now, c.silentAt()):
+		c.end(ReasonTimeout)
+	case reached(now, c.stalledAt()):
+		// A peer that vanishes in the middle of a transfer has timed out, even if the stall is noticed first.
+		if now.Sub(c.heardAt) > c.env.timeout/2 {
+			c.end(ReasonTimeout)
+		} else {
+			c.hangUp(ReasonStalled)
+		}
+	}
+}
