@@ -1,0 +1,156 @@
+// Package roomapi serves Blitz Relay's HTTP API over a registry of rooms, and the route that gives a room's host
+// tickets to pipes.
+package roomapi
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/relay/internal/room"
+)
+
+// Config sets up the API. Only Rooms is required.
+type Config struct {
+	Rooms *room.Registry
+	// AdminToken opens every route. When it is empty, nobody is an admin.
+	AdminToken    string
+	ClientDetails ClientDetails
+	// CORS allows any origin, without credentials, when nil.
+	CORS *CORS
+	// MaxBodySize bounds the body that creates or changes a room, in bytes. Zero means [api.MaxBodySize].
+	MaxBodySize int
+	// Tickets answers an authorised ticket request. The code is as the caller spelt it. Nil means no broker.
+	Tickets func(ctx context.Context, code string, body []byte) (api.TokenReply, error)
+}
+
+type server struct{ Config }
+
+// New returns the API's handler. It needs every path, so mount it at the root.
+func New(config Config) http.Handler {
+	config.CORS = cmp.Or(config.CORS, &CORS{})
+	config.MaxBodySize = cmp.Or(config.MaxBodySize, api.MaxBodySize)
+	return &server{config}
+}
+
+type access int
+
+const (
+	anyone access = iota
+	admin
+	adminOrHost
+)
+
+type route struct {
+	method, pattern string
+	access          access
+	serve           func(*server, call) error
+	refuse          func(http.ResponseWriter, error)
+}
+
+// routes are matched by hand, because http.ServeMux minds case, redirects, and takes HEAD for GET.
+var routes = []route{
+	{"GET", "/health", anyone, (*server).health, refuse},
+	{"GET", "/version", admin, (*server).version, refuse},
+	{"GET", "/rooms", admin, (*server).listRooms, refuse},
+	{"POST", "/rooms", admin, (*server).createRoom, refuse},
+	{"GET", "/rooms/{code}", admin, (*server).getRoom, refuse},
+	{"PATCH", "/rooms/{code}", adminOrHost, (*server).patchRoom, refuse},
+	{"DELETE", "/rooms/{code}", adminOrHost, (*server).deleteRoom, refuse},
+	{"GET", "/rooms/{code}/clients", admin, (*server).listClients, refuse},
+	{"DELETE", "/rooms/{code}/clients/{id}", adminOrHost, (*server).kickClient, refuse},
+	{"DELETE", "/rooms/{code}/host", admin, (*server).removeHost, refuse},
+	{"POST", "/rooms/{code}/tickets", adminOrHost, (*server).issueTickets, refuseTickets},
+}
+
+// call is one request to a route.
+type call struct {
+	w http.ResponseWriter
+	r *http.Request
+	target
+}
+
+// target is what a path names.
+type target struct {
+	code     string
+	clientID int32
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.CORS.addHeaders(w.Header(), r)
+	if isPreflight(r) {
+		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	var otherMethods []string
+	for _, route := range routes {
+		target, matches := match(route.pattern, r.URL.Path)
+		if !matches {
+			continue
+		}
+		if route.method != r.Method {
+			otherMethods = append(otherMethods, route.method)
+			continue
+		}
+		if !s.permits(route.access, bearer(r), target.code) {
+			route.refuse(w, errUnauthorized)
+		} else if err := route.serve(s, call{w, r, target}); err != nil {
+			route.refuse(w, err)
+		}
+		return
+	}
+	if len(otherMethods) == 0 {
+		w.WriteHeader(http.StatusNotFound)
+		return
+	}
+	w.Header().Set("Allow", strings.Join(otherMethods, ", "))
+	w.WriteHeader(http.StatusMethodNotAllowed)
+}
+
+// match ignores case and one trailing slash.
+func match(pattern, path string) (t target, matches bool) {
+	for want := range strings.SplitSeq(pattern, "/") {
+		var segment string
+		segment, path, _ = strings.Cut(path, "/")
+		switch want {
+		case "{code}":
+			t.code, matches = segment, segment != ""
+		case "{id}":
+			id, err := strconv.ParseInt(segment, 10, 32)
+			t.clientID, matches = int32(id), err == nil
+		default:
+			matches = strings.EqualFold(segment, want)
+		}
+		if !matches {
+			return t, false
+		}
+	}
+	return t, path == ""
+}
+
+func (s *server) permits(needed access, token, code string) bool {
+	switch {
+	case needed == anyone:
+		return true
+	case token == "":
+		return false
+	}
+	// Hashing hides the admin token's length too.
+	given, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(s.AdminToken))
+	return subtle.ConstantTimeCompare(given[:], want[:]) == 1 ||
+		needed == adminOrHost && s.Rooms.IsHostToken(code, token)
+}
+
+// bearer trims nothing: a token must be exact.
+func bearer(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return token
+}
