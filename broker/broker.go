@@ -17,16 +17,14 @@ import (
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/internal/heartbeat"
 	"github.com/culvert/culvert/internal/hostaddr"
+	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/internal/token"
 	"github.com/culvert/culvert/internal/trust"
 	"github.com/culvert/culvert/pipe/transport"
 )
 
-const (
-	shutdownTimeout = time.Second
-	// shortSecret is the length under which a relay secret could be guessed from a player's renewal secret.
-	shortSecret = 16
-)
+// shortSecret is the length under which a relay secret could be guessed from a player's renewal secret.
+const shortSecret = 16
 
 // Broker is an HTTP server for the broker API.
 type Broker struct {
@@ -100,10 +98,7 @@ func (b *Broker) listen(config Config) error {
 		scheme, b.pin, b.listener = "https://", pin, tls.NewListener(b.listener, tlsConfig)
 	}
 	_, port, _ := net.SplitHostPort(b.listener.Addr().String())
-	if hostaddr.IsWildcard(bind) {
-		bind = "127.0.0.1"
-	}
-	b.localURL = scheme + net.JoinHostPort(bind, port)
+	b.localURL = scheme + hostaddr.Local(bind, b.listener.Addr())
 	b.publicURL = strings.TrimRight(config.PublicURL, "/")
 	if b.publicURL == "" && publicHost != "" {
 		b.publicURL = scheme + net.JoinHostPort(publicHost, port)
@@ -140,30 +135,10 @@ func (b *Broker) Pin() string { return b.pin }
 
 // Run serves until ctx ends, and then returns nil. It can be called once.
 func (b *Broker) Run(ctx context.Context) error {
-	server := &http.Server{
-		Handler:           b,
-		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ReadHeaderTimeout: 5 * time.Second,
-		ReadTimeout:       15 * time.Second,
-		WriteTimeout:      30 * time.Second,
-		IdleTimeout:       time.Minute,
-		MaxHeaderBytes:    2 * token.MaxSize,
-		// Any stranger can cause these, by failing a handshake.
-		ErrorLog: slog.NewLogLogger(b.log.Handler(), slog.LevelDebug),
-	}
 	b.log.Info("broker listening", "address", b.listener.Addr().String(), "url", b.URL(), "pin", b.pin)
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(b.listener) }()
-	defer func() { _ = server.Close() }()
-	select {
-	case err := <-served:
+	if err := httpserve.Run(ctx, b.listener, b, b.log); err != nil {
 		return fmt.Errorf("serve the broker API: %w", err)
-	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
-	defer cancel()
-	_ = server.Shutdown(grace) // Close ends whatever outlasts it
-	<-served
 	return nil
 }
 

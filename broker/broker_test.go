@@ -24,6 +24,8 @@ const relaySecret = "the secret of the test relays"
 
 var signingKey = token.GenerateKey()
 
+const oneTicket = `{"match":"m","members":[{"player":"alice","pipe":"voice"}]}`
+
 func testConfig(t *testing.T) Config {
 	network := simnet.New(1)
 	t.Cleanup(network.Close)
@@ -116,13 +118,13 @@ func TestEveryAnswerIsJSON(t *testing.T) {
 		{"POST", "/v1/tokens/", "chess-key", "", 404, "not_found"},
 		{"POST", "//v1/../v1/tokens", "chess-key", "", 404, "not_found"},
 		{"GET", "/v1/tokens", "chess-key", "", 405, "use POST"},
-		{"POST", "/v1/tokens", "", withMembers(alice), 401, "API key"},
-		{"POST", "/v1/tokens", heartbeat.Credential(relaySecret), withMembers(alice), 401, "API key"},
+		{"POST", "/v1/tokens", "", oneTicket, 401, "API key"},
+		{"POST", "/v1/tokens", heartbeat.Credential(relaySecret), oneTicket, 401, "API key"},
 		{"POST", "/v1/tokens/renew", "chess-key", "", 401, "renewal secret"},
 		{"POST", heartbeat.Path, "chess-key", "{}", 401, "relay secret"},
 		{"POST", heartbeat.Path, heartbeat.Credential(relaySecret), "{}", 400, "relay."},
-		{"POST", "/v1/tokens", "chess-key", withMembers(alice) + strings.Repeat(" ", 1<<20), 413, "1 MiB"},
-		{"POST", "/v1/tokens", "chess-key", withField(`"region":"eu"`), 503, "no_relay"},
+		{"POST", "/v1/tokens", "chess-key", oneTicket + strings.Repeat(" ", 1<<20), 413, "1 MiB"},
+		{"POST", "/v1/tokens", "chess-key", `{"region":"eu",` + oneTicket[1:], 503, "no_relay"},
 	} {
 		request, reply := httptest.NewRequest(test.method, test.path, strings.NewReader(test.body)), httptest.NewRecorder()
 		request.Header.Set("Authorization", "bearer "+test.key)
@@ -156,7 +158,7 @@ func ticketsNameTheBroker(t *testing.T) {
 func TestBadConfigurationIsNamed(t *testing.T) {
 	for says, change := range map[string]func(*Config){
 		"keygen":               func(c *Config) { c.SigningKeys = nil },
-		"CULVERT_API_KEYS":     func(c *Config) { c.APIKeys = nil },
+		"CULVERT_API_KEYS":     func(c *Config) { c.APIKeys, c.SoleRelay = nil, false },
 		"CULVERT_RELAY_SECRET": func(c *Config) { c.RelaySecrets = []string{""} },
 		"both files":           func(c *Config) { c.TLSKey = "key.pem" },
 		"public URL":           func(c *Config) { c.PublicURL = "example.com" },

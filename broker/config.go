@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/grant"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -77,6 +78,9 @@ func checkAPIKeys(keys []APIKey) error {
 		if err := pipe.CheckName(key.App); err != nil {
 			return fmt.Errorf("the app of API key %d %w", i+1, err)
 		}
+		if key.App == grant.RoomApp {
+			return fmt.Errorf("the app of API key %d has the name kept for rooms: choose another", i+1)
+		}
 		if key.Key == "" || strings.ContainsFunc(key.Key, func(r rune) bool { return r <= ' ' || r > '~' }) {
 			return fmt.Errorf("API key %d cannot go in a header: use printable ASCII with no spaces", i+1)
 		}
@@ -94,7 +98,7 @@ func (c *Config) check() error {
 		return errors.New("no signing key: make one with culvert keygen, and give it as --signing-key")
 	case slices.ContainsFunc(c.SigningKeys, func(k ed25519.PrivateKey) bool { return len(k) != ed25519.PrivateKeySize }):
 		return errors.New("a signing key is not an Ed25519 private key: make one with culvert keygen")
-	case len(c.APIKeys) == 0:
+	case len(c.APIKeys) == 0 && !c.SoleRelay: // with its own relay, it may serve only rooms
 		return errors.New("no API key: set CULVERT_API_KEYS to app:key,app:key")
 	case len(c.RelaySecrets) == 0 || slices.Contains(c.RelaySecrets, ""):
 		return errors.New("no relay secret: set CULVERT_RELAY_SECRET, the same on the broker and its relays")

@@ -14,6 +14,7 @@ import (
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/internal/grant"
 	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/reply"
 )
 
 const (
@@ -43,6 +44,7 @@ type wish struct {
 	region    string
 	// instance is set for a renewal, which neither makes a match nor starts a grant.
 	instance string
+	seat     uint64
 	ttl      time.Duration
 }
 
@@ -100,8 +102,11 @@ func (f *fleet) tryLocate(ctx context.Context, w wish) (store.Match, api.Relay, 
 // decide returns the relay that a match should be on.
 func (f *fleet) decide(ctx context.Context, now time.Time, w wish, match store.Match) (store.Relay, error) {
 	if w.instance != "" && w.instance != match.Instance {
-		return store.Relay{}, refuse(http.StatusNotFound, api.ErrUnknownMatch,
+		return store.Relay{}, reply.Refuse(http.StatusNotFound, api.ErrUnknownMatch,
 			"match %q is over, or was lost in a restart: ask the game server for a new ticket", w.name)
+	}
+	if w.app == grant.RoomApp {
+		return f.roomRelay(ctx, now, match, w.seat)
 	}
 	if err := f.checkRegion(ctx, w.region); err != nil {
 		return store.Relay{}, err
@@ -127,10 +132,10 @@ func (f *fleet) decide(ctx context.Context, now time.Time, w wish, match store.M
 		}
 	}
 	if w.region != "" && !match.Exists() {
-		return store.Relay{}, tryAgain(api.ErrNoRelay,
+		return store.Relay{}, reply.TryAgain(api.ErrNoRelay,
 			"no relay is running in region %q: start one, or ask for another region", w.region)
 	}
-	return store.Relay{}, tryAgain(api.ErrNoRelay,
+	return store.Relay{}, reply.TryAgain(api.ErrNoRelay,
 		"no relay is running: start one with culvert relay, giving it this broker's URL and relay secret")
 }
 
@@ -143,7 +148,7 @@ func (f *fleet) checkRegion(ctx context.Context, region string) error {
 	if err != nil || len(known) == 0 || slices.Contains(known, region) {
 		return err
 	}
-	return refuse(http.StatusBadRequest, api.ErrUnknownRegion,
+	return reply.Refuse(http.StatusBadRequest, api.ErrUnknownRegion,
 		"region %q has no relay: use one of %q, or leave region out", region, known)
 }
 

@@ -3,7 +3,7 @@ package broker
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"reflect"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -91,7 +91,7 @@ func TestMatchMovesAfterThreeMissedHeartbeats(t *testing.T) {
 			h.Fatalf("moved from %+v to %+v", before, after)
 		}
 		reply := h.beat(report("a", "a1", "eu", before.held(2)))
-		if reply.Registration == registration || !slices.Equal(reply.Moved, []heartbeat.Match{before.held(2)}) {
+		if reply.Registration == registration || !reflect.DeepEqual(reply.Moved, []heartbeat.Match{before.held(2)}) {
 			h.Errorf("the returning relay heard %+v", reply)
 		}
 	})

@@ -1,20 +1,17 @@
 package broker
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/reply"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -27,6 +24,7 @@ func (b *Broker) newRoutes() *http.ServeMux {
 		"/v1/tokens":             {http.MethodPost: b.issue},
 		"/v1/tokens/renew":       {http.MethodPost: b.renew},
 		heartbeat.Path:           {http.MethodPost: b.heartbeat},
+		heartbeat.TicketsPath:    {http.MethodPost: b.issueForRoom},
 		"/.well-known/jwks.json": {http.MethodGet: b.keys, http.MethodHead: b.keys},
 		"/health":                {http.MethodGet: b.health, http.MethodHead: b.health},
 	} {
@@ -52,13 +50,13 @@ func (b *Broker) byMethod(methods map[string]route) http.HandlerFunc {
 		serve := methods[r.Method]
 		if serve == nil {
 			w.Header().Set("Allow", allowed)
-			writeRefusal(w, refuse(http.StatusMethodNotAllowed, api.ErrInvalidRequest,
+			reply.WriteRefusal(w, reply.Refuse(http.StatusMethodNotAllowed, api.ErrInvalidRequest,
 				"this route does not take %.16s: use %s", r.Method, allowed))
 			return
 		}
-		reply, err := serve(r)
+		body, err := serve(r)
 		if err == nil {
-			writeJSON(w, http.StatusOK, reply)
+			reply.WriteJSON(w, http.StatusOK, body)
 			return
 		}
 		refusal, ok := errors.AsType[*api.Error](err)
@@ -66,9 +64,9 @@ func (b *Broker) byMethod(methods map[string]route) http.HandlerFunc {
 			if r.Context().Err() == nil {
 				b.log.Error("request failed", "route", r.Pattern, "error", err)
 			}
-			refusal = tryAgain(api.ErrUnavailable, "the broker cannot answer now: try again shortly")
+			refusal = reply.TryAgain(api.ErrUnavailable, "the broker cannot answer now: try again shortly")
 		}
-		writeRefusal(w, refusal)
+		reply.WriteRefusal(w, refusal)
 	}
 }
 
@@ -81,7 +79,7 @@ func (b *Broker) health(r *http.Request) (any, error) {
 }
 
 func notFound(w http.ResponseWriter, r *http.Request) {
-	writeRefusal(w, refuse(http.StatusNotFound, api.ErrNotFound,
+	reply.WriteRefusal(w, reply.Refuse(http.StatusNotFound, api.ErrNotFound,
 		"there is no route %.128q: tickets come from POST /v1/tokens, with no extra slash", r.URL.Path))
 }
 
@@ -96,49 +94,11 @@ func bearer(r *http.Request) string {
 func readBody(r *http.Request) ([]byte, error) {
 	body, err := io.ReadAll(io.LimitReader(r.Body, api.MaxBodySize+1))
 	if err != nil {
-		return nil, invalid("the body did not arrive whole: send the request again")
+		return nil, reply.Invalid("the body did not arrive whole: send the request again")
 	}
 	if len(body) > api.MaxBodySize {
-		return nil, refuse(http.StatusRequestEntityTooLarge, pipe.ErrTooLarge,
+		return nil, reply.Refuse(http.StatusRequestEntityTooLarge, pipe.ErrTooLarge,
 			"the body is over the limit of 1 MiB (%d bytes): split the request", api.MaxBodySize)
 	}
 	return body, nil
-}
-
-func refuse(status int, code api.Reason, format string, args ...any) *api.Error {
-	return &api.Error{Status: status, Code: code, Message: fmt.Sprintf(format, args...)}
-}
-
-func invalid(format string, args ...any) *api.Error {
-	return refuse(http.StatusBadRequest, api.ErrInvalidRequest, format, args...)
-}
-
-func unauthorized(message string) *api.Error {
-	return &api.Error{Status: http.StatusUnauthorized, Code: api.ErrUnauthorized, Message: message}
-}
-
-func tryAgain(code api.Reason, format string, args ...any) *api.Error {
-	refusal := refuse(http.StatusServiceUnavailable, code, format, args...)
-	refusal.RetryAfter = heartbeat.Interval
-	return refusal
-}
-
-func writeRefusal(w http.ResponseWriter, refusal *api.Error) {
-	if refusal.Status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-	}
-	if refusal.RetryAfter > 0 {
-		w.Header().Set("Retry-After", strconv.Itoa(int(refusal.RetryAfter/time.Second)))
-	}
-	writeJSON(w, refusal.Status, api.ErrorReply{Error: refusal})
-}
-
-func writeJSON(w http.ResponseWriter, status int, body any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(body) // fails only when the caller has gone
 }

@@ -10,19 +10,16 @@ import (
 
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/reply"
 	"github.com/culvert/culvert/pipe"
 )
 
 func (b *Broker) heartbeat(r *http.Request) (any, error) {
-	if !b.relays[digestOf(bearer(r))] {
-		return nil, unauthorized("the relay secret is wrong: set the same CULVERT_RELAY_SECRET on relay and broker")
-	}
-	body, err := readBody(r)
-	if err != nil {
+	var report heartbeat.Report
+	if err := b.readFromRelay(r, &report); err != nil {
 		return nil, err
 	}
-	report, err := parseReport(body)
-	if err != nil {
+	if err := tidyReport(&report); err != nil {
 		return nil, err
 	}
 	relay, err := b.fleet.register(r.Context(), report)
@@ -39,10 +36,22 @@ func (b *Broker) heartbeat(r *http.Request) (any, error) {
 	}, err
 }
 
-func parseReport(body []byte) (report heartbeat.Report, _ error) {
-	if err := json.Unmarshal(body, &report); err != nil {
-		return report, invalid("the body is not a heartbeat: %v", err)
+// readFromRelay ignores unknown fields, so that versions can mix.
+func (b *Broker) readFromRelay(r *http.Request, into any) error {
+	if !b.relays[digestOf(bearer(r))] {
+		return reply.Unauthorized("the relay secret is wrong: set the same CULVERT_RELAY_SECRET on relay and broker")
 	}
+	body, err := readBody(r)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(body, into); err != nil {
+		return reply.Invalid("the body is not what a relay sends: %v", err)
+	}
+	return nil
+}
+
+func tidyReport(report *heartbeat.Report) error {
 	relay := &report.Relay
 	relay.Region = strings.ToLower(relay.Region)
 	if relay.CertificateHashes == nil {
@@ -50,18 +59,18 @@ func parseReport(body []byte) (report heartbeat.Report, _ error) {
 	}
 	for field, name := range map[string]string{"id": relay.ID, "run": relay.Run, "region": relay.Region} {
 		if err := pipe.CheckName(name); err != nil {
-			return report, invalid("relay.%s %v", field, err)
+			return reply.Invalid("relay.%s %v", field, err)
 		}
 	}
 	switch {
 	case report.Version < 1:
-		return report, invalid("version is missing: this broker speaks version %d", heartbeat.Version)
+		return reply.Invalid("version is missing: this broker speaks version %d", heartbeat.Version)
 	case len(relay.Endpoints) == 0:
-		return report, invalid("relay.endpoints is empty: give the relay a transport")
+		return reply.Invalid("relay.endpoints is empty: give the relay a transport")
 	case report.Connections < 0:
-		return report, invalid("connections is negative: give a count")
+		return reply.Invalid("connections is negative: give a count")
 	}
-	return report, nil
+	return nil
 }
 
 // register records that a relay lives.
@@ -78,7 +87,7 @@ func (f *fleet) register(ctx context.Context, report heartbeat.Report) (store.Re
 	case !relay.Exists() && before.Run == report.Relay.Run:
 		return before, nil
 	case !relay.Exists():
-		return store.Relay{}, refuse(http.StatusConflict, heartbeat.ErrDuplicateRelay,
+		return store.Relay{}, reply.Refuse(http.StatusConflict, heartbeat.ErrDuplicateRelay,
 			"a relay that started later has the id %q: give each its own id, or public host and port", before.ID)
 	case relay.State == heartbeat.Stopping:
 		f.log.Info("relay stopping", "relay", relay.ID, "run", relay.Run)
@@ -135,9 +144,13 @@ func claimed(now time.Time, current store.Match, relay store.Relay, held heartbe
 	case current.Instance == held.Instance && current.Run == relay.Run:
 		current.Generation = max(current.Generation, held.Generation)
 	case held.Generation > current.Generation:
+		if current.Instance != held.Instance {
+			current = store.Match{}
+		}
 		current.Match, current.RelayID, current.Run, current.Region = held.Identity(), relay.ID, relay.Run, relay.Region
 	default:
 		return store.Match{}
 	}
+	current.Room = current.Room.Latest(held.Room)
 	return keepUntil(current, now.Add(forgetAfter))
 }

@@ -5,35 +5,50 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/broker/internal/store"
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/reply"
 	"github.com/culvert/culvert/internal/token"
+	"github.com/culvert/culvert/internal/tokenrequest"
 )
 
 func (b *Broker) issue(r *http.Request) (any, error) {
 	app, ok := b.apps[digestOf(bearer(r))]
 	if !ok {
-		return nil, unauthorized("the API key is missing or wrong: send Authorization: Bearer <key>, " +
+		return nil, reply.Unauthorized("the API key is missing or wrong: send Authorization: Bearer <key>, " +
 			"with a key from the broker's CULVERT_API_KEYS and without its app: prefix")
 	}
 	body, err := readBody(r)
 	if err != nil {
 		return nil, err
 	}
-	request, err := parseTokenRequest(body)
+	request, err := tokenrequest.Parse(body)
 	if err != nil {
 		return nil, err
 	}
 	match, relay, err := b.fleet.locate(r.Context(), wish{
-		app: app, name: request.match, region: request.region, ttl: request.ttl,
+		app: app, name: request.Match, region: request.Region, ttl: request.TTL,
 	})
 	if err != nil {
 		return nil, err
 	}
+	grants := make([]grant.Grant, len(request.Members))
+	for i, member := range request.Members {
+		grants[i] = member.Grant
+	}
+	return b.tickets(r, match, relay, grants, request.TTL)
+}
+
+// tickets starts the grants, under the match's newest grant id.
+func (b *Broker) tickets(
+	r *http.Request, match store.Match, relay api.Relay, grants []grant.Grant, ttl time.Duration,
+) (_ api.TokenReply, err error) {
 	now := time.Now()
-	tickets := make([]api.Ticket, len(request.members))
-	for i, member := range request.members {
-		member.ID, member.Match = match.LastGrant, match.Match
-		if tickets[i], err = b.ticket(r, token.Lease{Grant: member, Since: now}, relay, request.ttl); err != nil {
-			return nil, err
+	tickets := make([]api.Ticket, len(grants))
+	for i, g := range grants {
+		g.ID, g.Match = match.LastGrant, match.Match
+		if tickets[i], err = b.ticket(r, token.Lease{Grant: g, Since: now}, relay, ttl); err != nil {
+			return api.TokenReply{}, err
 		}
 	}
 	return api.TokenReply{Tickets: tickets}, nil
@@ -42,10 +57,11 @@ func (b *Broker) issue(r *http.Request) (any, error) {
 func (b *Broker) renew(r *http.Request) (any, error) {
 	lease, err := b.renewals.Open(time.Now(), bearer(r))
 	if err != nil {
-		return nil, unauthorized(err.Error())
+		return nil, reply.Unauthorized(err.Error())
 	}
 	match, relay, err := b.fleet.locate(r.Context(), wish{
-		app: lease.Match.App, name: lease.Match.Name, instance: lease.Match.Instance, ttl: api.DefaultTTL,
+		app: lease.Match.App, name: lease.Match.Name, instance: lease.Match.Instance, seat: lease.Seat,
+		ttl: api.DefaultTTL,
 	})
 	if err != nil {
 		return nil, err

@@ -14,7 +14,7 @@ import (
 // DefaultPipePort is where the culvert command has a relay listen for pipes, on UDP and TCP.
 const DefaultPipePort = 7772
 
-// Config sets up a relay. RelaySecret is required, and so is BrokerURL or LocalBroker.
+// Config sets up a relay. Pipes are on with BrokerURL or LocalBroker, and need RelaySecret. Rooms are on with Rooms.
 type Config struct {
 	// Bind is the address to listen on. Empty means all of them.
 	Bind string
@@ -45,22 +45,32 @@ type Config struct {
 	// Plaintext serves ws:// off loopback too. QUIC is always encrypted.
 	Plaintext bool
 
+	// Rooms is nil for a relay without them.
+	Rooms *RoomConfig
+
 	// Transports replace the default QUIC and WebSocket, and are listed in tickets in this order.
 	Transports []transport.Transport
-	// Network opens the sockets of the default transports and of heartbeats. Nil means the operating system's.
+	// Network opens the sockets of rooms, heartbeats and the default transports. Nil means the operating system's.
 	Network transport.Network
 	// Logger is [slog.Default] when nil.
 	Logger *slog.Logger
 }
 
+func (c *Config) hasBroker() bool { return c.BrokerURL != "" || c.LocalBroker != nil }
+
+func (c *Config) network() transport.Network {
+	if c.Network == nil {
+		return transport.System
+	}
+	return c.Network
+}
+
 func (c *Config) check() error {
 	switch {
-	case c.BrokerURL == "" && c.LocalBroker == nil:
-		return errors.New("no broker: give its URL as --broker")
-	case c.RelaySecret == "":
+	case !c.hasBroker() && c.Rooms == nil:
+		return errors.New("nothing to serve: give --broker for pipes, BLITZ_RELAY_CONNECTION_KEY for rooms, or both")
+	case c.hasBroker() && c.RelaySecret == "":
 		return errors.New("no relay secret: set CULVERT_RELAY_SECRET, the same on the broker and its relays")
-	case c.PipePort < 0 || c.PipePort > 65535:
-		return fmt.Errorf("pipe port %d is out of range: use 0 to 65535", c.PipePort)
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("a TLS certificate and its key go together: give both files or neither")
 	}
@@ -70,5 +80,8 @@ func (c *Config) check() error {
 	if err := pipe.CheckName(c.ID); c.ID != "" && err != nil {
 		return fmt.Errorf("the relay id %w", err)
 	}
-	return nil
+	if err := checkPort("pipe", c.PipePort); err != nil || c.Rooms == nil {
+		return err
+	}
+	return c.Rooms.check()
 }

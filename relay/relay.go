@@ -1,118 +1,113 @@
-// Package relay is the node that carries players' traffic. It checks tokens by itself, and tells a broker by
-// heartbeat what it holds.
+// Package relay is the node that carries players' traffic: pipes, for the tickets that a broker issues, and
+// rooms, for games made for Blitz Relay. It runs either or both.
 package relay
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"fmt"
+	"errors"
 	"log/slog"
-	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/brokerclient"
-	"github.com/culvert/culvert/internal/heartbeat"
-	"github.com/culvert/culvert/internal/hub"
-	"github.com/culvert/culvert/internal/token"
-	"github.com/culvert/culvert/pipe/transport"
 )
 
 // Relay is one run of a relay. Its fields are fixed once New returns.
 type Relay struct {
-	log       *slog.Logger
-	identity  api.Relay
-	hashes    func() []string
-	listeners []transport.Listener
-	verifier  *token.Verifier
-	hub       *hub.Hub
-	broker    *brokerclient.Client
-	heartbeat *heartbeat.Loop
+	log   *slog.Logger
+	pipes *pipeServer // nil without a broker
+	rooms *roomServer // nil without a connection key
 }
 
 // New checks the configuration and binds the ports. Follow it with [Relay.Run] or [Relay.Close].
-func New(config Config) (*Relay, error) {
+func New(config Config) (_ *Relay, err error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	broker, err := brokerClient(config)
-	if err != nil {
-		return nil, err
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	r := &Relay{log: config.Logger}
+	if config.hasBroker() {
+		if r.pipes, err = newPipeServer(config); err != nil {
+			return nil, err
+		}
 	}
-	r := &Relay{
-		log:      cmp.Or(config.Logger, slog.Default()),
-		identity: api.Relay{Run: rand.Text(), Region: strings.ToLower(cmp.Or(config.Region, "default"))},
-		broker:   broker,
+	if config.Rooms != nil {
+		if r.rooms, err = newRoomServer(config, r.pipes); err != nil {
+			return nil, errors.Join(err, r.Close())
+		}
 	}
-	if err := r.listen(config); err != nil {
-		return nil, err
-	}
-	r.log = r.log.With("relay", r.identity.ID)
-	r.verifier = token.NewVerifier(r.identity.Run, config.RelaySecret)
-	r.hub = hub.New(hub.Config{Verify: r.verifier.Verify})
-	r.heartbeat = heartbeat.NewLoop(reporter{r}, broker, config.RelaySecret, r.log)
 	return r, nil
 }
 
-func brokerClient(config Config) (*brokerclient.Client, error) {
-	if config.LocalBroker != nil {
-		return brokerclient.Local(config.LocalBroker), nil
-	}
-	return brokerclient.New(brokerclient.Config{
-		URL:            config.BrokerURL,
-		Pin:            config.BrokerPin,
-		RootCAs:        config.BrokerRootCAs,
-		AllowPlaintext: config.AllowPlaintext,
-		Network:        config.Network,
-	})
-}
-
-// Info describes the relay as a ticket issued now would.
+// Info describes the relay as a ticket issued now would. It is zero without a broker.
 func (r *Relay) Info() api.Relay {
-	info := r.identity
-	info.Endpoints, info.CertificateHashes = slices.Clone(info.Endpoints), r.hashes()
-	return info
+	if r.pipes == nil {
+		return api.Relay{}
+	}
+	return r.pipes.info()
 }
 
-// Registered is closed once a broker can place matches on the relay. It stays open if Run ends before that.
-func (r *Relay) Registered() <-chan struct{} { return r.heartbeat.Registered() }
+// Registered is closed once a broker can place matches on the relay, and from the start if it has no broker.
+// It stays open if Run ends before that.
+func (r *Relay) Registered() <-chan struct{} {
+	if r.pipes == nil {
+		done := make(chan struct{})
+		close(done)
+		return done
+	}
+	return r.pipes.heartbeat.Registered()
+}
 
-// Connections returns how many connections the relay holds.
-func (r *Relay) Connections() int { return r.hub.Connections() }
+// RoomAddress is the UDP address that rooms are bound to, or empty without rooms.
+func (r *Relay) RoomAddress() string {
+	if r.rooms == nil {
+		return ""
+	}
+	return r.rooms.engine.Addr().String()
+}
+
+// RoomAPIURL is where the relay's own machine reaches the room HTTP API, or empty if that is off.
+func (r *Relay) RoomAPIURL() string {
+	if r.rooms == nil {
+		return ""
+	}
+	return r.rooms.apiURL
+}
+
+// Connections returns how many connections the relay holds, for pipes and rooms together.
+func (r *Relay) Connections() (count int) {
+	if r.pipes != nil {
+		count += r.pipes.hub.Connections()
+	}
+	if r.rooms != nil {
+		count += r.rooms.engine.Peers()
+	}
+	return count
+}
 
 // Run serves until ctx ends, tells the broker and then the players, and returns nil. It waits for a broker that
 // is away, but fails if the relay secret or the broker's pin is wrong from the start. It can be called once.
 func (r *Relay) Run(ctx context.Context) error {
-	r.log.Info("relay listening", "run", r.identity.Run, "region", r.identity.Region, "endpoints", r.identity.Endpoints)
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	players := newConnections(r.hub, r.log)
-	var acceptors errgroup.Group
-	for _, listener := range r.listeners {
-		acceptors.Go(func() error {
-			defer stop() // a relay that has lost a listener should be restarted, not advertised
-			return players.acceptFrom(listener)
-		})
+	group, ctx := errgroup.WithContext(ctx)
+	if r.pipes != nil {
+		group.Go(func() error { return r.pipes.run(ctx, r.Connections) })
 	}
-
-	// The broker hears first, so that players who are told to go are not sent straight back.
-	err := r.heartbeat.Run(ctx)
-	players.shutDown()
-	if closeErr := r.Close(); closeErr != nil {
-		r.log.Debug("a listener did not close cleanly", "error", closeErr)
+	if r.rooms != nil {
+		group.Go(func() error { return r.rooms.run(ctx) })
 	}
-	if acceptErr := acceptors.Wait(); acceptErr != nil {
-		return fmt.Errorf("accept connections: %w", acceptErr)
-	}
+	err := group.Wait()
 	r.log.Info("relay stopped")
 	return err
 }
 
 // Close frees the ports of a relay that will not be run.
-func (r *Relay) Close() error {
-	r.broker.Close()
-	return closeAll(r.listeners)
+func (r *Relay) Close() (err error) {
+	if r.pipes != nil {
+		err = r.pipes.close()
+	}
+	if r.rooms != nil {
+		err = errors.Join(err, r.rooms.close())
+	}
+	return err
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/culvert/culvert/pipe"
 )
 
+// RoomApp stands in for the app of every room's match. No API key can have it.
+const RoomApp = ":rooms"
+
 // Match is one instance of a match, in one placement.
 type Match struct {
 	App  string
@@ -27,6 +30,8 @@ type Grant struct {
 	Permissions pipe.Permissions
 	// BytesPerSecond caps what the member sends. Zero leaves it to the relay.
 	BytesPerSecond int
+	// Seat ties the grant of a room's match to one player's stay in that room.
+	Seat uint64
 }
 
 // Pass is a token whose signature, audience and lifetime have been checked, but not whether it is spent.

@@ -59,6 +59,7 @@ type Match struct {
 	Instance   string `json:"instance"`
 	Generation uint64 `json:"generation"`
 	Members    int    `json:"members"`
+	Room       Room   `json:"room,omitzero"`
 }
 
 // NewMatch returns the wire form of a match.

@@ -79,3 +79,12 @@ func best(addresses []net.Addr) (choice netip.Addr, ok bool) {
 	}
 	return choice, ok
 }
+
+// Local is the host and port at which a listener's own machine reaches it.
+func Local(bind string, bound net.Addr) string {
+	if IsWildcard(bind) {
+		bind = "127.0.0.1"
+	}
+	_, port, _ := net.SplitHostPort(bound.String())
+	return net.JoinHostPort(bind, port)
+}

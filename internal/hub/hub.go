@@ -36,6 +36,9 @@ const (
 type Config struct {
 	// Verify checks a token, but not whether it is spent. A refusal is a [*pipe.Error].
 	Verify func(now time.Time, token string) (grant.Pass, error)
+	// Void, if set, says why a grant no longer stands. It is called with the hub locked, so a host that voids
+	// a grant and then calls Expel or Evict leaves no gap to join in.
+	Void func(grant.Grant) *pipe.Error
 }
 
 // Hub is safe for concurrent use.
@@ -93,14 +96,38 @@ func (h *Hub) Changes() []MatchState {
 func (h *Hub) Evict(now time.Time, target grant.Match, cause *pipe.Error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	m := h.matches[target.Instance]
-	if m == nil || m.Generation > target.Generation {
+	m := h.match(target)
+	if m.Generation > target.Generation {
 		return
 	}
 	for _, p := range m.pipes {
 		p.dissolve(now, cause)
 	}
 	h.count(m, -m.Members)
+}
+
+// Expel takes their pipes from the members of a match whose grants are chosen. Like Evict, it counts as a change
+// even if there are none.
+func (h *Hub) Expel(now time.Time, target grant.Match, cause *pipe.Error, chosen func(grant.Grant) bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	m := h.match(target)
+	for _, p := range m.pipes {
+		for _, who := range p.roster() {
+			if chosen(who.Grant) && h.removeLocked(now, who, cause.Reason) {
+				who.tellEnded(cause)
+			}
+		}
+	}
+	h.count(m, 0)
+}
+
+// match returns an empty match if the hub does not hold it.
+func (h *Hub) match(target grant.Match) *match {
+	if m := h.matches[target.Instance]; m != nil {
+		return m
+	}
+	return &match{MatchState: MatchState{Match: target}, pipes: map[string]*pipeState{}}
 }
 
 // admit spends the token and seats its player. A refusal leaves the token as it was.
@@ -110,10 +137,12 @@ func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *p
 	if !h.spent.usable(now, pass.TokenID, join.Nonce) {
 		return pipe.ErrTokenSpent.Errorf("the token has been used: each works once, so ask for a new ticket")
 	}
-	m := h.matches[pass.Match.Instance]
-	if m == nil {
-		m = &match{MatchState: MatchState{Match: pass.Match}, pipes: map[string]*pipeState{}}
+	if h.config.Void != nil {
+		if refusal := h.config.Void(pass.Grant); refusal != nil {
+			return refusal
+		}
 	}
+	m := h.match(pass.Match)
 	p := m.pipes[pass.Pipe]
 	if p == nil {
 		p = new(pipeState)
@@ -133,6 +162,10 @@ func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *p
 func (h *Hub) remove(now time.Time, who *member, reason pipe.Reason) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	return h.removeLocked(now, who, reason)
+}
+
+func (h *Hub) removeLocked(now time.Time, who *member, reason pipe.Reason) bool {
 	removed, left := who.pipe.remove(now, who, reason)
 	if !removed {
 		return false

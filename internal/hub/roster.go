@@ -111,6 +111,12 @@ func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string)
 
 var errReplaced = pipe.ErrReplaced.Errorf("the player has joined this pipe again, and only the newer join stays")
 
+func (p *pipeState) roster() []*member {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.members)
+}
+
 func (p *pipeState) memberOf(player string) *member {
 	if i := slices.IndexFunc(p.members, func(m *member) bool { return m.Player == player }); i >= 0 {
 		return p.members[i]

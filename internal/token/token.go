@@ -40,6 +40,7 @@ type claims struct {
 	Grant          uint64 `json:"grant"`
 	Since          int64  `json:"since"`
 	BytesPerSecond int    `json:"bps,omitempty"`
+	Seat           uint64 `json:"seat,omitempty"`
 }
 
 func newClaims(lease Lease, audience string, expires time.Time) *claims {
@@ -59,6 +60,7 @@ func newClaims(lease Lease, audience string, expires time.Time) *claims {
 		Grant:          lease.ID,
 		Since:          lease.Since.Unix(),
 		BytesPerSecond: lease.BytesPerSecond,
+		Seat:           lease.Seat,
 	}
 }
 
@@ -70,6 +72,7 @@ func (c *claims) lease() Lease {
 		Player:         c.Subject,
 		Permissions:    c.Permissions,
 		BytesPerSecond: c.BytesPerSecond,
+		Seat:           c.Seat,
 	}}
 }
 

@@ -40,7 +40,9 @@ type Match struct {
 	// RelayID and Run name its relay. Region is that relay's, and is tried first in a move.
 	RelayID, Run, Region string
 	LastGrant            uint64
-	Expires              time.Time
+	// Room is set for the match of a room.
+	Room    heartbeat.Room
+	Expires time.Time
 }
 
 // Exists is false for the zero value.

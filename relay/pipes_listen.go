@@ -21,48 +21,48 @@ import (
 const freePortAttempts = 16
 
 // listen binds every transport, which settles the relay's endpoints and default id.
-func (r *Relay) listen(config Config) error {
+func (s *pipeServer) listen(config Config) error {
 	config.Bind = hostaddr.Bare(config.Bind)
 	var err error
-	if config.PublicHost, err = hostaddr.Public(config.PublicHost, config.Bind, r.log); err != nil {
+	if config.PublicHost, err = hostaddr.Public(config.PublicHost, config.Bind, s.log); err != nil {
 		return err
 	}
-	tlsConfig, err := r.loadCertificate(config)
+	tlsConfig, err := s.loadCertificate(config)
 	if err != nil {
 		return err
 	}
 	if config.PipePort != 0 {
-		return r.listenOnPort(config, tlsConfig)
+		return s.listenOnPort(config, tlsConfig)
 	}
 	for range freePortAttempts {
 		if config.PipePort, err = freePort(config); err != nil {
 			return fmt.Errorf("find a free pipe port: %w", err)
 		}
-		if err = r.listenOnPort(config, tlsConfig); err == nil {
+		if err = s.listenOnPort(config, tlsConfig); err == nil {
 			break
 		}
 	}
 	return err
 }
 
-func (r *Relay) loadCertificate(config Config) (*tls.Config, error) {
+func (s *pipeServer) loadCertificate(config Config) (*tls.Config, error) {
 	if config.TLSCert != "" {
 		files, err := trust.LoadFiles(config.TLSCert, config.TLSKey)
 		if err != nil {
 			return nil, err
 		}
-		r.hashes = func() []string { return nil }
+		s.hashes = func() []string { return nil }
 		return &tls.Config{GetCertificate: files.GetCertificate}, nil
 	}
 	own, err := trust.NewRotating(time.Now)
 	if err != nil {
 		return nil, err
 	}
-	r.hashes = own.Hashes
+	s.hashes = own.Hashes
 	return &tls.Config{GetCertificate: own.GetCertificate}, nil
 }
 
-func (r *Relay) listenOnPort(config Config, tlsConfig *tls.Config) error {
+func (s *pipeServer) listenOnPort(config Config, tlsConfig *tls.Config) error {
 	port := strconv.Itoa(config.PipePort)
 	id := cmp.Or(config.ID, net.JoinHostPort(config.PublicHost, port))
 	if err := pipe.CheckName(id); err != nil {
@@ -82,7 +82,7 @@ func (r *Relay) listenOnPort(config Config, tlsConfig *tls.Config) error {
 		listeners = append(listeners, listener)
 		endpoints = append(endpoints, listener.Endpoints(config.PublicHost)...)
 	}
-	r.listeners, r.identity.ID, r.identity.Endpoints = listeners, id, endpoints
+	s.listeners, s.identity.ID, s.identity.Endpoints = listeners, id, endpoints
 	return nil
 }
 
@@ -97,11 +97,7 @@ func defaultTransports(config Config, id string) []transport.Transport {
 }
 
 func freePort(config Config) (int, error) {
-	network := config.Network
-	if network == nil {
-		network = transport.System
-	}
-	socket, err := network.ListenPacket(net.JoinHostPort(config.Bind, "0"))
+	socket, err := config.network().ListenPacket(net.JoinHostPort(config.Bind, "0"))
 	if err != nil {
 		return 0, err
 	}

@@ -1,4 +1,4 @@
-package broker
+package tokenrequest
 
 import (
 	"errors"
@@ -55,7 +55,7 @@ var badRequests = []struct {
 
 func TestBadRequestsNameTheFieldAndTheCure(t *testing.T) {
 	for _, test := range badRequests {
-		_, err := parseTokenRequest([]byte(test.body))
+		_, err := Parse([]byte(test.body))
 		if !errors.Is(err, test.code) || !strings.Contains(err.Error(), test.says) {
 			t.Errorf("%.80s: got %v, want %s saying %q", test.body, err, test.code, test.says)
 		}
@@ -63,33 +63,37 @@ func TestBadRequestsNameTheFieldAndTheCure(t *testing.T) {
 }
 
 func TestRequestIsReadExactly(t *testing.T) {
-	got, err := parseTokenRequest([]byte(`{"match": 42, "region": "EU", "ttlSeconds": 60.0, "members": [
+	got, err := Parse([]byte(`{"match": 42, "region": "EU", "ttlSeconds": 60.0, "members": [
 		{"player": 76561198000000001, "pipe": "alice/camera", "send": null},
 		{"player": "Zoë\ufffd\ud83d\ude00", "pipe": "a|x:y", "send": false, "direct": true, "bytesPerSecond": 9}]}`))
-	want := []grant.Grant{
-		{Player: "76561198000000001", Pipe: "alice/camera", Permissions: pipe.Permissions{Send: true, Receive: true}},
-		{Player: "Zoë\ufffd😀", Pipe: "a|x:y", Permissions: pipe.Permissions{Receive: true, Direct: true}, BytesPerSecond: 9},
+	want := []Member{
+		{Grant: grant.Grant{
+			Player: "76561198000000001", Pipe: "alice/camera", Permissions: pipe.Permissions{Send: true, Receive: true},
+		}},
+		{Grant: grant.Grant{
+			Player: "Zoë\ufffd😀", Pipe: "a|x:y", Permissions: pipe.Permissions{Receive: true, Direct: true}, BytesPerSecond: 9,
+		}},
 	}
-	if err != nil || got.match != "42" || got.region != "eu" || got.ttl != time.Minute || !slices.Equal(got.members, want) {
+	if err != nil || got.Match != "42" || got.Region != "eu" || got.TTL != time.Minute || !slices.Equal(got.Members, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
-func FuzzParseTokenRequest(f *testing.F) {
+func FuzzParse(f *testing.F) {
 	f.Add([]byte(withMembers(alice)))
 	for _, test := range badRequests {
 		f.Add([]byte(test.body[:min(len(test.body), 200)]))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		request, err := parseTokenRequest(body)
+		request, err := Parse(body)
 		if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == 400 {
 			return
 		}
-		err = errors.Join(err, pipe.CheckName(request.match))
-		for _, member := range request.members {
+		err = errors.Join(err, pipe.CheckName(request.Match))
+		for _, member := range request.Members {
 			err = errors.Join(err, pipe.CheckName(member.Player), pipe.CheckName(member.Pipe))
 		}
-		if err != nil || len(request.members) == 0 || request.ttl <= 0 || request.ttl > api.MaxTTL {
+		if err != nil || len(request.Members) == 0 || request.TTL <= 0 || request.TTL > api.MaxTTL {
 			t.Errorf("got %+v, %v", request, err)
 		}
 	})

@@ -1,4 +1,4 @@
-package broker
+package tokenrequest
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/reply"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -25,12 +26,12 @@ func readObject(path string, text []byte, known ...string) *object {
 	o := &object{path: path, fields: map[string]json.RawMessage{}}
 	subject := cmp.Or(path, "the body")
 	if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
-		o.err = invalid("%s is not valid JSON (%v): send one object", subject, err)
+		o.err = reply.Invalid("%s is not valid JSON (%v): send one object", subject, err)
 		return o
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	if first, _ := decoder.Token(); first != json.Delim('{') {
-		o.err = invalid("%s must be a JSON object, with the fields %s", subject, strings.Join(known, ", "))
+		o.err = reply.Invalid("%s must be a JSON object, with the fields %s", subject, strings.Join(known, ", "))
 	}
 	for o.err == nil && decoder.More() {
 		// The text is valid JSON, so neither read can fail.
@@ -53,7 +54,7 @@ func (o *object) fail(field, format string, args ...any) {
 		field = o.path + "." + field
 	}
 	if o.err == nil {
-		o.err = invalid("%s "+format, append([]any{field}, args...)...)
+		o.err = reply.Invalid("%s "+format, append([]any{field}, args...)...)
 	}
 }
 
@@ -136,7 +137,7 @@ func unknownField(subject, field string, known []string) *api.Error {
 	if meant := nearest(field, known); meant != "" {
 		cure = `did you mean "` + meant + `"?`
 	}
-	return refuse(http.StatusBadRequest, api.ErrUnknownField, "%s has the unknown field %q: %s The fields are %s",
+	return reply.Refuse(http.StatusBadRequest, api.ErrUnknownField, "%s has the unknown field %q: %s The fields are %s",
 		subject, field, cure, strings.Join(known, ", "))
 }
 

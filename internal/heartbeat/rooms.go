@@ -1,0 +1,75 @@
+package heartbeat
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/pipe"
+)
+
+// TicketsPath is where a relay has the broker sign tickets for one of its rooms.
+const TicketsPath = "/v1/relays/tickets"
+
+const ticketsTimeout = 5 * time.Second
+
+// Room says which grants of a room's match still stand. The relay alone decides that.
+type Room struct {
+	// Revision orders the states, since one in a heartbeat and one in a ticket request can overtake each other.
+	Revision uint64 `json:"revision"`
+	// Seats are those that hold tickets and are still in the room.
+	Seats []uint64 `json:"seats,omitempty"`
+	Ended bool     `json:"ended,omitempty"`
+}
+
+// Latest returns the later of two states.
+func (r Room) Latest(other Room) Room {
+	if other.Ended || !r.Ended && other.Revision > r.Revision {
+		return other
+	}
+	return r
+}
+
+// Refusal says why a seat's grants are void, or is nil if they stand.
+func (r Room) Refusal(seat uint64) *pipe.Error {
+	switch {
+	case r.Ended:
+		return pipe.ErrMatchEnded.Errorf("the room has ended, and its pipes with it")
+	case !slices.Contains(r.Seats, seat):
+		return pipe.ErrKicked.Errorf("the player is no longer in the room: join it, and ask its host for a new ticket")
+	}
+	return nil
+}
+
+// TicketRequest is the body of a POST to [TicketsPath]. The reply is that of /v1/tokens.
+type TicketRequest struct {
+	RelayID string         `json:"relayId"`
+	Run     string         `json:"run"`
+	Match   Match          `json:"match"`
+	TTL     time.Duration  `json:"ttlNanoseconds"`
+	Members []TicketMember `json:"members"`
+}
+
+// TicketMember is one member of a [TicketRequest].
+type TicketMember struct {
+	pipe.Permissions
+	Player         string `json:"player"`
+	Pipe           string `json:"pipe"`
+	BytesPerSecond int    `json:"bytesPerSecond,omitempty"`
+	Seat           uint64 `json:"seat"`
+}
+
+// Tickets has the broker sign a room's tickets. Unlike the loop's other methods, it is safe for concurrent use.
+// Only a refusal that the room's host can act on is an [*api.Error].
+func (l *Loop) Tickets(ctx context.Context, request TicketRequest) (tickets api.TokenReply, err error) {
+	ctx, cancel := context.WithTimeout(ctx, ticketsTimeout)
+	defer cancel()
+	err = l.broker.Do(ctx, http.MethodPost, TicketsPath, l.credential, request, &tickets)
+	if errors.Is(err, api.ErrUnauthorized) {
+		err = errors.New("the broker refuses this relay's secret")
+	}
+	return tickets, err
+}

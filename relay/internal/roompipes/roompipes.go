@@ -1,0 +1,106 @@
+// Package roompipes gives each room a match of its own, whose tickets the room's host hands out. A player's pipes
+// last as long as that player's stay in the room.
+package roompipes
+
+import (
+	"crypto/rand"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/hub"
+	"github.com/culvert/culvert/pipe"
+)
+
+// Limits cap a room's match, since anyone with the game can host a room.
+type Limits struct {
+	MaxPlayers, MaxPipes int
+	AllowDirect          bool
+}
+
+// Matches holds the match of each room that has asked for tickets. It is safe for concurrent use.
+// The hub calls it with its own lock held, so it never calls the hub with its lock held.
+type Matches struct {
+	hub    *hub.Hub
+	limits Limits
+
+	mu     sync.Mutex
+	byCode map[string]*match
+}
+
+type match struct {
+	grant.Match
+	revision uint64
+	seats    map[uint64]holdings
+	signing  *rate.Limiter // in tickets
+}
+
+// holdings are the names that one seat has had tickets for.
+type holdings struct{ players, pipes []string }
+
+// New returns the matches of a relay's rooms, with none yet.
+func New(h *hub.Hub, limits Limits) *Matches {
+	return &Matches{hub: h, limits: limits, byCode: map[string]*match{}}
+}
+
+func (ms *Matches) newMatch(now time.Time, code string) *match {
+	// A host can ticket everyone to everything at once, and then once more each minute.
+	all := ms.limits.MaxPlayers * ms.limits.MaxPipes
+	return &match{
+		Match:   grant.Match{App: grant.RoomApp, Name: code, Instance: rand.Text(), Generation: uint64(now.UnixMicro())},
+		signing: rate.NewLimiter(max(rate.Limit(all)/60, 1), 2*all),
+	}
+}
+
+func (m *match) state() heartbeat.Room {
+	return heartbeat.Room{Revision: m.revision, Seats: slices.Sorted(maps.Keys(m.seats))}
+}
+
+// State says which grants of a room's match stand.
+func (ms *Matches) State(of grant.Match) heartbeat.Room {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if m := ms.byCode[of.Name]; m != nil && m.Instance == of.Instance {
+		return m.state()
+	}
+	return heartbeat.Room{Ended: true}
+}
+
+// Refusal says why a grant is void. It is nil for one that stands, or is not a room's.
+func (ms *Matches) Refusal(g grant.Grant) *pipe.Error {
+	if g.Match.App != grant.RoomApp {
+		return nil
+	}
+	return ms.State(g.Match).Refusal(g.Seat)
+}
+
+// SeatVacated takes a player's pipes away.
+func (ms *Matches) SeatVacated(now time.Time, code string, seat uint64) {
+	ms.mu.Lock()
+	m := ms.byCode[code]
+	if m == nil || len(m.seats[seat].players) == 0 {
+		ms.mu.Unlock()
+		return
+	}
+	delete(m.seats, seat)
+	m.revision++
+	cause := m.state().Refusal(seat)
+	ms.mu.Unlock()
+	ms.hub.Expel(now, m.Match, cause, func(g grant.Grant) bool { return g.Seat == seat })
+}
+
+// RoomEnded ends the room's match.
+func (ms *Matches) RoomEnded(now time.Time, code string) {
+	ms.mu.Lock()
+	m := ms.byCode[code]
+	delete(ms.byCode, code)
+	ms.mu.Unlock()
+	if m != nil {
+		ms.hub.Evict(now, m.Match, heartbeat.Room{Ended: true}.Refusal(0))
+	}
+}

@@ -1,0 +1,139 @@
+package relay
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/hub"
+	"github.com/culvert/culvert/internal/token"
+	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/pipe/transport"
+	"github.com/culvert/culvert/relay/internal/roompipes"
+)
+
+// pipeServer is the half of a relay that needs a broker. It is the [heartbeat.Node].
+type pipeServer struct {
+	log         *slog.Logger
+	identity    api.Relay
+	hashes      func() []string
+	listeners   []transport.Listener
+	verifier    *token.Verifier
+	hub         *hub.Hub
+	roomMatches *roompipes.Matches
+	broker      *brokerclient.Client
+	heartbeat   *heartbeat.Loop
+	load        func() int // set by run
+}
+
+func newPipeServer(config Config) (*pipeServer, error) {
+	broker, err := brokerClient(config)
+	if err != nil {
+		return nil, err
+	}
+	s := &pipeServer{
+		log:      config.Logger,
+		identity: api.Relay{Run: rand.Text(), Region: strings.ToLower(cmp.Or(config.Region, "default"))},
+		broker:   broker,
+	}
+	if err := s.listen(config); err != nil {
+		return nil, err
+	}
+	s.log = s.log.With("relay", s.identity.ID)
+	s.verifier = token.NewVerifier(s.identity.Run, config.RelaySecret)
+	s.hub = hub.New(hub.Config{
+		Verify: s.verifier.Verify,
+		Void:   func(g grant.Grant) *pipe.Error { return s.roomMatches.Refusal(g) },
+	})
+	limits := config.Rooms.limits()
+	s.roomMatches = roompipes.New(s.hub, roompipes.Limits{
+		MaxPlayers: limits.MaxPipePlayers, MaxPipes: limits.MaxPipes, AllowDirect: limits.AllowDirect,
+	})
+	s.heartbeat = heartbeat.NewLoop(s, broker, config.RelaySecret, s.log)
+	return s, nil
+}
+
+func brokerClient(config Config) (*brokerclient.Client, error) {
+	if config.LocalBroker != nil {
+		return brokerclient.Local(config.LocalBroker), nil
+	}
+	return brokerclient.New(brokerclient.Config{
+		URL:            config.BrokerURL,
+		Pin:            config.BrokerPin,
+		RootCAs:        config.BrokerRootCAs,
+		AllowPlaintext: config.AllowPlaintext,
+		Network:        config.Network,
+	})
+}
+
+func (s *pipeServer) info() api.Relay {
+	info := s.identity
+	info.Endpoints, info.CertificateHashes = slices.Clone(info.Endpoints), s.hashes()
+	return info
+}
+
+// run reports the whole relay's connections as its load.
+func (s *pipeServer) run(ctx context.Context, load func() int) error {
+	s.load = load
+	s.log.Info("relay listening", "run", s.identity.Run, "region", s.identity.Region, "endpoints", s.identity.Endpoints)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	players := newConnections(s.hub, s.log)
+	var acceptors errgroup.Group
+	for _, listener := range s.listeners {
+		acceptors.Go(func() error {
+			defer stop() // a relay that has lost a listener should be restarted, not advertised
+			return players.acceptFrom(listener)
+		})
+	}
+
+	// The broker hears first, so that players who are told to go are not sent straight back.
+	err := s.heartbeat.Run(ctx)
+	players.shutDown()
+	if closeErr := s.close(); closeErr != nil {
+		s.log.Debug("a listener did not close cleanly", "error", closeErr)
+	}
+	if acceptErr := acceptors.Wait(); acceptErr != nil {
+		return fmt.Errorf("accept connections: %w", acceptErr)
+	}
+	return err
+}
+
+func (s *pipeServer) close() error {
+	s.broker.Close()
+	return closeAll(s.listeners)
+}
+
+func (s *pipeServer) Describe() (api.Relay, int) { return s.info(), s.load() }
+
+func (s *pipeServer) Changes() []heartbeat.Match {
+	var matches []heartbeat.Match
+	for _, state := range s.hub.Changes() {
+		match := heartbeat.NewMatch(state.Match, state.Members)
+		if match.App == grant.RoomApp {
+			match.Room = s.roomMatches.State(state.Match)
+		}
+		matches = append(matches, match)
+	}
+	return matches
+}
+
+func (s *pipeServer) Trust(keys token.KeySet, ahead time.Duration) { s.verifier.Update(keys, ahead) }
+
+func (s *pipeServer) Moved(match grant.Match) {
+	s.log.Info("match moved away", "app", match.App, "match", match.Name)
+	s.hub.Evict(time.Now(), match, &pipe.Error{
+		Reason: pipe.ErrMoved, Temporary: true, Message: "the match is on another relay now: renew the ticket",
+	})
+}

@@ -1,0 +1,165 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/hostaddr"
+	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/relay/blitz"
+	"github.com/culvert/culvert/relay/internal/room"
+	"github.com/culvert/culvert/relay/internal/roomapi"
+)
+
+// roomServer is the half of a relay that stands in for Blitz Relay.
+type roomServer struct {
+	log      *slog.Logger
+	pipes    *pipeServer // nil without a broker
+	registry *room.Registry
+	engine   *litenet.Server
+
+	// These are zero when HTTP is off.
+	api         http.Handler
+	apiListener net.Listener
+	apiURL      string
+}
+
+func newRoomServer(config Config, pipes *pipeServer) (_ *roomServer, err error) {
+	limits, bind := config.Rooms.limits(), hostaddr.Bare(config.Bind)
+	var watcher room.Watcher
+	if pipes != nil {
+		watcher = pipes.roomMatches
+	}
+	s := &roomServer{log: config.Logger, pipes: pipes, registry: room.NewRegistry(room.Limits{
+		MaxRooms: limits.MaxRooms, RoleTimeout: limits.RoleTimeout, MaxFailedJoins: limits.MaxFailedJoins,
+		MaxMetadataSize: limits.MaxMetadataSize, ClientRate: limits.ClientBytesPerSecond,
+		DropBacklog: limits.DropBacklog, CloseBacklog: limits.CloseBacklog,
+	}, watcher, config.Logger)}
+	s.engine, err = litenet.Listen(litenet.ServerConfig{
+		Address: net.JoinHostPort(bind, strconv.Itoa(config.Rooms.Port)), Network: config.Network,
+		Key: config.Rooms.ConnectionKey, MaxPeers: limits.MaxConnections, MaxMessageSize: limits.MaxMessageSize,
+		Timeout: limits.Timeout, Logger: config.Logger,
+		Accept: func(now time.Time, peer *litenet.Peer) litenet.Session {
+			return roomSession{s.registry.Accept(now, roomLink{peer})}
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("bind the room port: %w", err)
+	}
+	if !config.Rooms.DisableHTTP {
+		if err := s.listenForAPI(config, bind); err != nil {
+			return nil, errors.Join(err, s.close())
+		}
+	}
+	return s, nil
+}
+
+func (s *roomServer) listenForAPI(config Config, bind string) (err error) {
+	settings := roomapi.Config{
+		Rooms: s.registry, AdminToken: config.Rooms.AdminToken,
+		// A patch can remove and add a room's fill of metadata, with every byte escaped.
+		MaxBodySize: max(api.MaxBodySize, 12*config.Rooms.limits().MaxMetadataSize),
+	}
+	if s.pipes != nil {
+		settings.Tickets = s.tickets
+	}
+	if settings.ClientDetails, err = roomapi.ParseClientDetails(config.Rooms.ClientDetails); err != nil {
+		return err
+	}
+	if config.Rooms.CORSFile != "" {
+		if settings.CORS, err = roomapi.LoadCORS(config.Rooms.CORSFile); err != nil {
+			return err
+		}
+	}
+	s.apiListener, err = config.network().Listen(net.JoinHostPort(bind, strconv.Itoa(config.Rooms.HTTPPort)))
+	if err != nil {
+		return fmt.Errorf("bind the room HTTP port: %w", err)
+	}
+	s.api, s.apiURL = roomapi.New(settings), "http://"+hostaddr.Local(bind, s.apiListener.Addr())
+	return nil
+}
+
+func (s *roomServer) tickets(ctx context.Context, code string, body []byte) (api.TokenReply, error) {
+	request, err := s.pipes.roomMatches.Prepare(time.Now(), s.registry, code, body)
+	if err != nil {
+		return api.TokenReply{}, err
+	}
+	request.RelayID, request.Run = s.pipes.identity.ID, s.pipes.identity.Run
+	return s.pipes.heartbeat.Tickets(ctx, request)
+}
+
+func (s *roomServer) run(ctx context.Context) error {
+	s.log.Info("rooms listening", "address", s.engine.Addr().String(), "api", s.apiURL)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.engine.Run(ctx) })
+	if s.api != nil {
+		group.Go(func() error { return httpserve.Run(ctx, s.apiListener, s.api, s.log) })
+	}
+	s.keepTime(ctx)
+	err := group.Wait()
+	s.log.Info("rooms stopped", "droppedPackets", s.engine.Drops(), "droppedMessages", s.registry.Drops())
+	if err != nil {
+		return fmt.Errorf("serve rooms: %w", err)
+	}
+	return nil
+}
+
+// keepTime is the registry's clock, until ctx ends.
+func (s *roomServer) keepTime(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-timer.C:
+		case <-s.registry.Alarm():
+		case <-ctx.Done():
+			return
+		}
+		if next := s.registry.Tick(time.Now()); !next.IsZero() {
+			timer.Reset(time.Until(next))
+		}
+	}
+}
+
+func (s *roomServer) close() error {
+	err := s.engine.Close()
+	if s.apiListener != nil {
+		err = errors.Join(err, s.apiListener.Close())
+	}
+	return err
+}
+
+// roomLink and roomSession join a LiteNetLib peer to a room. The engine's modes have the channels' numbers.
+type (
+	roomLink    struct{ *litenet.Peer }
+	roomSession struct{ conn *room.Conn }
+)
+
+func (l roomLink) Send(channel blitz.Channel, head, body []byte) error {
+	return l.Peer.Send(litenet.Mode(channel), head, body)
+}
+
+func (roomLink) Packets(size int) int { return litenet.Packets(size) }
+
+func (s roomSession) Message(now time.Time, mode litenet.Mode, message []byte) {
+	s.conn.Handle(now, blitz.Channel(mode), message)
+}
+
+func (s roomSession) Drained(time.Time) { s.conn.Drained() }
+
+func (s roomSession) Closed(now time.Time, reason litenet.Reason, _ []byte) {
+	// At shutdown each peer gets a bare Disconnect, and no room is to react to the others' going.
+	if reason != litenet.ReasonShutdown {
+		s.conn.Closed(now, string(reason))
+	}
+}
