@@ -15,7 +15,8 @@ type assembly struct {
 	message  *buffer // nil between messages
 	expected wire.Fragment
 	charged  int64 // against the shared budget
-	grewAt   time.Time
+
+	waitingSince time.Time // for the next part
 }
 
 func (a *assembly) complete() bool { return a.message != nil && a.expected.Part == a.expected.Total }
@@ -43,7 +44,7 @@ func (a *assembly) add(now time.Time, packet wire.Packet, env *environment) Reas
 	}
 	a.message.bytes = append(a.message.bytes, chunk...)
 	a.expected.Part++
-	a.grewAt = now
+	a.waitingSince = now
 	return ""
 }
 

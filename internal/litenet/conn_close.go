@@ -31,13 +31,14 @@ type closure struct {
 // close begins an orderly end. Disconnect is outside the reliable stream and makes the peer discard what it has not
 // delivered, so it waits for the acks. The final message travels both ways, as each kind of transport reads only one.
 func (c *conn) close(final []byte) {
+	c.closure.deaf = true
 	if c.state != open {
 		return
 	}
 	if len(final) > 0 && len(final) <= maxReliableSize {
 		c.sender.enqueue(c.identity.Number, nil, final)
 	}
-	c.state, c.closure = draining, closure{deaf: true, tries: disconnectTries}
+	c.state, c.closure.tries = draining, disconnectTries
 	if len(final) <= maxDisconnectData {
 		c.closure.final = bytes.Clone(final)
 	}

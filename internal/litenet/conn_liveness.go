@@ -55,10 +55,7 @@ func (c *conn) silentAt() time.Time {
 
 // stalledAt is when to give up on reliable data in either direction, as on a path that passes only small packets.
 func (c *conn) stalledAt() time.Time {
-	since := c.sender.waitingSince
-	if c.assembly.message != nil && !c.paused {
-		since = earlier(since, c.assembly.grewAt)
-	}
+	since := earlier(c.sender.waitingSince, c.assembly.waitingSince)
 	if since.IsZero() {
 		return since
 	}
@@ -66,6 +63,11 @@ func (c *conn) stalledAt() time.Time {
 }
 
 func (c *conn) expire(now time.Time) {
+	if c.paused { // the wait is of our own making
+		c.assembly.waitingSince = time.Time{}
+	} else if c.assembly.message != nil && c.assembly.waitingSince.IsZero() {
+		c.assembly.waitingSince = now
+	}
 	switch {
 	case c.state > draining:
 	case reached(now, c.silentAt()):

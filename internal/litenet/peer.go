@@ -65,6 +65,7 @@ func (p *Peer) Pause() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.conn.paused = true
+	p.markDirty()
 }
 
 // Resume undoes Pause.
@@ -73,7 +74,6 @@ func (p *Peer) Resume() {
 	defer p.mu.Unlock()
 	if p.conn.paused {
 		p.conn.paused = false
-		p.conn.assembly.grewAt = time.Time{} // the wait was ours, so it does not count as a stall
 		p.markDirty()
 	}
 }

@@ -25,7 +25,7 @@ type sender struct {
 
 	serial, ackedSerial int64     // of the latest send, and of the latest that has been acknowledged
 	resendAt            time.Time // when transmit next has work
-	waitingSince        time.Time // for any ack; zero with nothing in flight
+	waitingSince        time.Time // for the window to move; zero with nothing in flight
 }
 
 func (s *sender) idle() bool { return s.queue.Len() == 0 }
@@ -107,7 +107,6 @@ func (s *sender) acknowledge(now time.Time, base wire.Seq, bitmap uint64, rtt *r
 		if p.sends == 1 || now.Sub(p.sentAt) >= rtt.smoothed/2 {
 			s.ackedSerial = max(s.ackedSerial, p.serial)
 		}
-		s.waitingSince = now
 		*s.queue.At(i) = nil
 		p.release()
 	}
@@ -120,16 +119,13 @@ func (s *sender) acknowledge(now time.Time, base wire.Seq, bitmap uint64, rtt *r
 func (s *sender) slide() {
 	for !s.idle() && *s.queue.Front() == nil {
 		s.queue.Pop()
-		s.start = s.start.Add(1)
+		s.start, s.waitingSince = s.start.Add(1), time.Time{}
 		if s.queue.Len() >= wire.Window {
 			s.backlog -= (*s.queue.At(wire.Window - 1)).weight
 		}
 	}
-	if s.idle() {
-		s.waitingSince = time.Time{}
-		if s.overgrown {
-			s.queue, s.overgrown = fifo.Queue[*heldPacket]{}, false
-		}
+	if s.idle() && s.overgrown {
+		s.queue, s.overgrown = fifo.Queue[*heldPacket]{}, false
 	}
 }
 
