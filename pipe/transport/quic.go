@@ -13,11 +13,14 @@ import (
 	"time"
 
 	"github.com/quic-go/quic-go"
+	"golang.org/x/time/rate"
 )
 
 const (
 	quicName = "quic"
 	quicALPN = "culvert"
+	// unprovenHandshakes is how many a second a listener starts without a Retry.
+	unprovenHandshakes = 20
 )
 
 // QUIC carries a connection as one QUIC stream, opened by the dialler, and QUIC datagrams. Its connections are
@@ -131,6 +134,10 @@ func (q QUIC) Listen(address string, config *tls.Config) (Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listen for QUIC: %w", err)
 	}
+	// A handshake answers a forged address with about three times its bytes. Beyond a steady trickle, addresses
+	// must prove themselves first, which costs a round trip and answers with less than came in.
+	unproven := rate.NewLimiter(unprovenHandshakes, unprovenHandshakes)
+	socket.VerifySourceAddress = func(net.Addr) bool { return !unproven.Allow() }
 	sessions, err := socket.Listen(serverTLS(config, quicALPN), quicConfig(1))
 	if err != nil {
 		_ = socket.close()
