@@ -11,7 +11,7 @@ import (
 // announce prints at every log level, and in one write, so that no log line lands inside the text.
 func announce(text string) { fmt.Print(text) }
 
-func row(label, value string) string { return fmt.Sprintf("%-14s%s\n", label+":", value) }
+func row(label, value string) string { return fmt.Sprintf("%-16s%s\n", label+":", value) }
 
 func describeBroker(b *broker.Broker) string {
 	text := row("Broker URL", b.URL())
@@ -22,7 +22,21 @@ func describeBroker(b *broker.Broker) string {
 }
 
 func describeRelay(r *relay.Relay) string {
+	text := describePipes(r)
+	if r.RoomAddress() != "" {
+		text += row("Rooms", r.RoomAddress())
+	}
+	if r.RoomAPIURL() != "" {
+		text += row("Room API", r.RoomAPIURL())
+	}
+	return text
+}
+
+func describePipes(r *relay.Relay) string {
 	info := r.Info()
+	if len(info.Endpoints) == 0 {
+		return ""
+	}
 	var urls []string
 	for _, endpoint := range info.Endpoints {
 		urls = append(urls, endpoint.URL)

@@ -12,6 +12,7 @@ import (
 	"github.com/culvert/culvert/broker"
 	"github.com/culvert/culvert/internal/settings"
 	"github.com/culvert/culvert/internal/standalone"
+	"github.com/culvert/culvert/relay"
 )
 
 func devCommand() *cobra.Command {
@@ -22,23 +23,24 @@ func devCommand() *cobra.Command {
 		Long: `Run a broker and one relay (region "local") on loopback, and print what to try next.
 
 Its keys are made on the spot and last as long as the process, unless they are set:
-CULVERT_API_KEYS (or CULVERT_API_KEY), CULVERT_RELAY_SECRET, CULVERT_SIGNING_KEY.`,
+CULVERT_API_KEYS (or CULVERT_API_KEY), CULVERT_RELAY_SECRET, CULVERT_SIGNING_KEY,
+BLITZ_RELAY_CONNECTION_KEY, BLITZ_RELAY_HTTP_ADMIN_TOKEN.`,
 		Example: `  culvert dev
-  CULVERT_API_KEYS=my-dev-key culvert dev --broker-port 0 --pipe-port 0`,
+  CULVERT_API_KEYS=my-dev-key culvert dev --broker-port 0 --pipe-port 0 --port 0 --http-port 0`,
 		Args: flagsOnly,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config, err := flags.config()
 			if err != nil {
 				return err
 			}
-			if err := fillDevSecrets(&config.Broker); err != nil {
+			if err := fillDevSecrets(&config.Broker, config.Relay.Rooms); err != nil {
 				return err
 			}
 			pair, err := standalone.New(config)
 			if err != nil {
 				return err
 			}
-			return runAndAnnounce(cmd.Context(), pair.Run, pair.Ready(), describeDev(pair, config.Broker))
+			return runAndAnnounce(cmd.Context(), pair.Run, pair.Ready(), describeDev(pair, config))
 		},
 	}
 	flags.server.registerLogLevel(cmd.Flags())
@@ -48,7 +50,9 @@ CULVERT_API_KEYS (or CULVERT_API_KEY), CULVERT_RELAY_SECRET, CULVERT_SIGNING_KEY
 }
 
 // fillDevSecrets makes the secrets that dev prints. It reuses the key that this shell's culvert token would send.
-func fillDevSecrets(config *broker.Config) error {
+func fillDevSecrets(config *broker.Config, rooms *relay.RoomConfig) error {
+	rooms.ConnectionKey = cmp.Or(rooms.ConnectionKey, rand.Text())
+	rooms.AdminToken = cmp.Or(rooms.AdminToken, rand.Text())
 	if len(config.RelaySecrets) == 0 {
 		config.RelaySecrets = []string{rand.Text()}
 	}
@@ -75,10 +79,11 @@ Then run each of these in a terminal of its own, and type:
 From a checkout, "go run ./cmd/culvert" stands in for "culvert".
 `
 
-func describeDev(pair *standalone.Server, config broker.Config) string {
-	key := config.APIKeys[0].Key
+func describeDev(pair *standalone.Server, config standalone.Config) string {
+	key, rooms := config.Broker.APIKeys[0].Key, config.Relay.Rooms
 	return describeBroker(pair.Broker) + describeRelay(pair.Relay) +
-		row("API key", key) + row("Relay secret", config.RelaySecrets[0]) +
+		row("API key", key) + row("Relay secret", config.Broker.RelaySecrets[0]) +
+		row("Connection key", rooms.ConnectionKey) + row("Admin token", rooms.AdminToken) +
 		fmt.Sprintf(nextSteps, pair.Broker.URL(), shellWord(key)) + readyLine
 }
 

@@ -18,7 +18,9 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
+	root := rootCommand()
+	root.SetArgs(acceptBlitzSyntax(root, os.Args[1:]))
+	if err := root.ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "culvert:", printable.String(strings.ReplaceAll(err.Error(), "\n", "; ")))
 		os.Exit(1)
 	}
@@ -30,6 +32,8 @@ func rootCommand() *cobra.Command {
 		Short: "A self-hosted broker and relays for multiplayer games",
 		Long: `Culvert carries players' voice, video and data, so that the game server need not.
 A broker issues single-use tickets, and players spend them on a relay.
+A relay also runs Blitz Relay's rooms. Given flags and no command, or only
+Blitz Relay's variables, culvert runs "culvert relay".
 
 Every flag can also be set as CULVERT_<FLAG>: --pipe-port is CULVERT_PIPE_PORT.
 A secret comes from its variable NAME, or from the file that NAME_FILE names.`,
@@ -46,6 +50,7 @@ A secret comes from its variable NAME, or from the file that NAME_FILE names.`,
 	})
 	root.AddCommand(devCommand(), serveCommand(), brokerCommand(), relayCommand(),
 		keygenCommand(), tokenCommand(), pipeCommand(), versionCommand())
+	addVersionFlag(root)
 	return root
 }
 

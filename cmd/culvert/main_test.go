@@ -32,7 +32,7 @@ func startServer(t *testing.T, shell e2e.Shell, args ...string) *e2e.Process {
 // startDev returns a shell that can ask the new broker for tickets.
 func startDev(t *testing.T) (*e2e.Process, e2e.Shell) {
 	t.Helper()
-	dev := startServer(t, bare, "dev", "--broker-port=0", "--pipe-port=0")
+	dev := startServer(t, bare, "dev", "--broker-port=0", "--pipe-port=0", "--port=0", "--http-port=0")
 	return dev, bare.With("CULVERT_BROKER="+brokerURL(dev), "CULVERT_API_KEY="+dev.Stdout.Field("API key"))
 }
 

@@ -8,7 +8,10 @@ import (
 	"github.com/culvert/culvert/relay"
 )
 
-const brokerPinUsage = "`PIN` that a broker with no certificate prints when it starts"
+const (
+	brokerPinUsage   = "`PIN` that a broker with no certificate prints when it starts"
+	needRoomsOrPipes = needConnectionKey + " for rooms, or " + needBroker + " with " + needRelaySecret + " for pipes"
+)
 
 func relayCommand() *cobra.Command {
 	var server serverFlags
@@ -17,12 +20,19 @@ func relayCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "relay",
 		Short: "Run a relay, which carries players' traffic",
-		Long: `Run a relay. It carries pipes over QUIC and WebSocket, and reports to a broker.
+		Long: `Run a relay. It carries rooms, pipes or both.
 
-It needs --broker, and the broker's CULVERT_RELAY_SECRET (or its _FILE twin).
-It waits for a broker that is not up yet, and prints "Ready." once it is known.
-With no certificate it makes its own, which tickets pin.`,
-		Example: `  export CULVERT_RELAY_SECRET_FILE=relay.secret
+Rooms are Blitz Relay's, with its flags. They need BLITZ_RELAY_CONNECTION_KEY and,
+unless HTTP is off, BLITZ_RELAY_HTTP_ADMIN_TOKEN.
+
+Pipes go over QUIC and WebSocket. They need --broker, and the broker's
+CULVERT_RELAY_SECRET. The relay waits for a broker that is not up yet, and prints
+"Ready." once it is known. With no certificate it makes its own, which tickets pin.
+
+Each secret has a _FILE twin.`,
+		Example: `  BLITZ_RELAY_CONNECTION_KEY=my-game BLITZ_RELAY_HTTP_ADMIN_TOKEN_FILE=admin.token culvert relay
+
+  export CULVERT_RELAY_SECRET_FILE=relay.secret
   culvert relay --broker https://broker.example.com:7700 --broker-pin PIN \
     --region eu --public-host eu1.example.com`,
 		Args: flagsOnly,
@@ -32,8 +42,12 @@ With no certificate it makes its own, which tickets pin.`,
 				return err
 			}
 			config.BrokerURL, config.BrokerPin, config.AllowPlaintext = brokerURL, brokerPin, server.plaintext
-			err = require(need{brokerURL != "", needBroker}, need{config.RelaySecret != "", needRelaySecret})
-			if err != nil {
+			config.Rooms = ifKeySet(config.Rooms)
+			if err := require(
+				need{config.Rooms != nil || brokerURL != "", needRoomsOrPipes},
+				need{brokerURL == "" || config.RelaySecret != "", needRelaySecret},
+				adminTokenNeed(config.Rooms),
+			); err != nil {
 				return err
 			}
 			r, err := relay.New(config)
@@ -55,6 +69,7 @@ With no certificate it makes its own, which tickets pin.`,
 type relayFlags struct {
 	pipePort           int
 	region, publicHost string
+	rooms              roomFlags
 }
 
 func (f *relayFlags) register(flags *pflag.FlagSet, defaultRegion string) {
@@ -62,18 +77,24 @@ func (f *relayFlags) register(flags *pflag.FlagSet, defaultRegion string) {
 	flags.StringVar(&f.region, "region", defaultRegion, "`ID` of the relay's region")
 	flags.StringVar(&f.publicHost, "public-host", "",
 		"`HOST` that players dial (default the bound address, or one of this machine's)")
+	f.rooms.register(flags)
 }
 
 func (f *relayFlags) registerPorts(flags *pflag.FlagSet) {
 	flags.IntVar(&f.pipePort, "pipe-port", relay.DefaultPipePort, "UDP and TCP `PORT` for pipes; 0 picks a free one")
+	f.rooms.registerPorts(flags)
 }
 
-// config names no broker, and leaves out the secret if it is not set.
+// config names no broker, and leaves out the secrets that are not set.
 func (f *relayFlags) config(server *serverFlags) (relay.Config, error) {
 	secret, err := settings.Secret(settings.RelaySecretVariable)
+	if err != nil {
+		return relay.Config{}, err
+	}
+	rooms, err := f.rooms.config()
 	return relay.Config{
 		Bind: server.bind, PipePort: f.pipePort, PublicHost: f.publicHost, Region: f.region, RelaySecret: secret,
 		TLSCert: server.tlsCert, TLSKey: server.tlsKey, Plaintext: server.plaintext,
-		Logger: server.logger(),
+		Rooms: rooms, Logger: server.logger(),
 	}, err
 }

@@ -18,8 +18,12 @@ func serveCommand() *cobra.Command {
 		Short: "Run a broker and a relay on one server",
 		Long: `Run a broker and its relay in one process, for real use on one server.
 
-It needs CULVERT_API_KEYS (app:key,...) or its _FILE twin. It makes its signing
-key and relay secret once, unless they are given, and keeps them in --data-dir.
+It needs one or both of these. Each secret has a _FILE twin.
+  CULVERT_API_KEYS            app:key,... for game servers that ask for tickets
+  BLITZ_RELAY_CONNECTION_KEY  turns rooms on, with BLITZ_RELAY_HTTP_ADMIN_TOKEN
+
+It makes its signing key and relay secret once, unless they are given, and keeps
+them in --data-dir.
 
 It needs no certificate or domain name: off loopback it serves TLS with a key of
 its own, and prints the URL and the pin to give to the game server.`,
@@ -31,7 +35,11 @@ its own, and prints the URL and the pin to give to the game server.`,
 			if err != nil {
 				return err
 			}
-			if err := require(need{len(config.Broker.APIKeys) > 0, needAPIKeys}); err != nil {
+			config.Relay.Rooms = ifKeySet(config.Relay.Rooms)
+			if err := require(
+				need{len(config.Broker.APIKeys) > 0 || config.Relay.Rooms != nil, needAPIKeys + ", or " + needConnectionKey},
+				adminTokenNeed(config.Relay.Rooms),
+			); err != nil {
 				return err
 			}
 			config.DataDir = cmp.Or(dataDir, defaultDataDir) // with none, the pin would change at each start

@@ -46,6 +46,9 @@ const (
 	needRelaySecret = "CULVERT_RELAY_SECRET (the same on broker and relays; make it with: openssl rand -hex 32)"
 	needSigningKey  = "--signing-key FILE (make it with: culvert keygen > FILE)"
 	needBroker      = "--broker URL (culvert broker prints it)"
+
+	needConnectionKey = "BLITZ_RELAY_CONNECTION_KEY (the key that the game connects with)"
+	needAdminToken    = "BLITZ_RELAY_HTTP_ADMIN_TOKEN (make it with: openssl rand -hex 32), or --disable-http"
 )
 
 // require names every unmet need at once, so that they are not found one start at a time.

@@ -22,8 +22,9 @@ func TestMistakesGetOneLineWithTheCure(t *testing.T) {
 	for command, words := range map[string][]string{
 		"broker":                     {"--signing-key", "culvert keygen", "CULVERT_API_KEYS", "CULVERT_RELAY_SECRET"},
 		"broker --signing-key=none":  {"none", "culvert keygen"},
-		"relay":                      {"--broker", "CULVERT_RELAY_SECRET", "openssl rand"},
-		"serve":                      {"CULVERT_API_KEYS"},
+		"relay":                      {"BLITZ_RELAY_CONNECTION_KEY", "--broker", "CULVERT_RELAY_SECRET"},
+		"relay --broker=x":           {"CULVERT_RELAY_SECRET", "openssl rand"},
+		"serve":                      {"CULVERT_API_KEYS", "BLITZ_RELAY_CONNECTION_KEY"},
 		"token":                      {"--match", "--pipe", "--player", "CULVERT_API_KEY"},
 		"token --send false":         {"=false"},
 		"pipe":                       {"--ticket"},
@@ -44,7 +45,7 @@ func TestMistakesGetOneLineWithTheCure(t *testing.T) {
 func TestDevHonoursVariables(t *testing.T) {
 	t.Parallel()
 	shell := withSecrets.With("CULVERT_LOG_LEVEL=NONE", "CULVERT_PIPE_PORT=0", "CULVERT_BROKER_PORT=overridden")
-	dev := startServer(t, shell, "dev", "--broker-port=0")
+	dev := startServer(t, shell, "dev", "--broker-port=0", "--port=0", "--http-port=0")
 	ticket := newTicket(t, bare.With("CULVERT_API_KEY="+apiKey), "alice", "--broker", brokerURL(dev))
 	expectText(t, ticket.App+" "+ticket.Relay.Region, "game local")
 	dev.Stop()

@@ -16,12 +16,26 @@ func versionCommand() *cobra.Command {
 		Example: "  culvert version",
 		Args:    flagsOnly,
 		RunE: func(*cobra.Command, []string) error {
-			version := "(devel)"
-			if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-				version = build.Main.Version
-			}
-			_, err := fmt.Printf("culvert %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Println(versionLine())
 			return err
 		},
 	}
+}
+
+// addVersionFlag gives every command --version.
+func addVersionFlag(root *cobra.Command) {
+	root.PersistentFlags().Bool("version", false, "print the version")
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.Version = versionLine()
+	for _, cmd := range root.Commands() {
+		cmd.Version = root.Version
+	}
+}
+
+func versionLine() string {
+	version := "(devel)"
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		version = build.Main.Version
+	}
+	return fmt.Sprintf("culvert %s %s %s/%s", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

@@ -14,7 +14,7 @@ import (
 // Patience bounds every wait. Only a failing test uses it up.
 const Patience = time.Minute
 
-// Shell says how processes are run. The zero value has no CULVERT_ variables, whatever the tester's own shell has.
+// Shell says how processes are run. The zero value has none of culvert's variables, whatever the tester's shell has.
 type Shell struct {
 	// Env holds NAME=value pairs.
 	Env []string
@@ -85,7 +85,8 @@ func (s Shell) Run(t testing.TB, args ...string) *Process {
 func inheritedEnv() []string {
 	env := slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(pair), "=")
-		return strings.HasPrefix(name, "CULVERT_") || strings.HasSuffix(name, "_PROXY")
+		return strings.HasPrefix(name, "CULVERT_") || strings.HasPrefix(name, "BLITZ_RELAY_") ||
+			strings.HasSuffix(name, "_PROXY")
 	})
 	return append(env, "GORACE=atexit_sleep_ms=0 halt_on_error=1")
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/culvert/culvert/broker"
@@ -18,6 +19,9 @@ const (
 	APIKeysVariable     = "CULVERT_API_KEYS"
 	RelaySecretVariable = "CULVERT_RELAY_SECRET"
 	SigningKeyVariable  = "CULVERT_SIGNING_KEY"
+
+	ConnectionKeyVariable = "BLITZ_RELAY_CONNECTION_KEY"
+	AdminTokenVariable    = "BLITZ_RELAY_HTTP_ADMIN_TOKEN"
 )
 
 // Secret returns a variable's value, or the text of the file that its _FILE twin names, or "" if neither is set.
@@ -38,6 +42,18 @@ func Secret(name string) (string, error) {
 	}
 	return string(text), nil
 }
+
+// ExactSecret is [Secret], but keeps the spaces around a variable's value: a shipped game may send them.
+func ExactSecret(name string) (string, error) {
+	secret, err := Secret(name)
+	if err == nil && lookup(name) != "" {
+		return os.Getenv(name), nil
+	}
+	return secret, err
+}
+
+// HasSecret reports whether a variable or its _FILE twin is set.
+func HasSecret(name string) bool { return lookup(name) != "" || lookup(name+"_FILE") != "" }
 
 // APIKeys returns the keys that a broker accepts, if any are set. Commas or line ends separate them.
 func APIKeys() ([]broker.APIKey, error) {

@@ -45,3 +45,18 @@ func TestSigningKeyIsNeverAFlagsValue(t *testing.T) {
 		t.Errorf("got %v, want a refusal that does not print the key", err)
 	}
 }
+
+func TestConnectionKeyKeepsItsSpaces(t *testing.T) {
+	for _, test := range []struct{ value, file, want string }{
+		{" my  game ", "", " my  game "},
+		{" \t", "", ""},
+		{" ", saveOnWindows(t, "my  game\n"), "my  game"},
+	} {
+		t.Setenv(ConnectionKeyVariable, test.value)
+		t.Setenv(ConnectionKeyVariable+"_FILE", test.file)
+		key, err := ExactSecret(ConnectionKeyVariable)
+		if err != nil || key != test.want || HasSecret(ConnectionKeyVariable) != (test.want != "") {
+			t.Errorf("%q: got %q, %v", test, key, err)
+		}
+	}
+}

@@ -16,7 +16,7 @@ func FillFlags(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "CULVERT_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value := lookup(name)
-		if err != nil || flag.Changed || value == "" {
+		if err != nil || flag.Changed || value == "" || isMeantForOthers(flag.Name, value) {
 			return
 		}
 		if setErr := flags.Set(flag.Name, value); setErr != nil {
@@ -25,5 +25,14 @@ func FillFlags(flags *pflag.FlagSet) (err error) {
 	})
 	return err
 }
+
+// isMeantForOthers spots variables that share a flag's name by chance. CULVERT_VERSION is often an image's tag, and
+// Kubernetes sets CULVERT_PORT to tcp://... or udp://... wherever a Service is named culvert.
+func isMeantForOthers(flag, value string) bool {
+	return flag == "version" || strings.HasPrefix(value, "tcp://") || strings.HasPrefix(value, "udp://")
+}
+
+// ClientDetails returns Blitz Relay's variable for --client-details.
+func ClientDetails() string { return lookup("BLITZ_RELAY_CLIENT_DETAILS") }
 
 func lookup(name string) string { return strings.TrimSpace(os.Getenv(name)) }

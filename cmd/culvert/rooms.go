@@ -1,0 +1,71 @@
+package main
+
+import (
+	"cmp"
+
+	"github.com/spf13/pflag"
+
+	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/relay"
+)
+
+// roomFlags set up the rooms of relay, serve and dev. Those that Blitz Relay has keep its names and defaults.
+type roomFlags struct{ given relay.RoomConfig }
+
+func (f *roomFlags) register(flags *pflag.FlagSet) {
+	flags.BoolVar(&f.given.DisableHTTP, "disable-http", false, "serve no room API, /health included")
+	flags.StringVar(&f.given.CORSFile, "cors", "", "JSON `FILE` of the origins that may call the room API (default any)")
+	flags.StringVar(&f.given.ClientDetails, "client-details", "",
+		"`LEVEL` of detail on clients in the room API: Ids, IpAddresses or IpEndpoints (default Ids)")
+	f.registerLimits(flags)
+}
+
+func (f *roomFlags) registerPorts(flags *pflag.FlagSet) {
+	flags.IntVarP(&f.given.Port, "port", "p", relay.DefaultRoomPort, "UDP `PORT` for rooms; 0 picks a free one")
+	flags.IntVar(&f.given.HTTPPort, "http-port", relay.DefaultRoomHTTPPort,
+		"TCP `PORT` of the room API; 0 picks a free one")
+}
+
+func (f *roomFlags) registerLimits(flags *pflag.FlagSet) {
+	f.given.Limits = relay.DefaultRoomLimits()
+	limits := &f.given.Limits
+	number := func(limit *int, name, usage string) { flags.IntVar(limit, name, *limit, usage) }
+	number(&limits.MaxConnections, "max-connections", "most connections to rooms")
+	number(&limits.MaxRooms, "max-rooms", "most rooms")
+	number(&limits.MaxFailedJoins, "max-failed-joins", "refused room requests that close a connection")
+	number(&limits.MaxMessageSize, "max-message-size", "`BYTES` in the longest reliable room message")
+	number(&limits.MaxMetadataSize, "max-metadata-size", "most `BYTES` of keys and values in a room's metadata")
+	number(&limits.ClientBytesPerSecond, "client-bytes-per-second",
+		"most unreliable and sequenced `BYTES` a second from a room's client")
+	number(&limits.DropBacklog, "drop-backlog", "waiting `PACKETS` at which a room member's unreliable data is dropped")
+	number(&limits.CloseBacklog, "close-backlog", "waiting `PACKETS` past which a room's client is closed")
+	number(&limits.MaxPipePlayers, "max-pipe-players", "most players that one room gives tickets to")
+	number(&limits.MaxPipes, "max-pipes", "most pipes that one room gives tickets for")
+	flags.DurationVar(&limits.Timeout, "timeout", limits.Timeout, "how long a room connection may be silent")
+	flags.DurationVar(&limits.RoleTimeout, "role-timeout", limits.RoleTimeout, "how long a connection may be in no room")
+	flags.BoolVar(&limits.AllowDirect, "allow-direct", false, "let a room's tickets reveal players' addresses")
+}
+
+// config leaves out the secrets that are not set.
+func (f *roomFlags) config() (*relay.RoomConfig, error) {
+	config := f.given
+	config.ClientDetails = cmp.Or(config.ClientDetails, settings.ClientDetails())
+	var err error
+	if config.ConnectionKey, err = settings.ExactSecret(settings.ConnectionKeyVariable); err != nil {
+		return nil, err
+	}
+	config.AdminToken, err = settings.Secret(settings.AdminTokenVariable)
+	return &config, err
+}
+
+// ifKeySet turns rooms off when they have no connection key.
+func ifKeySet(rooms *relay.RoomConfig) *relay.RoomConfig {
+	if rooms.ConnectionKey == "" {
+		return nil
+	}
+	return rooms
+}
+
+func adminTokenNeed(rooms *relay.RoomConfig) need {
+	return need{rooms == nil || rooms.DisableHTTP || rooms.AdminToken != "", needAdminToken}
+}
