@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/hostaddr"
@@ -27,6 +28,8 @@ type roomServer struct {
 	pipes    *pipeServer // nil without a broker
 	registry *room.Registry
 	engine   *litenet.Server
+	// warnTickets keeps hosts from filling the log while the broker is away.
+	warnTickets rate.Sometimes
 
 	// These are zero when HTTP is off.
 	api         http.Handler
@@ -45,6 +48,7 @@ func newRoomServer(config Config, pipes *pipeServer) (_ *roomServer, err error) 
 		MaxMetadataSize: limits.MaxMetadataSize, ClientRate: limits.ClientBytesPerSecond,
 		DropBacklog: limits.DropBacklog, CloseBacklog: limits.CloseBacklog,
 	}, watcher, config.Logger)}
+	s.warnTickets.Interval = time.Minute
 	s.engine, err = litenet.Listen(litenet.ServerConfig{
 		Address: net.JoinHostPort(bind, strconv.Itoa(config.Rooms.Port)), Network: config.Network,
 		Key: config.Rooms.ConnectionKey, MaxPeers: limits.MaxConnections, MaxMessageSize: limits.MaxMessageSize,
@@ -95,7 +99,11 @@ func (s *roomServer) tickets(ctx context.Context, code string, body []byte) (api
 		return api.TokenReply{}, err
 	}
 	request.RelayID, request.Run = s.pipes.identity.ID, s.pipes.identity.Run
-	return s.pipes.heartbeat.Tickets(ctx, request)
+	tickets, err := s.pipes.heartbeat.Tickets(ctx, request)
+	if err != nil {
+		s.warnTickets.Do(func() { s.log.Warn("the broker did not sign a room's tickets", "room", code, "error", err) })
+	}
+	return tickets, err
 }
 
 func (s *roomServer) run(ctx context.Context) error {

@@ -30,20 +30,20 @@ func (f *roomFlags) registerLimits(flags *pflag.FlagSet) {
 	f.given.Limits = relay.DefaultRoomLimits()
 	limits := &f.given.Limits
 	number := func(limit *int, name, usage string) { flags.IntVar(limit, name, *limit, usage) }
-	number(&limits.MaxConnections, "max-connections", "most connections to rooms")
+	number(&limits.MaxConnections, "room-max-connections", "most connections to all rooms together")
 	number(&limits.MaxRooms, "max-rooms", "most rooms")
-	number(&limits.MaxFailedJoins, "max-failed-joins", "refused room requests that close a connection")
-	number(&limits.MaxMessageSize, "max-message-size", "`BYTES` in the longest reliable room message")
-	number(&limits.MaxMetadataSize, "max-metadata-size", "most `BYTES` of keys and values in a room's metadata")
-	number(&limits.ClientBytesPerSecond, "client-bytes-per-second",
+	number(&limits.MaxFailedJoins, "room-max-failed-joins", "refused room requests that close a connection")
+	number(&limits.MaxMessageSize, "room-max-message-size", "`BYTES` in the longest reliable room message")
+	number(&limits.MaxMetadataSize, "room-max-metadata-size", "most `BYTES` of keys and values in a room's metadata")
+	number(&limits.ClientBytesPerSecond, "room-client-bytes-per-second",
 		"most unreliable and sequenced `BYTES` a second from a room's client")
-	number(&limits.DropBacklog, "drop-backlog", "waiting `PACKETS` at which a room member's unreliable data is dropped")
-	number(&limits.CloseBacklog, "close-backlog", "waiting `PACKETS` past which a room's client is closed")
-	number(&limits.MaxPipePlayers, "max-pipe-players", "most players that one room gives tickets to")
-	number(&limits.MaxPipes, "max-pipes", "most pipes that one room gives tickets for")
-	flags.DurationVar(&limits.Timeout, "timeout", limits.Timeout, "how long a room connection may be silent")
-	flags.DurationVar(&limits.RoleTimeout, "role-timeout", limits.RoleTimeout, "how long a connection may be in no room")
-	flags.BoolVar(&limits.AllowDirect, "allow-direct", false, "let a room's tickets reveal players' addresses")
+	number(&limits.DropBacklog, "room-drop-backlog", "waiting `PACKETS` at which a room member's unreliable data is dropped")
+	number(&limits.CloseBacklog, "room-close-backlog", "waiting `PACKETS` past which a room's client is closed")
+	number(&limits.MaxPipePlayers, "room-max-pipe-players", "most players that one room gives tickets to")
+	number(&limits.MaxPipes, "room-max-pipes", "most pipes that one room gives tickets for")
+	flags.DurationVar(&limits.Timeout, "room-timeout", limits.Timeout, "how long a room connection may be silent")
+	flags.DurationVar(&limits.RoleTimeout, "room-role-timeout", limits.RoleTimeout, "how long a connection may be in no room")
+	flags.BoolVar(&limits.AllowDirect, "room-allow-direct", false, "let a room's tickets reveal players' addresses")
 }
 
 // config leaves out the secrets that are not set.

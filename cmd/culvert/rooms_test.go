@@ -86,7 +86,7 @@ func TestRoomFlagsReachTheRelay(t *testing.T) {
 	t.Parallel()
 	cors := save(t, `{"allowedOrigins": ["https://game.example"]}`)
 	shell := withKey.With("BLITZ_RELAY_HTTP_ADMIN_TOKEN_FILE="+save(t, adminToken+"\r\n"),
-		"BLITZ_RELAY_CLIENT_DETAILS=overridden", "CULVERT_MAX_METADATA_SIZE=3", "CULVERT_PIPE_PORT=udp://10.0.0.1:7772")
+		"BLITZ_RELAY_CLIENT_DETAILS=overridden", "CULVERT_ROOM_MAX_METADATA_SIZE=3", "CULVERT_PIPE_PORT=udp://10.0.0.1:7772")
 	relay := startServer(t, shell,
 		"-p", "0", "-l:NONE", "--disable-http", "false", "--cors:"+cors, "--client-details=ipendpoints", "--max-rooms", "1")
 	expectAnswer(t, relay, adminToken, "POST /rooms", `{"metadata":{"ab":"cd"}}`, http.StatusBadRequest)
