@@ -115,15 +115,22 @@ func (c *connection) receiveAsHost(mode litenet.Mode, message []byte) {
 		}
 		c.clients[connected.ClientID] = struct{}{}
 		c.inbox.push(Event{Kind: EventConnected, From: connected.ClientID})
-	case disconnected.Parse(message) == nil && c.hasClient(disconnected.ClientID):
-		delete(c.clients, disconnected.ClientID)
-		c.inbox.push(Event{Kind: EventDisconnected, From: disconnected.ClientID})
+	case disconnected.Parse(message) == nil:
+		c.forget(disconnected.ClientID)
 	}
 }
 
-func (c *connection) hasClient(id int32) bool {
-	_, ok := c.clients[id]
+func (r *Room) hasClient(id int32) bool {
+	_, ok := r.clients[id]
 	return ok
+}
+
+// forget reports a client's going, once.
+func (r *Room) forget(id int32) {
+	if r.hasClient(id) {
+		delete(r.clients, id)
+		r.inbox.push(Event{Kind: EventDisconnected, From: id})
+	}
 }
 
 // deliver relies on channels, modes and deliveries being numbered alike.

@@ -165,6 +165,8 @@ func (r *Room) Done() <-chan struct{} { return r.done }
 //   - a [blitz.ErrorCode], such as [blitz.ErrRoomClosed] or [blitz.ErrHostRemoved];
 //   - [pipe.ErrTimeout], [pipe.ErrConnectionLost] or [pipe.ErrProtocol];
 //   - [ErrPromotionDeclined], or an error of [Host] if a promotion failed.
+//
+// The Blitz Relay of July 2026 usually closes before it has sent its reason, which leaves [pipe.ErrConnectionLost].
 func (r *Room) Err() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -80,10 +80,14 @@ func TestKickFollowsWhatWasSent(t *testing.T) {
 		host, client := w.pair()
 		w.must(host.Send(1, []byte("why"), pipe.Reliable))
 		w.must(host.Kick(1))
+		if clients := host.Clients(); len(clients) > 0 {
+			w.Errorf("clients %v remain until the relay confirms", clients)
+		}
 		w.expect(client, room.Event{Kind: room.EventMessage, Data: []byte("why")})
 		w.expectClosed(client, pipe.ErrKicked)
 		w.wantError(client.SendToHost(nil, pipe.Reliable), pipe.ErrKicked)
-		w.expect(host, room.Event{Kind: room.EventDisconnected, From: 1})
+		w.join(host.Code())
+		w.expect(host, room.Event{Kind: room.EventDisconnected, From: 1}, room.Event{Kind: room.EventConnected, From: 2})
 	})
 }
 

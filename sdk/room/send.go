@@ -15,8 +15,10 @@ const (
 	maxBacklog = 1024
 )
 
-// MaxPayload is the largest payload that both Culvert and Blitz Relay forward, or 0 for an unknown delivery.
+// MaxPayload is the largest payload that both Culvert and Blitz Relay 1.4 forward, or 0 for an unknown delivery.
 // It is the same for host and client, as every message has the host's longer header on one of its two legs.
+//
+// The Blitz Relay of July 2026 silently drops unreliable payloads over 1,017 bytes, and all sequenced ones.
 func (r *Room) MaxPayload(delivery pipe.Delivery) int {
 	switch delivery {
 	case pipe.Reliable:
@@ -50,14 +52,20 @@ func (r *Room) Broadcast(data []byte, delivery pipe.Delivery) error {
 	return r.sendAsHost(blitz.AllClients, data, delivery)
 }
 
-// Kick has the relay remove a client, in order with the host's reliable messages. [EventDisconnected] follows,
-// unless that client had gone already.
+// Kick has the relay remove a client, in order with the host's reliable messages. [EventDisconnected] comes at
+// once, unless that client had gone already, and nothing more from the client after it.
 func (r *Room) Kick(id int32) error {
 	if err := checkClientID(id); err != nil {
 		return err
 	}
 	kick, _ := blitz.Kick{ClientID: id}.AppendBinary(nil) // only strings can fail
-	return r.send(roleHost, kick, nil, pipe.Reliable)
+	if err := r.send(roleHost, kick, nil, pipe.Reliable); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.forget(id) // older releases of Blitz Relay never confirm a kick
+	return nil
 }
 
 func checkClientID(id int32) error {
