@@ -68,6 +68,7 @@ type conn struct {
 
 	rtt      roundTrip
 	heardAt  time.Time
+	answered bool // something has been heard since the handshake
 	pingedAt time.Time
 	ping     wire.Seq
 	pongOwed bool

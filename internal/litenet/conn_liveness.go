@@ -15,6 +15,8 @@ const (
 
 	// unconfirmedTimeout outlasts a client's 5.5 s of requests and its first few pings.
 	unconfirmedTimeout = 10 * time.Second
+	// The C# server accepts a peer before it lists it, so for a moment it may disown a quick client's packets.
+	acceptGrace = 250 * time.Millisecond
 )
 
 func (c *conn) pingAt() time.Time {

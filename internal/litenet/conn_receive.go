@@ -23,7 +23,9 @@ func (c *conn) receiveControl(now time.Time, packet wire.Packet, out *packer) bo
 	case c.env.isClient && kind == wire.PeerNotFound && len(packet) == 1:
 		out.alone(wire.AppendResume(out.blank(), c.identity))
 	case c.env.isClient && packet.IsResumeRefusal():
-		c.end(ReasonPeerNotFound)
+		if c.answered || now.Sub(c.heardAt) >= acceptGrace {
+			c.end(ReasonPeerNotFound)
+		}
 	default:
 		c.env.drops.add(dropUnexpected)
 	}
@@ -36,7 +38,7 @@ func (c *conn) hear(now time.Time, packet wire.Packet) bool {
 		c.env.drops.add(dropOldConnection)
 		return false
 	}
-	c.heardAt, c.confirmed = now, true
+	c.heardAt, c.confirmed, c.answered = now, true, true
 	return c.state <= draining
 }
 

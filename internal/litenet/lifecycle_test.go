@@ -130,6 +130,19 @@ func TestAClientLearnsThatItWasForgotten(t *testing.T) {
 	c.expectClosed(ReasonPeerNotFound)
 }
 
+func TestAClientDoubtsThatItWasForgottenAsItWasAccepted(t *testing.T) {
+	l := newListener(t, true, wire.Identity{})
+	discard := &packer{emit: func([]byte) {}}
+	l.peer.receive(epoch, wire.AppendResumeRefusal(nil), discard)
+	if l.peer.conn.state != open {
+		t.Fatal("a refusal that raced the accept closed the connection")
+	}
+	l.peer.receive(epoch.Add(acceptGrace), wire.AppendResumeRefusal(nil), discard)
+	if reason := l.peer.conn.closure.reason; reason != ReasonPeerNotFound {
+		t.Errorf("a later refusal closed it with %q", reason)
+	}
+}
+
 func TestReconnecting(t *testing.T) {
 	w, from := newWorld(t, ServerConfig{MaxPeers: 1}), address(1)
 	old := w.admit(from)

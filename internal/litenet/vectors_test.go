@@ -25,6 +25,7 @@ type transcript struct {
 	Closed    map[string]struct{ Reason, Data string }
 	Datagrams []struct {
 		Peer, Dir string
+		MS        int
 		Hex       hexBytes
 		Lost      bool
 		Packet    map[string]any
@@ -178,7 +179,7 @@ func TestRecordedMessagesAndAcks(t *testing.T) {
 					continue
 				}
 				to.delivered = nil
-				to.peer.receive(epoch, datagram, discard)
+				to.peer.receive(epoch.Add(time.Duration(d.MS)*time.Millisecond), datagram, discard)
 				to.noteAck()
 				if !slices.Equal(to.delivered, d.Delivers) {
 					t.Errorf("datagram %d delivered %v, want %v", i, to.delivered, d.Delivers)
