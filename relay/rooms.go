@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"strconv"
 	"time"
 
@@ -14,20 +15,23 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/heartbeat"
 	"github.com/culvert/culvert/internal/hostaddr"
 	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/internal/litenet"
 	"github.com/culvert/culvert/relay/blitz"
 	"github.com/culvert/culvert/relay/internal/room"
 	"github.com/culvert/culvert/relay/internal/roomapi"
+	"github.com/culvert/culvert/relay/internal/roomdir"
 )
 
 // roomServer is the half of a relay that stands in for Blitz Relay.
 type roomServer struct {
-	log      *slog.Logger
-	pipes    *pipeServer // nil without a broker
-	registry *room.Registry
-	engine   *litenet.Server
+	log       *slog.Logger
+	pipes     *pipeServer         // nil without a broker
+	directory heartbeat.Directory // nil without a broker
+	registry  *room.Registry
+	engine    *litenet.Server
 	// warnTickets keeps hosts from filling the log while the broker is away.
 	warnTickets rate.Sometimes
 
@@ -39,15 +43,18 @@ type roomServer struct {
 
 func newRoomServer(config Config, pipes *pipeServer) (_ *roomServer, err error) {
 	limits, bind := config.Rooms.limits(), hostaddr.Bare(config.Bind)
+	s := &roomServer{log: config.Logger, pipes: pipes}
 	var watcher room.Watcher
+	var codes room.Directory
 	if pipes != nil {
-		watcher = pipes.roomMatches
+		directory := roomdir.New(config.Logger)
+		watcher, codes, s.directory = pipes.roomMatches, directory, directory
 	}
-	s := &roomServer{log: config.Logger, pipes: pipes, registry: room.NewRegistry(room.Limits{
+	s.registry = room.NewRegistry(room.Limits{
 		MaxRooms: limits.MaxRooms, RoleTimeout: limits.RoleTimeout, MaxFailedJoins: limits.MaxFailedJoins,
 		MaxMetadataSize: limits.MaxMetadataSize, ClientRate: limits.ClientBytesPerSecond,
 		DropBacklog: limits.DropBacklog, CloseBacklog: limits.CloseBacklog,
-	}, watcher, config.Logger)}
+	}, watcher, codes, config.Logger)
 	s.warnTickets.Interval = time.Minute
 	s.engine, err = litenet.Listen(litenet.ServerConfig{
 		Address: net.JoinHostPort(bind, strconv.Itoa(config.Rooms.Port)), Network: config.Network,
@@ -92,6 +99,18 @@ func (s *roomServer) listenForAPI(config Config, bind string) (err error) {
 	s.api, s.apiURL = roomapi.New(settings), "http://"+hostaddr.Local(bind, s.apiListener.Addr())
 	return nil
 }
+
+// apiPort is 0 when HTTP is off.
+func (s *roomServer) apiPort() int {
+	if s.apiListener == nil {
+		return 0
+	}
+	address, _ := netip.ParseAddrPort(s.apiListener.Addr().String()) // a bound address is numeric
+	return int(address.Port())
+}
+
+// setDraining refuses new rooms, or allows them again.
+func (s *roomServer) setDraining(draining bool) { s.registry.SetDraining(draining) }
 
 func (s *roomServer) tickets(ctx context.Context, code string, body []byte) (api.TokenReply, error) {
 	request, err := s.pipes.roomMatches.Prepare(time.Now(), s.registry, code, body)

@@ -15,6 +15,7 @@ var (
 	ErrNoHost       = errors.New("the room has no host")
 	ErrEphemeral    = errors.New("an ephemeral room cannot outlive its host: delete the room instead")
 	ErrTooManyRooms = errors.New("the relay holds as many rooms as it may")
+	ErrDraining     = errors.New("the relay is draining, and takes no new rooms: use another")
 )
 
 // Info describes a room at one moment.
@@ -27,7 +28,7 @@ type Info struct {
 	Clients        int
 	HasHost        bool
 	HasOffer       bool
-	Metadata       map[string]string // never nil
+	Metadata       map[string]string // never nil, and not to be changed
 }
 
 // Client describes a room's client.
@@ -37,14 +38,10 @@ type Client struct {
 }
 
 func (r *room) info() Info {
-	metadata := make(map[string]string, len(r.listing.metadata))
-	for _, entry := range r.listing.metadata {
-		metadata[entry.Key] = entry.Value
-	}
 	return Info{
 		Code: r.code, Persistent: r.persistent, Public: r.listing.public, DisplayName: r.listing.displayName,
 		MaximumClients: int(r.capacity), Clients: len(r.clients), HasHost: r.host != nil, HasOffer: r.offer != nil,
-		Metadata: metadata,
+		Metadata: r.listing.plainMetadata(),
 	}
 }
 
@@ -63,17 +60,17 @@ func (g *Registry) Create(maximumClients uint16, public bool, description Patch)
 	if maximumClients == 0 {
 		return Info{}, ValueError("maximumClients must be from 1 to 65535.")
 	}
-	described, err := listing{public: public}.patched(description, g.limits.MaxMetadataSize)
+	described, err := listing{public: public, listed: public}.patched(description, g.limits.MaxMetadataSize)
 	if err != nil {
 		return Info{}, err
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	r := g.add(maximumClients, true)
-	if r == nil {
-		return Info{}, ErrTooManyRooms
+	r, err := g.add(maximumClients, true)
+	if err != nil {
+		return Info{}, err
 	}
-	r.listing = described
+	r.describe(described)
 	return r.info(), nil
 }
 
@@ -124,7 +121,7 @@ func (g *Registry) Update(code string, patch Patch) (info Info, err error) {
 	err = g.withRoom(code, func(r *room) error {
 		described, err := r.listing.patched(patch, g.limits.MaxMetadataSize)
 		if err == nil {
-			r.listing = described
+			r.describe(described)
 			info = r.info()
 		}
 		return err

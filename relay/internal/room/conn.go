@@ -119,8 +119,8 @@ func (c *Conn) register(_ time.Time, message []byte) {
 	if !c.hasRole(roleNone) {
 		return
 	}
-	r := c.registry.add(request.MaximumClients, false)
-	if r == nil {
+	r, err := c.registry.add(request.MaximumClients, false)
+	if err != nil {
 		c.refuse(blitz.ErrUnknown)
 		return
 	}

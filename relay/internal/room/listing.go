@@ -5,6 +5,8 @@ import (
 	"maps"
 	"strings"
 	"unicode"
+
+	"github.com/culvert/culvert/broker/api"
 )
 
 // maxDisplayName is in bytes.
@@ -16,6 +18,7 @@ type Entry struct{ Key, Value string }
 // Patch changes how a room is described. Removals come before additions, and additions apply in order.
 type Patch struct {
 	DisplayName *string // nil leaves it
+	Listed      *bool   // nil leaves it
 	Remove      []string
 	Add         []Entry
 }
@@ -29,7 +32,36 @@ func (e ValueError) Error() string { return string(e) }
 type listing struct {
 	displayName string
 	public      bool
-	metadata    map[string]Entry // by folded key; never changed in place
+	metadata    map[string]Entry  // by folded key; never changed in place
+	plain       map[string]string // the same by first spelling, kept so that a join copies nothing
+	listed      bool              // in the fleet's directory
+}
+
+func (l listing) plainMetadata() map[string]string {
+	if l.plain == nil {
+		return map[string]string{}
+	}
+	return l.plain
+}
+
+// describe and publish need the registry's lock.
+
+func (r *room) describe(l listing) {
+	if directory := r.registry.directory; directory != nil && r.listing.listed && !l.listed {
+		directory.List(r.code, nil)
+	}
+	r.listing = l
+	r.publish()
+}
+
+// publish follows any change to what the directory shows.
+func (r *room) publish() {
+	if directory := r.registry.directory; directory != nil && r.listing.listed {
+		directory.List(r.code, &api.RoomDetails{
+			DisplayName: r.listing.displayName, MaximumClients: int(r.capacity), ConnectedClientCount: len(r.clients),
+			Metadata: r.listing.plainMetadata(),
+		})
+	}
 }
 
 // Check applies the rules that do not depend on the room.
@@ -47,6 +79,9 @@ func (l listing) patched(p Patch, maxMetadataSize int) (listing, error) {
 	if p.DisplayName != nil {
 		l.displayName = *p.DisplayName
 	}
+	if p.Listed != nil {
+		l.listed = *p.Listed
+	}
 	metadata := map[string]Entry{}
 	maps.Copy(metadata, l.metadata)
 	for _, key := range p.Remove {
@@ -59,15 +94,16 @@ func (l listing) patched(p Patch, maxMetadataSize int) (listing, error) {
 		}
 		metadata[folded] = entry
 	}
-	size := 0
+	size, plain := 0, make(map[string]string, len(metadata))
 	for _, entry := range metadata {
 		size += len(entry.Key) + len(entry.Value)
+		plain[entry.Key] = entry.Value
 	}
 	if size > maxMetadataSize {
 		return l, ValueError(fmt.Sprintf("metadata would be %d bytes of keys and values, and the limit is %d.",
 			size, maxMetadataSize))
 	}
-	l.metadata = metadata
+	l.metadata, l.plain = metadata, plain
 	return l, nil
 }
 

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/relay/blitz"
 )
 
@@ -44,6 +45,15 @@ type Watcher interface {
 	RoomEnded(now time.Time, code string)
 }
 
+// Directory makes codes unique beyond this relay, and publishes listed rooms. It is called with the registry locked.
+type Directory interface {
+	// Take returns a code for a new room, which is that room's until Release.
+	Take() string
+	// List publishes a room's details, or withdraws them if they are nil. Nobody changes them afterwards.
+	List(code string, details *api.RoomDetails)
+	Release(code string)
+}
+
 // Limits bound what connections can ask of a relay. All must be positive.
 type Limits struct {
 	MaxRooms int
@@ -61,22 +71,41 @@ type Limits struct {
 
 // Registry holds the rooms. It is safe for concurrent use.
 type Registry struct {
-	limits  Limits
-	watcher Watcher // may be nil
-	log     *slog.Logger
-	drops   dropCounter
-	alarm   chan struct{}
+	limits    Limits
+	watcher   Watcher   // may be nil
+	directory Directory // may be nil
+	log       *slog.Logger
+	drops     dropCounter
+	alarm     chan struct{}
 
-	mu    sync.Mutex
-	rooms map[string]*room // by code
+	mu       sync.Mutex
+	rooms    map[string]*room // by code
+	draining bool
 	// Each kind of deadline has one duration, so arrival order is deadline order.
 	roleless list.List // of *Conn
 	offers   list.List // of *room
 }
 
-// NewRegistry returns a registry with no rooms. The watcher may be nil.
-func NewRegistry(limits Limits, watcher Watcher, log *slog.Logger) *Registry {
-	return &Registry{limits: limits, watcher: watcher, log: log, alarm: make(chan struct{}, 1), rooms: map[string]*room{}}
+// NewRegistry returns a registry with no rooms. The watcher and the directory may be nil.
+func NewRegistry(limits Limits, watcher Watcher, directory Directory, log *slog.Logger) *Registry {
+	return &Registry{
+		limits: limits, watcher: watcher, directory: directory, log: log,
+		alarm: make(chan struct{}, 1), rooms: map[string]*room{},
+	}
+}
+
+// SetDraining refuses new rooms, or allows them again. Rooms that exist still take joins and host claims.
+func (g *Registry) SetDraining(draining bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.draining = draining
+}
+
+// Len counts the rooms.
+func (g *Registry) Len() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return len(g.rooms)
 }
 
 // Alarm receives when Tick may be due sooner than it last said.
@@ -135,18 +164,24 @@ func (g *Registry) find(code []byte) *room {
 	return g.rooms[string(upper[:])]
 }
 
-// add makes a room with an unused code, or returns nil if the relay has its fill.
-func (g *Registry) add(capacity uint16, persistent bool) *room {
-	if len(g.rooms) >= g.limits.MaxRooms {
-		return nil
+// add makes a room with an unused code.
+func (g *Registry) add(capacity uint16, persistent bool) (*room, error) {
+	switch {
+	case g.draining:
+		return nil, ErrDraining
+	case len(g.rooms) >= g.limits.MaxRooms:
+		return nil, ErrTooManyRooms
 	}
 	r := &room{registry: g, capacity: capacity, persistent: persistent}
+	if g.directory != nil {
+		r.code = g.directory.Take()
+	}
 	for r.code == "" || g.rooms[r.code] != nil {
-		r.code = newCode()
+		r.code = NewCode()
 	}
 	g.rooms[r.code] = r
 	g.log.Info("room created", "room", r.code, "persistent", persistent, "maximumClients", capacity)
-	return r
+	return r, nil
 }
 
 func randomBytes(n int) []byte {
@@ -155,7 +190,8 @@ func randomBytes(n int) []byte {
 	return b
 }
 
-func newCode() string {
+// NewCode draws a room code at random.
+func NewCode() string {
 	code := randomBytes(blitz.CodeLength)
 	for i, b := range code {
 		code[i] = blitz.CodeAlphabet[int(b)%len(blitz.CodeAlphabet)] // 32 divides 256, so there is no bias

@@ -28,7 +28,7 @@ type rig struct {
 
 func newRig(t testing.TB) *rig {
 	r := &rig{TB: t, now: time.Unix(1e9, 0), vacated: map[string]int{}, ended: map[string]int{}}
-	r.Registry = NewRegistry(testLimits, r, slog.New(slog.DiscardHandler))
+	r.Registry = NewRegistry(testLimits, r, nil, slog.New(slog.DiscardHandler))
 	return r
 }
 

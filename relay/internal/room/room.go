@@ -106,6 +106,7 @@ func (r *room) seatClient(now time.Time, c *Conn) {
 	limit := r.registry.limits.ClientRate
 	c.limiter = rate.NewLimiter(rate.Limit(limit), max(limit, minBurst))
 	r.clients = append(r.clients, c)
+	r.publish()
 	c.send(blitz.JoinSuccess{})
 	if r.host != nil {
 		r.host.send(blitz.Connected{ClientID: c.id})
@@ -118,6 +119,7 @@ func (r *room) seatClient(now time.Time, c *Conn) {
 func (r *room) loseClient(now time.Time, c *Conn) {
 	i, _ := r.findClient(c.id)
 	r.clients = slices.Delete(r.clients, i, i+1)
+	r.publish()
 	if c.paused {
 		r.paused = slices.DeleteFunc(r.paused, func(other *Conn) bool { return other == c })
 	}
@@ -151,6 +153,7 @@ func (r *room) seekHost(now time.Time) {
 	if len(r.clients) > 0 {
 		first := r.clients[0]
 		r.clients = slices.Delete(r.clients, 0, 1)
+		r.publish()
 		r.makeOffer(now, first)
 	}
 }
@@ -203,6 +206,9 @@ func (r *room) end(now time.Time, reason string) {
 	g := r.registry
 	delete(g.rooms, r.code)
 	g.log.Info("room ended", "room", r.code, "reason", reason)
+	if g.directory != nil {
+		g.directory.Release(r.code)
+	}
 	if g.watcher != nil {
 		g.watcher.RoomEnded(now, r.code)
 	}

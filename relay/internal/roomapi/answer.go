@@ -31,6 +31,7 @@ var failures = []struct {
 	{errTooLarge, http.StatusRequestEntityTooLarge, true},
 	{errNotJSON, http.StatusUnsupportedMediaType, false},
 	{room.ErrTooManyRooms, http.StatusServiceUnavailable, true},
+	{room.ErrDraining, http.StatusServiceUnavailable, true},
 }
 
 func refuse(w http.ResponseWriter, err error) {

@@ -73,11 +73,12 @@ func parseCreation(body []byte) (creation, error) {
 func parsePatch(body []byte) (room.Patch, error) {
 	var (
 		displayName *string
+		listed      *bool
 		removed     []*string
 		added       metadata
 	)
 	err := decodeFields(body, map[string]any{
-		"displayname": &displayName, "metadatatoremove": &removed, "metadatatoadd": &added,
+		"displayname": &displayName, "metadatatoremove": &removed, "metadatatoadd": &added, "listed": &listed,
 	})
 	switch {
 	case err != nil:
@@ -87,7 +88,7 @@ func parsePatch(body []byte) (room.Patch, error) {
 	case added.hasNull:
 		return room.Patch{}, room.ValueError("metadataToAdd must have no null values: use metadataToRemove.")
 	}
-	patch := room.Patch{DisplayName: displayName, Add: added.entries}
+	patch := room.Patch{DisplayName: displayName, Listed: listed, Add: added.entries}
 	for _, key := range removed {
 		patch.Remove = append(patch.Remove, *key)
 	}

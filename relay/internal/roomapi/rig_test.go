@@ -34,7 +34,7 @@ func newRig(t *testing.T, config Config) *rig {
 		MaxRooms: 4, RoleTimeout: time.Hour, MaxFailedJoins: 9, MaxMetadataSize: 64,
 		ClientRate: 1000, DropBacklog: 9, CloseBacklog: 9,
 	}
-	g := &rig{t: t, rooms: room.NewRegistry(limits, nil, slog.New(slog.DiscardHandler))}
+	g := &rig{t: t, rooms: room.NewRegistry(limits, nil, nil, slog.New(slog.DiscardHandler))}
 	config.Rooms, config.AdminToken = g.rooms, cmp.Or(config.AdminToken, "admin-token")
 	g.handler = New(config)
 	g.host = g.connect(blitz.HostRegister{MaximumClients: 4})
