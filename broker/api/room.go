@@ -16,3 +16,11 @@ type RoomMember struct {
 	// VirtualClientID is the client's id in the room. Zero means the host.
 	VirtualClientID int32 `json:"virtualClientId,omitempty"`
 }
+
+// RoomDetails are what a listed room says of itself.
+type RoomDetails struct {
+	DisplayName          string            `json:"displayName"`
+	MaximumClients       int               `json:"maximumClients"`
+	ConnectedClientCount int               `json:"connectedClientCount"`
+	Metadata             map[string]string `json:"metadata"`
+}

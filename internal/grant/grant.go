@@ -18,6 +18,8 @@ type Match struct {
 	Instance string
 	// Generation rises each time the match is placed on a relay.
 	Generation uint64
+	// StayInRegion forbids a move to another region.
+	StayInRegion bool
 }
 
 // Grant is the membership that one ticket starts. It outlives the token, through renewals.
@@ -42,4 +44,6 @@ type Pass struct {
 	ValidUntil time.Time
 	// Renewal is the secret handed to whoever spends the token.
 	Renewal string
+	// Rules are those on this grant when the token was issued, which the relay may not have heard yet.
+	Rules Rules
 }

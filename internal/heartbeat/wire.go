@@ -36,40 +36,67 @@ type State string
 const (
 	Starting State = "starting" // it has no keys yet, so it could not check a token
 	Ready    State = "ready"
+	Draining State = "draining" // it keeps its matches, and takes no new ones
+	Drained  State = "drained"  // its matches can move at once, but for those of rooms
 	Stopping State = "stopping" // its matches can move at once
 )
 
 // Report is one heartbeat. It is safe to repeat.
 type Report struct {
-	Version int       `json:"version"`
-	Relay   api.Relay `json:"relay"`
+	Version int `json:"version"`
+	Description
 	// Started orders the runs of a relay, and Sequence the reports of a run.
-	Started     time.Time `json:"started"`
-	Sequence    uint64    `json:"sequence"`
-	State       State     `json:"state"`
-	Connections int       `json:"connections"`
+	Started  time.Time `json:"started"`
+	Sequence uint64    `json:"sequence"`
+	State    State     `json:"state"`
 	// Matches are those that have changed, or that the broker has not been told of lately.
 	Matches []Match `json:"matches,omitempty"`
+	// Codes are to rooms what Matches are to matches.
+	Codes []Code `json:"codes,omitempty"`
+	// Obeyed is the serial of the last order carried out.
+	Obeyed    uint64     `json:"obeyed,omitempty"`
+	Snapshots []Snapshot `json:"snapshots,omitempty"`
+}
+
+// Description is how a relay is reached, and how full it is.
+type Description struct {
+	Relay api.Relay `json:"relay"`
+	// RegionName is for people.
+	RegionName string    `json:"regionName,omitempty"`
+	Probe      api.Probe `json:"probe,omitzero"`
+	// RoomAddress is the host and UDP port of its rooms, and RoomAPI the URL of their API, if it has them.
+	RoomAddress string `json:"roomAddress,omitempty"`
+	RoomAPI     string `json:"roomApi,omitempty"`
+	Connections int    `json:"connections"`
+	// Capacity is the number of connections at which it takes no new matches. Zero is no limit.
+	Capacity int `json:"capacity,omitempty"`
 }
 
 // Match is a match as one relay holds it. With no members, it has emptied.
 type Match struct {
-	App        string `json:"app"`
-	Name       string `json:"name"`
-	Instance   string `json:"instance"`
-	Generation uint64 `json:"generation"`
-	Members    int    `json:"members"`
-	Room       Room   `json:"room,omitzero"`
+	App          string      `json:"app"`
+	Name         string      `json:"name"`
+	Instance     string      `json:"instance"`
+	Generation   uint64      `json:"generation"`
+	Members      int         `json:"members"`
+	Room         Room        `json:"room,omitzero"`
+	Rules        grant.Rules `json:"rules,omitzero"`
+	StayInRegion bool        `json:"stayInRegion,omitempty"`
 }
 
 // NewMatch returns the wire form of a match.
 func NewMatch(m grant.Match, members int) Match {
-	return Match{App: m.App, Name: m.Name, Instance: m.Instance, Generation: m.Generation, Members: members}
+	return Match{
+		App: m.App, Name: m.Name, Instance: m.Instance, Generation: m.Generation, StayInRegion: m.StayInRegion,
+		Members: members,
+	}
 }
 
 // Identity is the inverse of [NewMatch].
 func (m Match) Identity() grant.Match {
-	return grant.Match{App: m.App, Name: m.Name, Instance: m.Instance, Generation: m.Generation}
+	return grant.Match{
+		App: m.App, Name: m.Name, Instance: m.Instance, Generation: m.Generation, StayInRegion: m.StayInRegion,
+	}
 }
 
 // Reply answers a [Report].
@@ -80,5 +107,8 @@ type Reply struct {
 	// Registration changes to ask for a full report. Unlike a flag, that survives the loss of any reply.
 	Registration string `json:"registration"`
 	// Moved are those of the reported matches that belong on another relay.
-	Moved []Match `json:"moved,omitempty"`
+	Moved  []Match `json:"moved,omitempty"`
+	Orders []Order `json:"orders,omitempty"`
+	// Taken are those of the reported codes that another relay holds.
+	Taken []string `json:"taken,omitempty"`
 }

@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	maxMatches = 1_000_000
-	maxRelays  = 100_000
+	maxMatches   = 1_000_000
+	maxRelays    = 100_000
+	maxRooms     = 1_000_000
+	maxSnapshots = 10_000
 	// sweepSize is how many records of each kind a write checks for expiry. Heartbeats keep writes coming, so
 	// memory is returned with no goroutine and no long pause.
 	sweepSize = 8
@@ -21,10 +23,21 @@ const (
 
 // Memory is the [Store] of a single broker.
 type Memory struct {
-	mu      sync.Mutex
-	matches map[matchKey]Match
-	relays  map[string]*relayEntry
-	regions map[string]*region
+	started time.Time
+
+	mu        sync.Mutex
+	matches   map[matchKey]Match
+	relays    map[string]*relayEntry
+	relayIDs  sortedSet
+	regions   map[string]*region
+	snapshots map[string]keptSnapshot
+	rooms     map[string]Room
+	listed    map[string]*sortedSet // codes, by region
+}
+
+type keptSnapshot struct {
+	heartbeat.Snapshot
+	expires time.Time
 }
 
 type matchKey struct{ app, name string }
@@ -41,8 +54,22 @@ type region struct {
 
 // NewMemory returns an empty store.
 func NewMemory() *Memory {
-	return &Memory{matches: map[matchKey]Match{}, relays: map[string]*relayEntry{}, regions: map[string]*region{}}
+	return &Memory{
+		started:   time.Now(),
+		matches:   map[matchKey]Match{},
+		relays:    map[string]*relayEntry{},
+		regions:   map[string]*region{},
+		snapshots: map[string]keptSnapshot{},
+		rooms:     map[string]Room{},
+		listed:    map[string]*sortedSet{},
+	}
 }
+
+// Age implements [Store].
+func (m *Memory) Age(context.Context) (time.Duration, error) { return time.Since(m.started), nil }
+
+// Close implements [Store].
+func (m *Memory) Close() error { return nil }
 
 // Match implements [Store].
 func (m *Memory) Match(_ context.Context, app, name string) (Match, error) {
@@ -98,10 +125,11 @@ func (m *Memory) UpdateRelay(_ context.Context, id string, change func(Relay) Re
 	if !next.Exists() {
 		return Relay{}, nil
 	}
-	m.removeRelay(id)
-	if len(m.relays) >= maxRelays {
+	if m.relays[id] == nil && len(m.relays) >= maxRelays {
 		return Relay{}, ErrFull
 	}
+	m.discharge(id)
+	m.relayIDs.add(id)
 	entry := &relayEntry{Relay: next, places: map[*region]*list.Element{}}
 	m.relays[id] = entry
 	m.enlist(entry, anyRegion)
@@ -124,11 +152,17 @@ func (m *Memory) enlist(entry *relayEntry, name string) {
 }
 
 func (m *Memory) removeRelay(id string) {
+	m.discharge(id)
+	m.relayIDs.remove(id)
+	delete(m.relays, id)
+}
+
+// discharge undoes enlist.
+func (m *Memory) discharge(id string) {
 	if entry := m.relays[id]; entry != nil {
 		for r, place := range entry.places {
 			r.ready.Remove(place)
 		}
-		delete(m.relays, id)
 	}
 }
 
@@ -165,8 +199,53 @@ func (m *Memory) Regions(context.Context) ([]string, error) {
 	return names, nil
 }
 
+// Relays implements [Store].
+func (m *Memory) Relays(_ context.Context, after string, limit int) ([]Relay, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return page(&m.relayIDs, after, limit, m.relay, m.removeRelay), nil
+}
+
+// PutSnapshot implements [Store].
+func (m *Memory) PutSnapshot(_ context.Context, snapshot heartbeat.Snapshot) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.sweep()
+	if _, known := m.snapshots[snapshot.Instance]; !known && len(m.snapshots) >= maxSnapshots {
+		return ErrFull
+	}
+	if snapshot.Serial >= m.snapshot(snapshot.Instance).Serial {
+		m.snapshots[snapshot.Instance] = keptSnapshot{snapshot, time.Now().Add(SnapshotLifetime)}
+	}
+	return nil
+}
+
+// Snapshot implements [Store].
+func (m *Memory) Snapshot(_ context.Context, instance string) (heartbeat.Snapshot, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.snapshot(instance), nil
+}
+
+func (m *Memory) snapshot(instance string) heartbeat.Snapshot {
+	if kept := m.snapshots[instance]; time.Now().Before(kept.expires) {
+		return kept.Snapshot
+	}
+	return heartbeat.Snapshot{}
+}
+
 func (m *Memory) sweep() {
 	now := time.Now()
+	sample(m.snapshots, func(instance string, kept keptSnapshot) {
+		if !now.Before(kept.expires) {
+			delete(m.snapshots, instance)
+		}
+	})
+	sample(m.rooms, func(code string, room Room) {
+		if !now.Before(room.Expires) {
+			m.removeRoom(code)
+		}
+	})
 	sample(m.matches, func(key matchKey, match Match) {
 		if !now.Before(match.Expires) {
 			delete(m.matches, key)

@@ -3,9 +3,11 @@ package store
 import (
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/heartbeat"
 )
 
 func TestWritesReturnTheMemoryOfExpiredMatches(t *testing.T) {
@@ -21,4 +23,17 @@ func TestWritesReturnTheMemoryOfExpiredMatches(t *testing.T) {
 	if len(m.matches) != 0 {
 		t.Errorf("%d expired matches remain", len(m.matches))
 	}
+}
+
+func TestSnapshotsExpire(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := NewMemory()
+		if err := m.PutSnapshot(t.Context(), heartbeat.Snapshot{Instance: "i", Serial: 1}); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(SnapshotLifetime)
+		if got, err := m.Snapshot(t.Context(), "i"); err != nil || got.Serial != 0 {
+			t.Errorf("got %v, %v; want none", got, err)
+		}
+	})
 }

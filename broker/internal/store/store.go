@@ -14,9 +14,16 @@ import (
 // ErrFull refuses a new record because the store has reached its size limit.
 var ErrFull = errors.New("the store is full")
 
+// SnapshotLifetime is how long a snapshot waits for the request that asked for it.
+const SnapshotLifetime = 10 * time.Second
+
 // Store is shared by any number of brokers. No method is atomic over more than one record, and none costs more
 // as the fleet grows. A record past its Expires is absent, and an absent record reads as the zero value.
 type Store interface {
+	// Age returns how long the store has been in use without a break. A young store may lack what relays have yet
+	// to report. Brokers must call it every 500 ms, since a shared store takes a long silence for a break.
+	Age(ctx context.Context) (time.Duration, error)
+
 	// Match returns an app's match.
 	Match(ctx context.Context, app, name string) (Match, error)
 	// UpdateMatch atomically replaces a match with what change makes of it, and returns the result. A zero result
@@ -32,6 +39,25 @@ type Store interface {
 	Candidates(ctx context.Context, region string, limit int) ([]Relay, error)
 	// Regions returns, sorted, the regions named by relay records that would not have expired yet.
 	Regions(ctx context.Context) ([]string, error)
+	// Relays returns, by id, up to limit relays whose ids follow after. Only the last page is short.
+	Relays(ctx context.Context, after string, limit int) ([]Relay, error)
+
+	// PutSnapshot keeps a snapshot for [SnapshotLifetime], unless its instance has one with a higher serial.
+	PutSnapshot(ctx context.Context, snapshot heartbeat.Snapshot) error
+	// Snapshot returns the snapshot of a match instance.
+	Snapshot(ctx context.Context, instance string) (heartbeat.Snapshot, error)
+
+	// Room returns the record of a room code.
+	Room(ctx context.Context, code string) (Room, error)
+	// UpdateRoom is to rooms what UpdateMatch is to matches. A result that exists but has expired deletes the
+	// record, and the zero value is returned.
+	UpdateRoom(ctx context.Context, code string, change func(Room) Room) (Room, error)
+	// ListedRooms returns, by code, up to limit listed rooms whose codes follow after, of a region or of any if it
+	// is empty. Only the last page is short.
+	ListedRooms(ctx context.Context, region, after string, limit int) ([]Room, error)
+
+	// Close releases the store's connections. What it holds stays for other brokers.
+	Close() error
 }
 
 // Match is a match and its placement.
@@ -40,6 +66,9 @@ type Match struct {
 	// RelayID and Run name its relay. Region is that relay's, and is tried first in a move.
 	RelayID, Run, Region string
 	LastGrant            uint64
+	Rules                grant.Rules
+	// Ended are the last few instances of this name that were ended, whose players must not come back.
+	Ended []string
 	// Room is set for the match of a room.
 	Room    heartbeat.Room
 	Expires time.Time
@@ -51,10 +80,17 @@ func (m Match) Exists() bool { return m.Instance != "" }
 // Relay is the last report of a relay's latest run.
 type Relay struct {
 	api.Relay
-	Started      time.Time
-	Sequence     uint64
-	State        heartbeat.State
-	Connections  int
+	Started              time.Time
+	Sequence             uint64
+	State                heartbeat.State
+	Connections          int
+	Capacity             int
+	RegionName           string
+	Probe                api.Probe
+	RoomAddress, RoomAPI string
+	// Orders are those that it has yet to confirm, oldest first.
+	Orders       []heartbeat.Order
+	LastOrder    uint64
 	Registration string
 	Heard        time.Time
 	Expires      time.Time
@@ -62,3 +98,14 @@ type Relay struct {
 
 // Exists is false for the zero value.
 func (r Relay) Exists() bool { return r.Run != "" }
+
+// Room says which relay holds a room code.
+type Room struct {
+	Code, RelayID, Run, Region string
+	// Listing is nil for a room that is not listed.
+	Listing *api.RoomDetails
+	Expires time.Time
+}
+
+// Exists is false for the zero value.
+func (r Room) Exists() bool { return r.Code != "" }

@@ -17,11 +17,17 @@ import (
 
 // Contract holds the cases by name. Each needs an empty store.
 var Contract = map[string]func(*testing.T, store.Store){
-	"apps are kept apart":            appsAreKeptApart,
-	"match updates are atomic":       matchUpdatesAreAtomic,
-	"a zero result writes nothing":   zeroWritesNothing,
-	"records expire":                 recordsExpire,
-	"candidates follow their relays": candidatesFollowRelays,
+	"apps are kept apart":             appsAreKeptApart,
+	"match updates are atomic":        matchUpdatesAreAtomic,
+	"a zero result writes nothing":    zeroWritesNothing,
+	"records expire":                  recordsExpire,
+	"candidates follow their relays":  candidatesFollowRelays,
+	"age grows with time":             ageGrows,
+	"relays are paged by id":          relaysArePaged,
+	"the highest snapshot is kept":    highestSnapshotIsKept,
+	"a room is kept until it expires": roomIsKeptUntilItExpires,
+	"listings follow their rooms":     listingsFollowRooms,
+	"pages of rooms are full":         pagesOfRoomsAreFull,
 }
 
 const short, long = 200 * time.Millisecond, time.Hour
@@ -75,7 +81,7 @@ func appsAreKeptApart(t *testing.T, s store.Store) {
 func matchUpdatesAreAtomic(t *testing.T, s store.Store) {
 	putMatch(t, s, "app", "m", long)
 	var racers sync.WaitGroup
-	for range 50 {
+	for range 100 {
 		racers.Go(func() {
 			match, err := s.UpdateMatch(t.Context(), "app", "m", func(m store.Match) store.Match {
 				m.LastGrant++
@@ -86,7 +92,7 @@ func matchUpdatesAreAtomic(t *testing.T, s store.Store) {
 	}
 	racers.Wait()
 	match, err := s.Match(t.Context(), "app", "m")
-	expect(t, match.LastGrant, err, 50)
+	expect(t, match.LastGrant, err, 100)
 }
 
 func zeroWritesNothing(t *testing.T, s store.Store) {
@@ -129,4 +135,41 @@ func candidatesFollowRelays(t *testing.T, s store.Store) {
 	putRelay(t, s, "b", "eu", heartbeat.Stopping, long)
 	expectCandidates(t, s, "eu", 9)
 	expectCandidates(t, s, "us", 9, "a", "c")
+}
+
+func ageGrows(t *testing.T, s store.Store) {
+	before, err := s.Age(t.Context())
+	expect(t, before, err, 0)
+	time.Sleep(short / 10)
+	after, err := s.Age(t.Context())
+	expect(t, after >= short/20, err, true)
+}
+
+func relaysArePaged(t *testing.T, s store.Store) {
+	putRelay(t, s, "d", "us", heartbeat.Draining, long)
+	putRelay(t, s, "b", "eu", heartbeat.Ready, short)
+	putRelay(t, s, "a", "eu", heartbeat.Ready, long)
+	putRelay(t, s, "c", "eu", heartbeat.Starting, long)
+	time.Sleep(2 * short)
+	for after, want := range map[string][]string{"": {"a", "c"}, "b": {"c", "d"}, "c": {"d"}, "d": nil} {
+		relays, err := s.Relays(t.Context(), after, 2)
+		if err != nil || !slices.EqualFunc(relays, want, func(r store.Relay, id string) bool { return r.ID == id }) {
+			t.Errorf("relays after %q: got %v, %v; want %v", after, relays, err, want)
+		}
+	}
+}
+
+func highestSnapshotIsKept(t *testing.T, s store.Store) {
+	snapshot := func(serial uint64) heartbeat.Snapshot {
+		return heartbeat.Snapshot{Instance: "i", Serial: serial, Members: []api.MatchMember{{Player: "ann"}}}
+	}
+	for _, step := range []struct{ put, want uint64 }{{9, 9}, {10, 10}, {2, 10}} {
+		if err := s.PutSnapshot(t.Context(), snapshot(step.put)); err != nil {
+			t.Fatal(err)
+		}
+		got, err := s.Snapshot(t.Context(), "i")
+		expect(t, got, err, snapshot(step.want))
+	}
+	got, err := s.Snapshot(t.Context(), "other")
+	expect(t, got, err, heartbeat.Snapshot{})
 }

@@ -1,0 +1,137 @@
+package grant
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/culvert/culvert/pipe"
+)
+
+const (
+	// MaxRules bounds the kicks and mutes of one match.
+	MaxRules = 2000
+	// kickLifetime outlasts the renewal of every grant that a kick voids.
+	kickLifetime = 26 * time.Hour
+)
+
+// Effect is what a [Rule] is about.
+type Effect string
+
+// The effects.
+const (
+	Kick    Effect = "kick"
+	Send    Effect = "send"
+	Receive Effect = "receive"
+)
+
+// Rule is a game server's word on one player.
+type Rule struct {
+	Player string `json:"player"`
+	// Pipe is empty for all of the player's pipes.
+	Pipe   string `json:"pipe,omitempty"`
+	Effect Effect `json:"effect"`
+	// Allow gives a permission to the grants made so far. Without it, all grants lose it, later ones too.
+	Allow bool `json:"allow,omitempty"`
+	// At is from the same series as grant ids, so it tells earlier grants from later ones.
+	At uint64 `json:"at"`
+}
+
+// Rules are all that has been decreed of one match instance. Copies can be merged in any order with the same
+// result, so the store and a relay can each repair the other. A value is never changed in place.
+type Rules struct {
+	Ended bool `json:"ended,omitempty"`
+	// List is sorted by subject, and holds the latest rule on each.
+	List []Rule `json:"list,omitempty"`
+}
+
+func compareSubjects(a, b Rule) int {
+	return cmp.Or(cmp.Compare(a.Player, b.Player), cmp.Compare(a.Pipe, b.Pipe), cmp.Compare(a.Effect, b.Effect))
+}
+
+// IsZero reports whether nothing has been decreed.
+func (r Rules) IsZero() bool { return !r.Ended && len(r.List) == 0 }
+
+// Equal reports whether two copies agree.
+func (r Rules) Equal(other Rules) bool {
+	return r.Ended == other.Ended && slices.Equal(r.List, other.List)
+}
+
+// Merge returns what both copies know together.
+func (r Rules) Merge(other Rules) Rules {
+	if r.Ended || other.Ended {
+		return Rules{Ended: true}
+	}
+	if len(other.List) == 0 {
+		return r
+	}
+	list := slices.Concat(r.List, other.List)
+	slices.SortFunc(list, func(a, b Rule) int { return cmp.Or(compareSubjects(a, b), cmp.Compare(b.At, a.At)) })
+	return Rules{List: slices.CompactFunc(list, func(a, b Rule) bool { return compareSubjects(a, b) == 0 })}
+}
+
+// Pruned leaves out the kicks whose grants have all run out.
+func (r Rules) Pruned(now time.Time) Rules {
+	old := func(rule Rule) bool {
+		return rule.Effect == Kick && int64(rule.At) < now.Add(-kickLifetime).UnixMicro()
+	}
+	if slices.ContainsFunc(r.List, old) {
+		r.List = slices.DeleteFunc(slices.Clone(r.List), old)
+	}
+	return r
+}
+
+// Latest is the highest At.
+func (r Rules) Latest() (at uint64) {
+	for _, rule := range r.List {
+		at = max(at, rule.At)
+	}
+	return at
+}
+
+// On returns the rules that concern a grant's player and pipe.
+func (r Rules) On(g Grant) Rules {
+	on := Rules{Ended: r.Ended}
+	for _, name := range []string{"", g.Pipe} {
+		i, _ := slices.BinarySearchFunc(r.List, Rule{Player: g.Player, Pipe: name}, compareSubjects)
+		for ; i < len(r.List) && r.List[i].Player == g.Player && r.List[i].Pipe == name; i++ {
+			on.List = append(on.List, r.List[i])
+		}
+	}
+	return on
+}
+
+func (r Rules) latestOn(g Grant, effect Effect) (latest Rule) {
+	for _, rule := range r.On(g).List {
+		if rule.Effect == effect && rule.At > latest.At {
+			latest = rule
+		}
+	}
+	return latest
+}
+
+// Refusal says why a grant is void, or is nil if it stands.
+func (r Rules) Refusal(g Grant) *pipe.Error {
+	switch kick := r.latestOn(g, Kick); {
+	case r.Ended:
+		return pipe.ErrMatchEnded.Errorf("the game server has ended the match")
+	case kick.At != 0 && g.ID <= kick.At:
+		return pipe.ErrKicked.Errorf("the game server has removed this player: only a new ticket gets it back in")
+	}
+	return nil
+}
+
+// Permissions are a grant's own, as the rules override them.
+func (r Rules) Permissions(g Grant) pipe.Permissions {
+	permissions := g.Permissions
+	for effect, permission := range map[Effect]*bool{Send: &permissions.Send, Receive: &permissions.Receive} {
+		if rule := r.latestOn(g, effect); rule.At != 0 && (!rule.Allow || g.ID <= rule.At) {
+			*permission = rule.Allow
+		}
+	}
+	return permissions
+}
+
+// Rise returns the successor of a generation, grant id or rule. It follows the clock so that it rises across a
+// lost store too, in microseconds so that JavaScript and Lua hold it exactly (below 2^53 until the year 2255).
+func Rise(now time.Time, last uint64) uint64 { return max(last+1, uint64(max(now.UnixMicro(), 0))) }
