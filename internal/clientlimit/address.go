@@ -1,0 +1,67 @@
+package clientlimit
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// ParseProxies reads a comma-separated list of addresses and CIDR ranges.
+func ParseProxies(list string) ([]netip.Prefix, error) {
+	var proxies []netip.Prefix
+	for entry := range strings.SplitSeq(list, ",") {
+		if entry = strings.TrimSpace(entry); entry == "" {
+			continue
+		}
+		proxy, err := netip.ParsePrefix(entry)
+		if addr, addrErr := netip.ParseAddr(entry); addrErr == nil {
+			proxy = netip.PrefixFrom(addr, addr.BitLen())
+		} else if err != nil {
+			return nil, fmt.Errorf("the proxy %q is not an address or a range: write it as 10.0.0.7 or 10.0.0.0/8", entry)
+		}
+		if proxy = proxy.Masked(); proxy.Addr().Is4In6() {
+			proxy = netip.PrefixFrom(proxy.Addr().Unmap(), proxy.Bits()-96)
+		}
+		proxies = append(proxies, proxy)
+	}
+	return proxies, nil
+}
+
+// clientOf names the sender of a request. An IPv6 client is a /64, since one home can use any address in one.
+// Peers with no IP address are all one client.
+func clientOf(r *http.Request, proxies []netip.Prefix) netip.Prefix {
+	addr := origin(r, proxies)
+	client, _ := addr.Prefix(min(addr.BitLen(), 64))
+	return client
+}
+
+// origin reads X-Forwarded-For from the right. Each proxy appends its own peer, so all that is left of the first
+// untrusted address is that peer's invention.
+func origin(r *http.Request, proxies []netip.Prefix) netip.Addr {
+	addr := parseHop(r.RemoteAddr)
+	trusted := func(proxy netip.Prefix) bool { return proxy.Contains(addr) }
+	for _, hops := range slices.Backward(r.Header.Values("X-Forwarded-For")) {
+		for hops != "" {
+			comma := strings.LastIndexByte(hops, ',')
+			hop := parseHop(hops[comma+1:])
+			if !hop.IsValid() || !slices.ContainsFunc(proxies, trusted) {
+				return addr
+			}
+			addr, hops = hop, hops[:max(comma, 0)]
+		}
+	}
+	return addr
+}
+
+// parseHop takes an address with or without a port, as proxies differ.
+func parseHop(text string) netip.Addr {
+	text = strings.TrimSpace(text)
+	withPort, err := netip.ParseAddrPort(text)
+	addr := withPort.Addr()
+	if err != nil {
+		addr, _ = netip.ParseAddr(strings.Trim(text, "[]"))
+	}
+	return addr.Unmap().WithZone("")
+}
