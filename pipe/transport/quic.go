@@ -30,6 +30,8 @@ type QUIC struct {
 	// ResetKey is a secret that lets a listener tell the peers of its previous run, in one round trip, that
 	// their connections are gone. It must be the same across restarts. With none, they wait for a timeout.
 	ResetKey *[32]byte
+	// AnswerProbes makes a listener answer latency probes on its port. A relay sets it.
+	AnswerProbes bool
 }
 
 // Name returns "quic".
@@ -82,7 +84,7 @@ func (q QUIC) dial(ctx context.Context, rawURL string, config *tls.Config) (Conn
 	if err != nil {
 		return nil, err
 	}
-	socket, err := openQUICSocket(q.Network, localAddressFor(addr), nil)
+	socket, err := QUIC{Network: q.Network}.openSocket(localAddressFor(addr))
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +132,7 @@ func (q QUIC) Listen(address string, config *tls.Config) (Listener, error) {
 	if !hasCertificate(config) {
 		return nil, errors.New("listen for QUIC: the TLS configuration has no certificate")
 	}
-	socket, err := openQUICSocket(q.Network, address, q.ResetKey)
+	socket, err := q.openSocket(address)
 	if err != nil {
 		return nil, fmt.Errorf("listen for QUIC: %w", err)
 	}

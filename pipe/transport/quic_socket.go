@@ -14,14 +14,16 @@ type quicSocket struct {
 	close func() error
 }
 
-func openQUICSocket(network Network, address string, resetKey *[32]byte) (*quicSocket, error) {
+func (q QUIC) openSocket(address string) (*quicSocket, error) {
 	silenceBufferWarning()
-	// The socket goes to quic-go unwrapped: only a real one gets batching, and replies from the address dialled.
-	packets, err := orSystem(network).ListenPacket(address)
+	packets, err := orSystem(q.Network).ListenPacket(address)
 	if err != nil {
 		return nil, err
 	}
-	t := &quic.Transport{Conn: packets, StatelessResetKey: (*quic.StatelessResetKey)(resetKey)}
+	if q.AnswerProbes {
+		packets = answerProbes(packets)
+	}
+	t := &quic.Transport{Conn: packets, StatelessResetKey: (*quic.StatelessResetKey)(q.ResetKey)}
 	return &quicSocket{
 		Transport: t,
 		close:     sync.OnceValue(func() error { return errors.Join(t.Close(), packets.Close()) }),

@@ -33,6 +33,8 @@ type WebSocket struct {
 	// Plaintext makes Listen serve ws:// without TLS, for loopback or behind a proxy that adds it.
 	// Dial follows its URL's scheme either way.
 	Plaintext bool
+	// AnswerProbes makes a listener answer latency probes, at /v1/probe. A relay sets it.
+	AnswerProbes bool
 }
 
 // Name returns "websocket".

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+
+	"github.com/culvert/culvert/internal/probe"
 )
 
 // maxHeaderBytes leaves room for the cookies that a browser sends unasked.
@@ -41,8 +43,12 @@ func (w WebSocket) Listen(address string, config *tls.Config) (Listener, error) 
 	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET "+webSocketPath, l.upgrade)
+	if w.AnswerProbes {
+		routes.HandleFunc("GET "+probe.Path, answerHTTPProbe)
+	}
 	l.server = &http.Server{
 		Handler:        routes,
+		ConnContext:    noteAcceptTime,
 		ConnState:      l.track,
 		ReadTimeout:    handshakeTimeout,
 		WriteTimeout:   handshakeTimeout,

@@ -1,0 +1,140 @@
+package transport
+
+import (
+	"net"
+	"sync"
+
+	"golang.org/x/net/ipv4"
+	"golang.org/x/net/ipv6"
+
+	"github.com/culvert/culvert/internal/probe"
+)
+
+// maxWaitingProbes is about a millisecond of replies. More are dropped, as an overloaded path would drop them.
+const maxWaitingProbes = 256
+
+// answerProbes returns a socket that answers probes itself and reads as if they had never come. It sits below
+// quic-go, whose own hook for foreign packets does not say which address they were sent to.
+func answerProbes(socket net.PacketConn) net.PacketConn {
+	r := &responder{waiting: make(chan waitingProbe, maxWaitingProbes), closed: make(chan struct{})}
+	if udp, ok := socket.(*net.UDPConn); ok {
+		r.running.Go(func() {
+			r.run(func(p waitingProbe) { _, _, _ = udp.WriteMsgUDP(p.tag.Reply(), p.source, p.from.(*net.UDPAddr)) })
+		})
+		return &probedUDPConn{UDPConn: udp, batches: ipv4.NewPacketConn(udp), responder: r}
+	}
+	r.running.Go(func() {
+		r.run(func(p waitingProbe) { _, _ = socket.WriteTo(p.tag.Reply(), p.from) })
+	})
+	return &probedPacketConn{PacketConn: socket, responder: r}
+}
+
+// responder replies from a goroutine of its own, so that a full send buffer never stops the port from reading.
+type responder struct {
+	waiting chan waitingProbe
+	closed  chan struct{}
+	running sync.WaitGroup
+}
+
+type waitingProbe struct {
+	tag    probe.Tag
+	from   net.Addr
+	source []byte // the control message that sets the reply's source address
+}
+
+func (r *responder) run(reply func(waitingProbe)) {
+	for {
+		select {
+		case p := <-r.waiting:
+			reply(p)
+		case <-r.closed:
+			return
+		}
+	}
+}
+
+// take reports whether a packet was a probe.
+func (r *responder) take(packet, control []byte, from net.Addr) bool {
+	tag, ok := probe.ParseRequest(packet)
+	if ok {
+		select {
+		case r.waiting <- waitingProbe{tag: tag, from: from, source: replySource(control)}:
+		default:
+		}
+	}
+	return ok
+}
+
+func (r *responder) readFrom(socket net.PacketConn, p []byte) (int, net.Addr, error) {
+	for {
+		if n, from, err := socket.ReadFrom(p); err != nil || !r.take(p[:n], nil, from) {
+			return n, from, err
+		}
+	}
+}
+
+// closeWith is called once.
+func (r *responder) closeWith(socket net.PacketConn) error {
+	defer r.running.Wait()
+	close(r.closed)
+	return socket.Close()
+}
+
+// replySource turns the address that a packet was sent to, which quic-go has the kernel report on a wildcard
+// socket, into the source of its reply. A NAT or a connected socket would discard a reply from any other.
+func replySource(control []byte) []byte {
+	var v4 ipv4.ControlMessage
+	if v4.Parse(control) == nil && v4.Dst != nil {
+		return (&ipv4.ControlMessage{Src: v4.Dst}).Marshal()
+	}
+	var v6 ipv6.ControlMessage
+	if v6.Parse(control) == nil && v6.Dst != nil {
+		return (&ipv6.ControlMessage{Src: v6.Dst}).Marshal()
+	}
+	return nil
+}
+
+type probedPacketConn struct {
+	net.PacketConn
+	responder *responder
+}
+
+func (c *probedPacketConn) ReadFrom(p []byte) (int, net.Addr, error) {
+	return c.responder.readFrom(c.PacketConn, p)
+}
+
+func (c *probedPacketConn) Close() error { return c.responder.closeWith(c.PacketConn) }
+
+// probedUDPConn keeps every method of a real socket, so quic-go still uses batches, GSO and ECN on it.
+type probedUDPConn struct {
+	*net.UDPConn
+	batches   *ipv4.PacketConn
+	responder *responder
+}
+
+// ReadBatch is how quic-go reads where the system has control messages.
+func (c *probedUDPConn) ReadBatch(messages []ipv4.Message, flags int) (int, error) {
+	for {
+		n, err := c.batches.ReadBatch(messages, flags)
+		if err != nil {
+			return n, err
+		}
+		probes := 0
+		for i := range n {
+			if m := &messages[i]; c.responder.take(m.Buffers[0][:m.N], m.OOB[:m.NN], m.Addr) {
+				m.N = 0 // quic-go ties each slot to a buffer, so a probe is emptied rather than removed
+				probes++
+			}
+		}
+		if probes < n {
+			return n, nil
+		}
+	}
+}
+
+// ReadFrom is how quic-go reads elsewhere.
+func (c *probedUDPConn) ReadFrom(p []byte) (int, net.Addr, error) {
+	return c.responder.readFrom(c.UDPConn, p)
+}
+
+func (c *probedUDPConn) Close() error { return c.responder.closeWith(c.UDPConn) }
