@@ -81,6 +81,7 @@ func TestRequestIsReadExactly(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(withMembers(alice)))
+	f.Add([]byte(withField(`"players":[{"regions":[{"id":"eu","rttMs":21,"loss":0}]}]`)))
 	for _, test := range badRequests {
 		f.Add([]byte(test.body[:min(len(test.body), 200)]))
 	}
