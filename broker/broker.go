@@ -6,35 +6,40 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/culvert/culvert/broker/internal/store"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/broker/internal/store/redisstore"
+	"github.com/culvert/culvert/internal/clientlimit"
 	"github.com/culvert/culvert/internal/hostaddr"
 	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/internal/token"
 	"github.com/culvert/culvert/internal/trust"
 	"github.com/culvert/culvert/pipe/transport"
+	"golang.org/x/time/rate"
 )
-
-// shortSecret is the length under which a relay secret could be guessed from a player's renewal secret.
-const shortSecret = 16
 
 // Broker is an HTTP server for the broker API.
 type Broker struct {
-	log      *slog.Logger
-	fleet    *fleet
-	signer   *token.Signer
-	renewals *token.Renewals
-	apps     map[digest]string
-	relays   map[digest]bool
-	routes   *http.ServeMux
+	log        *slog.Logger
+	logFailure rate.Sometimes
+	fleet      *fleet
+	keys       atomic.Pointer[keyring]
+	routes     *http.ServeMux
+	metrics    metrics
+
+	// Each kind of caller without a key has a limit of its own, so that none can use up another's.
+	strangers, renewers, lookups, checkers *clientlimit.Limiter
+	publicRoomList                         bool
 
 	listener  net.Listener
 	localURL  string
@@ -44,35 +49,35 @@ type Broker struct {
 
 // New checks the configuration and binds the port. Follow it with [Broker.Run] or [Broker.Close].
 func New(config Config) (*Broker, error) {
-	if err := config.check(); err != nil {
-		return nil, err
-	}
 	log := cmp.Or(config.Logger, slog.Default())
-	b := &Broker{
-		log:      log,
-		fleet:    &fleet{store: store.NewMemory(), log: log},
-		signer:   token.NewSigner(config.SigningKeys),
-		renewals: token.NewRenewals(config.RelaySecrets...),
-		apps:     map[digest]string{},
-		relays:   map[digest]bool{},
-	}
-	b.routes = b.newRoutes()
-	if !config.SoleRelay {
-		b.fleet.rebuilt = time.Now().Add(rebuildTime)
-	}
-	for _, key := range config.APIKeys {
-		b.apps[digestOf(key.Key)] = key.App
-	}
-	for _, secret := range config.RelaySecrets {
-		b.relays[digestOf(heartbeat.Credential(secret))] = true
-		if len(secret) < shortSecret {
-			log.Warn("the relay secret is short enough to guess: use 32 random characters")
-		}
-	}
-	if err := b.listen(config); err != nil {
+	b := &Broker{log: log, logFailure: rate.Sometimes{Interval: time.Second}, publicRoomList: config.PublicRoomList}
+	if err := b.Rekey(config); err != nil {
 		return nil, err
+	}
+	limit := func(perSecond float64, burst int) *clientlimit.Limiter {
+		return clientlimit.New(clientlimit.Config{PerSecond: perSecond, Burst: burst, TrustedProxies: config.TrustedProxies})
+	}
+	// The bursts let a LAN party of 200 behind one address start, or lose its relay, all at once.
+	b.strangers, b.renewers, b.lookups, b.checkers = limit(20, 1000), limit(1000, 5000), limit(2, 400), limit(100, 200)
+	state, err := openStore(config, log)
+	if err != nil {
+		return nil, err
+	}
+	b.fleet = &fleet{store: state, log: log, soleRelay: config.SoleRelay}
+	b.routes, b.metrics = b.newRoutes(), newMetrics()
+	if err := b.listen(config); err != nil {
+		return nil, errors.Join(err, state.Close())
 	}
 	return b, nil
+}
+
+func openStore(config Config, log *slog.Logger) (store.Store, error) {
+	if config.RedisURL == "" {
+		return store.NewMemory(), nil
+	}
+	return redisstore.OpenWith(redisstore.Config{
+		URL: config.RedisURL, Password: config.RedisPassword, SentinelPassword: config.SentinelPassword, Logger: log,
+	})
 }
 
 func (b *Broker) listen(config Config) error {
@@ -119,7 +124,14 @@ func serverTLS(config Config, bind string) (_ *tls.Config, pin string, _ error) 
 		return nil, "", nil
 	}
 	// Deriving the key keeps the pin the same across restarts and brokers, with nothing more to store.
-	seed := token.Derive(config.SigningKeys[0].Seed(), "broker identity")
+	identity := config.IdentityKey
+	if identity == nil && len(config.SigningKeys) > 1 {
+		return nil, "", errors.New("the broker's pin would change with the order of its signing keys: " +
+			"give the key that it has had so far as --identity-key too")
+	} else if identity == nil {
+		identity = config.SigningKeys[0]
+	}
+	seed := token.Derive(identity.Seed(), "broker identity")
 	certificate, pin, err := trust.BrokerIdentity(seed[:])
 	if err != nil {
 		return nil, "", err
@@ -136,6 +148,14 @@ func (b *Broker) Pin() string { return b.pin }
 // Run serves until ctx ends, and then returns nil. It can be called once.
 func (b *Broker) Run(ctx context.Context) error {
 	b.log.Info("broker listening", "address", b.listener.Addr().String(), "url", b.URL(), "pin", b.pin)
+	ctx, stop := context.WithCancel(ctx)
+	var pulsing sync.WaitGroup
+	pulsing.Go(func() { b.fleet.pulse(ctx) })
+	defer func() {
+		stop()
+		pulsing.Wait()
+		_ = b.fleet.store.Close() // it holds nothing unwritten
+	}()
 	if err := httpserve.Run(ctx, b.listener, b, b.log); err != nil {
 		return fmt.Errorf("serve the broker API: %w", err)
 	}
@@ -143,4 +163,4 @@ func (b *Broker) Run(ctx context.Context) error {
 }
 
 // Close frees the port of a broker that will not be run.
-func (b *Broker) Close() error { return b.listener.Close() }
+func (b *Broker) Close() error { return errors.Join(b.listener.Close(), b.fleet.store.Close()) }

@@ -26,7 +26,7 @@ var signingKey = token.GenerateKey()
 
 const oneTicket = `{"match":"m","members":[{"player":"alice","pipe":"voice"}]}`
 
-func testConfig(t *testing.T) Config {
+func testConfig(t testing.TB) Config {
 	network := simnet.New(1)
 	t.Cleanup(network.Close)
 	return Config{
@@ -52,8 +52,10 @@ func newHarness(t *testing.T, config Config) harness {
 }
 
 func report(id, run, region string, matches ...heartbeat.Match) heartbeat.Report {
-	return heartbeat.Report{Version: 1, State: heartbeat.Ready, Matches: matches, Relay: api.Relay{
-		ID: id, Run: run, Region: region, Endpoints: []transport.Endpoint{{Transport: "quic", URL: "quic://" + id}},
+	return heartbeat.Report{Version: 1, State: heartbeat.Ready, Matches: matches, Description: heartbeat.Description{
+		Relay: api.Relay{
+			ID: id, Run: run, Region: region, Endpoints: []transport.Endpoint{{Transport: "quic", URL: "quic://" + id}},
+		},
 	}}
 }
 
@@ -94,7 +96,7 @@ func (h harness) spend(ticket api.Ticket, err error) seat {
 		h.Fatal(err)
 	}
 	verifier := token.NewVerifier(ticket.Relay.Run, relaySecret)
-	verifier.Update(h.broker.signer.Keys(), 0)
+	verifier.Update(h.broker.keys.Load().signer.Keys(), 0)
 	pass, err := verifier.Verify(time.Now(), ticket.Token)
 	if err != nil {
 		h.Fatal(err)

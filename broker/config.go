@@ -2,10 +2,10 @@ package broker
 
 import (
 	"crypto/ed25519"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -34,8 +34,23 @@ type Config struct {
 	// RelaySecrets admit relays. Any of them will do.
 	RelaySecrets []string
 
+	// AdminToken opens the operator's routes, which are off without it.
+	AdminToken string
+
+	// RedisURL names the store that brokers share. Without it, the state is in this broker's memory.
+	RedisURL string
+	// RedisPassword and SentinelPassword keep those out of the URL.
+	RedisPassword, SentinelPassword string
+
+	// TrustedProxies are believed about the client's address, by which routes without a key are rate-limited.
+	TrustedProxies []netip.Prefix
+	// PublicRoomList lets anyone list the listed rooms, with no API key.
+	PublicRoomList bool
+
+	// IdentityKey is what the broker's own TLS key, and so its pin, is derived from. Nil means the only signing key.
+	IdentityKey ed25519.PrivateKey
 	// TLSCert and TLSKey name PEM files. Without them the broker speaks plain HTTP on loopback, and elsewhere
-	// serves a key derived from the first signing key, which clients pin.
+	// serves a key of its own, which clients pin.
 	TLSCert, TLSKey string
 	// Plaintext serves plain HTTP off loopback, behind a TLS proxy or on a private network.
 	Plaintext bool
@@ -98,6 +113,8 @@ func (c *Config) check() error {
 		return errors.New("no signing key: make one with culvert keygen, and give it as --signing-key")
 	case slices.ContainsFunc(c.SigningKeys, func(k ed25519.PrivateKey) bool { return len(k) != ed25519.PrivateKeySize }):
 		return errors.New("a signing key is not an Ed25519 private key: make one with culvert keygen")
+	case c.IdentityKey != nil && len(c.IdentityKey) != ed25519.PrivateKeySize:
+		return errors.New("the identity key is not an Ed25519 private key: make one with culvert keygen")
 	case len(c.APIKeys) == 0 && !c.SoleRelay: // with its own relay, it may serve only rooms
 		return errors.New("no API key: set CULVERT_API_KEYS to app:key,app:key")
 	case len(c.RelaySecrets) == 0 || slices.Contains(c.RelaySecrets, ""):
@@ -116,8 +133,3 @@ func (c *Config) check() error {
 	}
 	return checkAPIKeys(c.APIKeys)
 }
-
-// digest stands in for a secret as a map key, so that the time a lookup takes tells nothing of the secret.
-type digest [sha256.Size]byte
-
-func digestOf(secret string) digest { return sha256.Sum256([]byte(secret)) }

@@ -15,14 +15,13 @@ import (
 	"github.com/culvert/culvert/internal/grant"
 	"github.com/culvert/culvert/internal/heartbeat"
 	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/pipe"
 )
 
 const (
 	// forgetAfter is how long a match is kept with no member and no live token, and a relay with no heartbeat.
 	forgetAfter = 10 * time.Minute
-	// rebuildTime is how long live relays take to fill an empty store with their full reports.
-	rebuildTime = 3 * heartbeat.Interval
-	// maxAttempts allows for a wait for the rebuild and several lost races. One lost race is the usual worst.
+	// maxAttempts allows for a wait for a rebuild and several lost races. One lost race is the usual worst.
 	maxAttempts = 8
 )
 
@@ -34,18 +33,21 @@ var errRetry = errors.New("the match's placement keeps changing")
 type fleet struct {
 	store store.Store
 	log   *slog.Logger
-	// rebuilt is when the store's silence about a match starts to mean that there is none.
-	rebuilt time.Time
+	// soleRelay says that no match can predate this broker, so that there is never a rebuild to wait for.
+	soleRelay bool
 }
 
 // wish is what a ticket needs of a match.
 type wish struct {
 	app, name string
-	region    string
-	// instance is set for a renewal, which neither makes a match nor starts a grant.
-	instance string
-	seat     uint64
-	ttl      time.Duration
+	ttl       time.Duration
+	// renewing is set for a renewal, which neither makes a match nor starts a grant.
+	renewing *grant.Grant
+
+	// These place a new match. Region is the one asked for by name, and regions lists all that will do.
+	region       string
+	regions      func() ([]string, error)
+	stayInRegion bool
 }
 
 // locate returns a match and its live relay, placing or moving it if need be, and keeps it for the token's life.
@@ -59,32 +61,28 @@ func (f *fleet) locate(ctx context.Context, w wish) (match store.Match, relay ap
 }
 
 func (f *fleet) tryLocate(ctx context.Context, w wish) (store.Match, api.Relay, error) {
-	now := time.Now()
 	seen, err := f.store.Match(ctx, w.app, w.name)
 	if err != nil {
 		return store.Match{}, api.Relay{}, err
 	}
-	relay, err := f.decide(ctx, now, w, seen)
+	relay, err := f.decide(ctx, w, seen)
 	if err != nil {
-		if now.Before(f.rebuilt) {
-			err = f.awaitRebuild(ctx)
-		}
 		return store.Match{}, api.Relay{}, err
 	}
-	placed := seen.Match
-	if !seen.Exists() {
-		placed = grant.Match{App: w.app, Name: w.name, Instance: rand.Text()}
+	now, placed := time.Now(), seen.Match
+	if !running(seen) {
+		placed = grant.Match{App: w.app, Name: w.name, Instance: rand.Text(), StayInRegion: w.stayInRegion}
 	}
-	if relay.Run != seen.Run {
-		placed.Generation = rise(now, seen.Generation)
+	if !running(seen) || relay.Run != seen.Run {
+		placed.Generation = grant.Rise(now, seen.Generation)
 	}
 	match, err := f.store.UpdateMatch(ctx, w.app, w.name, func(current store.Match) store.Match {
-		if current.Match != seen.Match {
-			return store.Match{} // another request placed it first
+		if current.Match != seen.Match || !current.Rules.Equal(seen.Rules) {
+			return store.Match{} // another request came first
 		}
-		current.Match, current.RelayID, current.Run, current.Region = placed, relay.ID, relay.Run, relay.Region
-		if w.instance == "" {
-			current.LastGrant = rise(now, current.LastGrant)
+		current = placeOn(current, placed, relay)
+		if w.renewing == nil {
+			current.LastGrant = grant.Rise(now, current.LastGrant)
 		}
 		return keepUntil(current, now.Add(w.ttl+forgetAfter))
 	})
@@ -93,50 +91,105 @@ func (f *fleet) tryLocate(ctx context.Context, w wish) (store.Match, api.Relay, 
 		return store.Match{}, api.Relay{}, err
 	case !match.Exists():
 		return store.Match{}, api.Relay{}, errRetry
-	case seen.Exists() && relay.Run != seen.Run:
-		f.log.Info("match moved", "app", w.app, "match", w.name, "from", seen.RelayID, "to", relay.ID)
+	case running(seen) && relay.Run != seen.Run:
+		f.noteMove(ctx, seen, relay.ID)
 	}
 	return match, relay.Relay, nil
 }
 
+// running is false for a match that has ended, whose record stays to turn its players away.
+func running(match store.Match) bool { return match.Exists() && !match.Rules.Ended }
+
+// placeOn keeps of an earlier instance only what outlives it.
+func placeOn(current store.Match, placed grant.Match, relay store.Relay) store.Match {
+	if current.Instance != placed.Instance {
+		current = store.Match{LastGrant: current.LastGrant, Ended: current.Ended, Expires: current.Expires}
+	}
+	current.Match, current.RelayID, current.Run, current.Region = placed, relay.ID, relay.Run, relay.Region
+	return current
+}
+
+// noteMove tells the relay that a match has left, in case it is still there to hear.
+func (f *fleet) noteMove(ctx context.Context, old store.Match, to string) {
+	f.log.Info("match moved", "app", old.App, "match", old.Name, "from", old.RelayID, "to", to)
+	if _, err := f.orderFor(ctx, old, heartbeat.Order{Action: heartbeat.Move}); err != nil {
+		f.log.Warn("a match's old relay will hear of its move only when it next reports it", "error", err)
+	}
+}
+
 // decide returns the relay that a match should be on.
-func (f *fleet) decide(ctx context.Context, now time.Time, w wish, match store.Match) (store.Relay, error) {
-	if w.instance != "" && w.instance != match.Instance {
-		return store.Relay{}, reply.Refuse(http.StatusNotFound, api.ErrUnknownMatch,
-			"match %q is over, or was lost in a restart: ask the game server for a new ticket", w.name)
-	}
-	if w.app == grant.RoomApp {
-		return f.roomRelay(ctx, now, match, w.seat)
-	}
+func (f *fleet) decide(ctx context.Context, w wish, match store.Match) (store.Relay, error) {
 	if err := f.checkRegion(ctx, w.region); err != nil {
 		return store.Relay{}, err
 	}
-	regions := []string{w.region}
-	if match.Exists() {
+	if w.renewing != nil {
+		if err := f.checkGrant(ctx, *w.renewing, match); err != nil {
+			return store.Relay{}, err
+		}
+		if w.app == grant.RoomApp {
+			return f.roomRelay(ctx, time.Now(), match, w.renewing.Seat)
+		}
+	}
+	if running(match) {
 		relay, err := f.store.Relay(ctx, match.RelayID)
-		if err != nil || relay.Run == match.Run && alive(now, relay) {
+		if err != nil || relay.Run == match.Run && keepsMatches(time.Now(), relay) {
 			return relay, err
 		}
-		regions = []string{match.Region, ""} // a far relay is better than none
 	}
-	if now.Before(f.rebuilt) {
-		return store.Relay{}, errRetry // a relay that has yet to report may hold the match
+	// A relay that has yet to report may hold the match, and one that looks dead may only not have been heard.
+	if err := f.awaitRebuild(ctx); err != nil {
+		return store.Relay{}, err
 	}
+	switch {
+	case !running(match):
+		regions, err := w.regions()
+		if err != nil {
+			return store.Relay{}, err
+		}
+		return f.place(ctx, regions...)
+	case match.StayInRegion:
+		return f.place(ctx, match.Region)
+	}
+	return f.place(ctx, match.Region, "") // a far relay is better than none
+}
+
+// place picks a relay of the first region that has one. The empty name stands for any region.
+func (f *fleet) place(ctx context.Context, regions ...string) (store.Relay, error) {
 	for _, region := range regions {
 		candidates, err := f.store.Candidates(ctx, region, sampleSize)
 		if err != nil {
 			return store.Relay{}, err
 		}
-		if relay, ok := choose(now, candidates, mathrand.Uint64()); ok {
+		if relay, ok := choose(time.Now(), candidates, mathrand.Uint64()); ok {
 			return relay, nil
 		}
 	}
-	if w.region != "" && !match.Exists() {
+	if len(regions) > 0 && !slices.Contains(regions, "") {
 		return store.Relay{}, reply.TryAgain(api.ErrNoRelay,
-			"no relay is running in region %q: start one, or ask for another region", w.region)
+			"no relay is running with room to spare in region %q: start one, or ask for another region", regions[0])
 	}
 	return store.Relay{}, reply.TryAgain(api.ErrNoRelay,
-		"no relay is running: start one with culvert relay, giving it this broker's URL and relay secret")
+		"no relay is running with room to spare: start one with culvert relay, giving it this broker's URL and relay secret")
+}
+
+// checkGrant fails closed: a grant stands only in a match instance that the store knows.
+func (f *fleet) checkGrant(ctx context.Context, g grant.Grant, match store.Match) error {
+	rules := match.Rules
+	switch {
+	case slices.Contains(match.Ended, g.Match.Instance):
+		rules = grant.Rules{Ended: true}
+	case g.Match.Instance != match.Instance:
+		return f.unlessRebuilding(ctx, reply.Refuse(http.StatusNotFound, api.ErrUnknownMatch,
+			"match %q is over, or was lost in a restart: ask the game server for a new ticket", g.Match.Name))
+	}
+	return gone(rules.Refusal(g))
+}
+
+func gone(void *pipe.Error) error {
+	if void == nil {
+		return nil
+	}
+	return reply.Refuse(http.StatusGone, void.Reason, "%s", void.Message)
 }
 
 func (f *fleet) checkRegion(ctx context.Context, region string) error {
@@ -148,18 +201,8 @@ func (f *fleet) checkRegion(ctx context.Context, region string) error {
 	if err != nil || len(known) == 0 || slices.Contains(known, region) {
 		return err
 	}
-	return reply.Refuse(http.StatusBadRequest, api.ErrUnknownRegion,
-		"region %q has no relay: use one of %q, or leave region out", region, known)
-}
-
-// awaitRebuild holds a request that the store cannot answer yet, which is kinder than making every caller retry.
-func (f *fleet) awaitRebuild(ctx context.Context) error {
-	select {
-	case <-time.After(time.Until(f.rebuilt)):
-		return errRetry
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return f.unlessRebuilding(ctx, reply.Refuse(http.StatusBadRequest, api.ErrUnknownRegion,
+		"region %q has no relay: use one of %q, or leave region out", region, known))
 }
 
 func keepUntil(match store.Match, expires time.Time) store.Match {

@@ -91,7 +91,8 @@ func TestMatchMovesAfterThreeMissedHeartbeats(t *testing.T) {
 			h.Fatalf("moved from %+v to %+v", before, after)
 		}
 		reply := h.beat(report("a", "a1", "eu", before.held(2)))
-		if reply.Registration == registration || !reflect.DeepEqual(reply.Moved, []heartbeat.Match{before.held(2)}) {
+		move := []heartbeat.Order{{Action: heartbeat.Move, Match: before.held(0)}}
+		if reply.Registration == registration || !reflect.DeepEqual(reply.Orders, move) {
 			h.Errorf("the returning relay heard %+v", reply)
 		}
 	})

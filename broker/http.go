@@ -10,36 +10,67 @@ import (
 	"strings"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/clientlimit"
 	"github.com/culvert/culvert/internal/heartbeat"
 	"github.com/culvert/culvert/internal/reply"
 	"github.com/culvert/culvert/pipe"
 )
 
-// A route returns the body of its reply. An error other than an [*api.Error] is the broker's own failure.
+// A route returns the body of its reply, or nil for 204. An error other than an [*api.Error] is the broker's own failure.
 type route func(*http.Request) (any, error)
+
+// routeTable holds routes by pattern and then by method.
+type routeTable map[string]map[string]route
+
+func (b *Broker) routeTable() routeTable {
+	publicKeys := limited(b.strangers, b.publicKeys)
+	table := routeTable{
+		"/v1/tokens":             {http.MethodPost: b.issue},
+		"/v1/tokens/renew":       {http.MethodPost: limited(b.renewers, b.renew)},
+		heartbeat.Path:           {http.MethodPost: b.heartbeat},
+		heartbeat.TicketsPath:    {http.MethodPost: b.issueForRoom},
+		"/.well-known/jwks.json": {http.MethodGet: publicKeys, http.MethodHead: publicKeys},
+		"/health":                {http.MethodGet: limited(b.checkers, b.health), http.MethodHead: limited(b.checkers, b.health)},
+	}
+	for _, more := range []routeTable{b.matchRoutes(), b.relayRoutes(), b.regionRoutes(), b.directoryRoutes()} {
+		maps.Copy(table, more)
+	}
+	return table
+}
 
 func (b *Broker) newRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
-	for pattern, methods := range map[string]map[string]route{
-		"/v1/tokens":             {http.MethodPost: b.issue},
-		"/v1/tokens/renew":       {http.MethodPost: b.renew},
-		heartbeat.Path:           {http.MethodPost: b.heartbeat},
-		heartbeat.TicketsPath:    {http.MethodPost: b.issueForRoom},
-		"/.well-known/jwks.json": {http.MethodGet: b.keys, http.MethodHead: b.keys},
-		"/health":                {http.MethodGet: b.health, http.MethodHead: b.health},
-	} {
+	for pattern, methods := range b.routeTable() {
 		mux.Handle(pattern, b.byMethod(methods))
 	}
 	mux.HandleFunc("/", notFound)
 	return mux
 }
 
+// limited is for a route that takes no key.
+func limited(limiter *clientlimit.Limiter, serve route) route {
+	return func(r *http.Request) (any, error) {
+		if err := limiter.Check(r); err != nil {
+			return nil, err
+		}
+		return serve(r)
+	}
+}
+
 // ServeHTTP answers the broker API, as [Broker.Run] does on the broker's own port.
 func (b *Broker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	b.metrics.measure(w, r, b.dispatch)
+}
+
+func (b *Broker) dispatch(w http.ResponseWriter, r *http.Request) {
 	// The mux would redirect an unclean path, and clients drop the body or the key when they follow.
 	if p := r.URL.EscapedPath(); !path.IsAbs(p) || p != path.Clean(p) {
 		notFound(w, r)
 		return
+	}
+	if r.URL.RawPath != "" || strings.Contains(r.URL.Path, "\x00") {
+		r = r.Clone(r.Context())
+		hideLoneSlashes(r)
 	}
 	b.routes.ServeHTTP(w, r)
 }
@@ -55,14 +86,19 @@ func (b *Broker) byMethod(methods map[string]route) http.HandlerFunc {
 			return
 		}
 		body, err := serve(r)
-		if err == nil {
+		switch {
+		case err == nil && body == nil:
+			w.WriteHeader(http.StatusNoContent)
+			return
+		case err == nil:
+			b.metrics.countTickets(body)
 			reply.WriteJSON(w, http.StatusOK, body)
 			return
 		}
 		refusal, ok := errors.AsType[*api.Error](err)
 		if !ok {
 			if r.Context().Err() == nil {
-				b.log.Error("request failed", "route", r.Pattern, "error", err)
+				b.logFailure.Do(func() { b.log.Error("request failed", "route", r.Pattern, "error", err) })
 			}
 			refusal = reply.TryAgain(api.ErrUnavailable, "the broker cannot answer now: try again shortly")
 		}
@@ -70,11 +106,9 @@ func (b *Broker) byMethod(methods map[string]route) http.HandlerFunc {
 	}
 }
 
-func (b *Broker) keys(*http.Request) (any, error) { return b.signer.Keys(), nil }
-
 // health does not wait for a relay, because relays may register through the load balancer that is asking.
 func (b *Broker) health(r *http.Request) (any, error) {
-	_, err := b.fleet.store.Regions(r.Context())
+	_, err := b.fleet.store.Age(r.Context())
 	return map[string]string{"status": "ok"}, err
 }
 
@@ -91,14 +125,14 @@ func bearer(r *http.Request) string {
 	return strings.TrimSpace(secret)
 }
 
-func readBody(r *http.Request) ([]byte, error) {
-	body, err := io.ReadAll(io.LimitReader(r.Body, api.MaxBodySize+1))
+func readBody(r *http.Request, limit int) ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(r.Body, int64(limit)+1))
 	if err != nil {
 		return nil, reply.Invalid("the body did not arrive whole: send the request again")
 	}
-	if len(body) > api.MaxBodySize {
+	if len(body) > limit {
 		return nil, reply.Refuse(http.StatusRequestEntityTooLarge, pipe.ErrTooLarge,
-			"the body is over the limit of 1 MiB (%d bytes): split the request", api.MaxBodySize)
+			"the body is over the limit of %d MiB (%d bytes): split the request", limit>>20, limit)
 	}
 	return body, nil
 }

@@ -21,21 +21,26 @@ func alive(now time.Time, relay store.Relay) bool {
 	return relay.Exists() && relay.State != heartbeat.Stopping && now.Sub(relay.Heard) <= silenceLimit
 }
 
+// keepsMatches is false once a drain's time is up.
+func keepsMatches(now time.Time, relay store.Relay) bool {
+	return alive(now, relay) && relay.State != heartbeat.Drained
+}
+
+// fit reports whether a relay can take a new match.
+func fit(now time.Time, relay store.Relay) bool {
+	full := relay.Capacity > 0 && relay.Connections >= relay.Capacity
+	return alive(now, relay) && relay.State == heartbeat.Ready && !full
+}
+
 // choose picks a live relay by lot from those nearly as lightly loaded as the lightest. Load lags behind
 // placement by as long as players take to join, so always taking the lightest would give it every match of a burst.
 func choose(now time.Time, candidates []store.Relay, lot uint64) (store.Relay, bool) {
-	fit := slices.DeleteFunc(slices.Clone(candidates), func(r store.Relay) bool { return !alive(now, r) })
-	if len(fit) == 0 {
+	pool := slices.DeleteFunc(slices.Clone(candidates), func(r store.Relay) bool { return !fit(now, r) })
+	if len(pool) == 0 {
 		return store.Relay{}, false
 	}
-	lightest := slices.MinFunc(fit, func(a, b store.Relay) int { return a.Connections - b.Connections }).Connections
+	lightest := slices.MinFunc(pool, func(a, b store.Relay) int { return a.Connections - b.Connections }).Connections
 	slack := max(loadSlack, lightest/4)
-	fit = slices.DeleteFunc(fit, func(r store.Relay) bool { return r.Connections-lightest > slack })
-	return fit[lot%uint64(len(fit))], true
-}
-
-// rise returns the successor of a generation or grant id. It follows the clock so that it rises across a lost
-// store too, in microseconds so that JavaScript and Lua hold it exactly (below 2^53 until the year 2255).
-func rise(now time.Time, last uint64) uint64 {
-	return max(last+1, uint64(max(now.UnixMicro(), 0)))
+	pool = slices.DeleteFunc(pool, func(r store.Relay) bool { return r.Connections-lightest > slack })
+	return pool[lot%uint64(len(pool))], true
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,22 +27,32 @@ func (b *Broker) heartbeat(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	moved, err := b.fleet.reconcile(r.Context(), relay, report.Matches)
+	corrections, err := b.fleet.reconcile(r.Context(), relay, report.Matches)
+	if err != nil {
+		return nil, err
+	}
+	for _, snapshot := range report.Snapshots {
+		if err := b.fleet.store.PutSnapshot(r.Context(), snapshot); err != nil {
+			return nil, err
+		}
+	}
+	taken, err := b.fleet.recordCodes(r.Context(), relay, report.Codes)
 	return heartbeat.Reply{
 		Version:      heartbeat.Version,
 		Time:         time.Now(),
-		Keys:         b.signer.Keys(),
+		Keys:         b.keys.Load().signer.Keys(),
 		Registration: relay.Registration,
-		Moved:        moved,
+		Orders:       append(corrections, relay.Orders...),
+		Taken:        taken,
 	}, err
 }
 
 // readFromRelay ignores unknown fields, so that versions can mix.
 func (b *Broker) readFromRelay(r *http.Request, into any) error {
-	if !b.relays[digestOf(bearer(r))] {
+	if !b.keys.Load().relays[digestOf(bearer(r))] {
 		return reply.Unauthorized("the relay secret is wrong: set the same CULVERT_RELAY_SECRET on relay and broker")
 	}
-	body, err := readBody(r)
+	body, err := readBody(r, heartbeat.MaxReportSize)
 	if err != nil {
 		return err
 	}
@@ -108,49 +119,25 @@ func heard(now time.Time, current store.Relay, report heartbeat.Report) store.Re
 		// The relay is new to the store, or its matches may have moved while it was silent: ask for them all.
 		registration = rand.Text()
 	}
-	return store.Relay{
+	var orders []heartbeat.Order
+	if sameRun {
+		orders = slices.DeleteFunc(slices.Clone(current.Orders), func(o heartbeat.Order) bool { return o.Serial <= report.Obeyed })
+	}
+	return withPendingDrain(store.Relay{
 		Relay:        report.Relay,
 		Started:      report.Started,
 		Sequence:     report.Sequence,
 		State:        report.State,
 		Connections:  report.Connections,
+		Capacity:     report.Capacity,
+		RegionName:   report.RegionName,
+		Probe:        report.Probe,
+		RoomAddress:  report.RoomAddress,
+		RoomAPI:      report.RoomAPI,
+		Orders:       orders,
+		LastOrder:    max(current.LastOrder, report.Obeyed),
 		Registration: registration,
 		Heard:        now,
 		Expires:      now.Add(forgetAfter),
-	}
-}
-
-// reconcile brings the store into line with what a relay holds, and returns the matches it must give up.
-func (f *fleet) reconcile(ctx context.Context, relay store.Relay, held []heartbeat.Match) ([]heartbeat.Match, error) {
-	now := time.Now()
-	var moved []heartbeat.Match
-	for _, match := range held {
-		kept, err := f.store.UpdateMatch(ctx, match.App, match.Name, func(current store.Match) store.Match {
-			return claimed(now, current, relay, match)
-		})
-		if err != nil {
-			return nil, err
-		}
-		if !kept.Exists() && match.Members > 0 {
-			moved = append(moved, match)
-		}
-	}
-	return moved, nil
-}
-
-// claimed returns a match's record after a relay has reported it, or the zero value if the record outranks it.
-func claimed(now time.Time, current store.Match, relay store.Relay, held heartbeat.Match) store.Match {
-	switch {
-	case current.Instance == held.Instance && current.Run == relay.Run:
-		current.Generation = max(current.Generation, held.Generation)
-	case held.Generation > current.Generation:
-		if current.Instance != held.Instance {
-			current = store.Match{}
-		}
-		current.Match, current.RelayID, current.Run, current.Region = held.Identity(), relay.ID, relay.Run, relay.Region
-	default:
-		return store.Match{}
-	}
-	current.Room = current.Room.Latest(held.Room)
-	return keepUntil(current, now.Add(forgetAfter))
+	})
 }

@@ -48,7 +48,7 @@ func (f *fleet) adoptRoom(ctx context.Context, request heartbeat.TicketRequest) 
 	}
 	match, err := f.store.UpdateMatch(ctx, grant.RoomApp, request.Match.Name, func(current store.Match) store.Match {
 		if current = claimed(now, current, relay, request.Match); current.Exists() {
-			current.LastGrant = rise(now, current.LastGrant)
+			current.LastGrant = grant.Rise(now, current.LastGrant)
 			current = keepUntil(current, now.Add(request.TTL+forgetAfter))
 		}
 		return current
@@ -68,8 +68,8 @@ func (f *fleet) roomRelay(ctx context.Context, now time.Time, match store.Match,
 	}
 	room := match.Room
 	room.Ended = room.Ended || relay.Exists() && (relay.Run != match.Run || relay.State == heartbeat.Stopping)
-	if void := room.Refusal(seat); void != nil {
-		return store.Relay{}, reply.Refuse(http.StatusGone, void.Reason, "%s", void.Message)
+	if err := gone(room.Refusal(seat)); err != nil {
+		return store.Relay{}, err
 	}
 	if !alive(now, relay) {
 		return store.Relay{}, reply.TryAgain(api.ErrNoRelay, "the room's relay is silent, and a room cannot move: wait for it")

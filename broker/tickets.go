@@ -13,12 +13,11 @@ import (
 )
 
 func (b *Broker) issue(r *http.Request) (any, error) {
-	app, ok := b.apps[digestOf(bearer(r))]
-	if !ok {
-		return nil, reply.Unauthorized("the API key is missing or wrong: send Authorization: Bearer <key>, " +
-			"with a key from the broker's CULVERT_API_KEYS and without its app: prefix")
+	app, err := b.appOf(r)
+	if err != nil {
+		return nil, err
 	}
-	body, err := readBody(r)
+	body, err := readBody(r, api.MaxBodySize)
 	if err != nil {
 		return nil, err
 	}
@@ -27,7 +26,8 @@ func (b *Broker) issue(r *http.Request) (any, error) {
 		return nil, err
 	}
 	match, relay, err := b.fleet.locate(r.Context(), wish{
-		app: app, name: request.Match, region: request.Region, ttl: request.TTL,
+		app: app, name: request.Match, ttl: request.TTL, region: request.Region, stayInRegion: request.StayInRegion,
+		regions: func() ([]string, error) { return b.preferredRegions(r.Context(), request) },
 	})
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func (b *Broker) tickets(
 	tickets := make([]api.Ticket, len(grants))
 	for i, g := range grants {
 		g.ID, g.Match = match.LastGrant, match.Match
-		if tickets[i], err = b.ticket(r, token.Lease{Grant: g, Since: now}, relay, ttl); err != nil {
+		if tickets[i], err = b.ticket(r, token.Lease{Grant: g, Since: now, Rules: match.Rules.On(g)}, relay, ttl); err != nil {
 			return api.TokenReply{}, err
 		}
 	}
@@ -55,25 +55,24 @@ func (b *Broker) tickets(
 }
 
 func (b *Broker) renew(r *http.Request) (any, error) {
-	lease, err := b.renewals.Open(time.Now(), bearer(r))
+	lease, err := b.keys.Load().renewals.Open(time.Now(), bearer(r))
 	if err != nil {
 		return nil, reply.Unauthorized(err.Error())
 	}
 	match, relay, err := b.fleet.locate(r.Context(), wish{
-		app: lease.Match.App, name: lease.Match.Name, instance: lease.Match.Instance, seat: lease.Seat,
-		ttl: api.DefaultTTL,
+		app: lease.Match.App, name: lease.Match.Name, renewing: &lease.Grant, ttl: api.DefaultTTL,
 	})
 	if err != nil {
 		return nil, err
 	}
-	lease.Match = match.Match
+	lease.Match, lease.Rules = match.Match, match.Rules.On(lease.Grant)
 	return b.ticket(r, lease, relay, api.DefaultTTL)
 }
 
 func (b *Broker) ticket(r *http.Request, lease token.Lease, relay api.Relay, ttl time.Duration) (api.Ticket, error) {
 	now := time.Now()
 	expires := now.Add(ttl).UTC().Truncate(time.Second) // as precise as a JWT is
-	signed, err := b.signer.Sign(now, lease, relay.Run, expires)
+	signed, err := b.keys.Load().signer.Sign(now, lease, relay.Run, expires)
 	return api.Ticket{
 		App:       lease.Match.App,
 		Match:     lease.Match.Name,

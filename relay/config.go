@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
@@ -13,6 +14,9 @@ import (
 
 // DefaultPipePort is where the culvert command has a relay listen for pipes, on UDP and TCP.
 const DefaultPipePort = 7772
+
+// DefaultCapacity is the number of connections at which a relay is given no new matches.
+const DefaultCapacity = 10_000
 
 // Config sets up a relay. Pipes are on with BrokerURL or LocalBroker, and need RelaySecret. Rooms are on with Rooms.
 type Config struct {
@@ -25,6 +29,11 @@ type Config struct {
 	PublicHost string
 	// Region ignores case. Empty means "default".
 	Region string
+	// RegionName is what players are shown. Empty means Region.
+	RegionName string
+	// Capacity and DrainTimeout have their defaults when zero.
+	Capacity     int
+	DrainTimeout time.Duration
 	// ID must be unique in the fleet, and the same after a restart. Empty means the public host and port.
 	ID string
 
@@ -71,6 +80,8 @@ func (c *Config) check() error {
 		return errors.New("nothing to serve: give --broker for pipes, BLITZ_RELAY_CONNECTION_KEY for rooms, or both")
 	case c.hasBroker() && c.RelaySecret == "":
 		return errors.New("no relay secret: set CULVERT_RELAY_SECRET, the same on the broker and its relays")
+	case c.Capacity < 0 || c.DrainTimeout < 0:
+		return errors.New("the capacity or the drain timeout is negative: give a positive value, or 0 for the default")
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("a TLS certificate and its key go together: give both files or neither")
 	}

@@ -23,7 +23,7 @@ import (
 	"github.com/culvert/culvert/relay/internal/roompipes"
 )
 
-// pipeServer is the half of a relay that needs a broker. It is the [heartbeat.Node].
+// pipeServer is the half of a relay that needs a broker.
 type pipeServer struct {
 	log         *slog.Logger
 	identity    api.Relay
@@ -34,10 +34,10 @@ type pipeServer struct {
 	roomMatches *roompipes.Matches
 	broker      *brokerclient.Client
 	heartbeat   *heartbeat.Loop
-	load        func() int // set by run
+	publicHost  string
 }
 
-func newPipeServer(config Config) (*pipeServer, error) {
+func newPipeServer(config Config, node heartbeat.Node) (*pipeServer, error) {
 	broker, err := brokerClient(config)
 	if err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func newPipeServer(config Config) (*pipeServer, error) {
 	s.roomMatches = roompipes.New(s.hub, roompipes.Limits{
 		MaxPlayers: limits.MaxPipePlayers, MaxPipes: limits.MaxPipes, AllowDirect: limits.AllowDirect,
 	})
-	s.heartbeat = heartbeat.NewLoop(s, broker, config.RelaySecret, s.log)
+	s.heartbeat = heartbeat.NewLoop(node, broker, config.RelaySecret, s.log)
 	return s, nil
 }
 
@@ -83,9 +83,7 @@ func (s *pipeServer) info() api.Relay {
 	return info
 }
 
-// run reports the whole relay's connections as its load.
-func (s *pipeServer) run(ctx context.Context, load func() int) error {
-	s.load = load
+func (s *pipeServer) run(ctx context.Context) error {
 	s.log.Info("relay listening", "run", s.identity.Run, "region", s.identity.Region, "endpoints", s.identity.Endpoints)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -115,23 +113,8 @@ func (s *pipeServer) close() error {
 	return closeAll(s.listeners)
 }
 
-func (s *pipeServer) Describe() (api.Relay, int) { return s.info(), s.load() }
-
-func (s *pipeServer) Changes() []heartbeat.Match {
-	var matches []heartbeat.Match
-	for _, state := range s.hub.Changes() {
-		match := heartbeat.NewMatch(state.Match, state.Members)
-		if match.App == grant.RoomApp {
-			match.Room = s.roomMatches.State(state.Match)
-		}
-		matches = append(matches, match)
-	}
-	return matches
-}
-
-func (s *pipeServer) Trust(keys token.KeySet, ahead time.Duration) { s.verifier.Update(keys, ahead) }
-
-func (s *pipeServer) Moved(match grant.Match) {
+// move sends a match's members to renew.
+func (s *pipeServer) move(match grant.Match) {
 	s.log.Info("match moved away", "app", match.App, "match", match.Name)
 	s.hub.Evict(time.Now(), match, &pipe.Error{
 		Reason: pipe.ErrMoved, Temporary: true, Message: "the match is on another relay now: renew the ticket",

@@ -27,6 +27,7 @@ func (s *pipeServer) listen(config Config) error {
 	if config.PublicHost, err = hostaddr.Public(config.PublicHost, config.Bind, s.log); err != nil {
 		return err
 	}
+	s.publicHost = config.PublicHost
 	tlsConfig, err := s.loadCertificate(config)
 	if err != nil {
 		return err
@@ -74,7 +75,7 @@ func (s *pipeServer) listenOnPort(config Config, tlsConfig *tls.Config) error {
 	}
 	var listeners []transport.Listener
 	var endpoints []transport.Endpoint
-	for _, t := range transports {
+	for _, t := range withProbes(transports) {
 		listener, err := t.Listen(net.JoinHostPort(config.Bind, port), tlsConfig.Clone())
 		if err != nil {
 			return errors.Join(fmt.Errorf("bind the pipe port for %s: %w", t.Name(), err), closeAll(listeners))

@@ -7,10 +7,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/heartbeat"
 )
 
 // Relay is one run of a relay. Its fields are fixed once New returns.
@@ -18,6 +20,9 @@ type Relay struct {
 	log   *slog.Logger
 	pipes *pipeServer // nil without a broker
 	rooms *roomServer // nil without a connection key
+
+	drain        drain
+	drainTimeout time.Duration
 }
 
 // New checks the configuration and binds the ports. Follow it with [Relay.Run] or [Relay.Close].
@@ -26,9 +31,13 @@ func New(config Config) (_ *Relay, err error) {
 		return nil, err
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	r := &Relay{log: config.Logger}
+	r := &Relay{
+		log: config.Logger, drain: drain{changed: make(chan struct{}, 1)},
+		drainTimeout: cmp.Or(config.DrainTimeout, DefaultDrainTimeout),
+	}
 	if config.hasBroker() {
-		if r.pipes, err = newPipeServer(config); err != nil {
+		node := reporter{Relay: r, regionName: config.RegionName, capacity: cmp.Or(config.Capacity, DefaultCapacity)}
+		if r.pipes, err = newPipeServer(config, node); err != nil {
 			return nil, err
 		}
 	}
@@ -86,16 +95,39 @@ func (r *Relay) Connections() (count int) {
 	return count
 }
 
-// Run serves until ctx ends, tells the broker and then the players, and returns nil. It waits for a broker that
-// is away, but fails if the relay secret or the broker's pin is wrong from the start. It can be called once.
+// Ready says why the relay should get no new players, or is nil if it can take them.
+func (r *Relay) Ready() error {
+	switch {
+	case r.drain.state() != heartbeat.Ready:
+		return errors.New("the relay is draining")
+	case r.pipes != nil && !r.pipes.heartbeat.InTouch():
+		return errors.New("no broker answers the relay's heartbeats")
+	}
+	return nil
+}
+
+// Rekey changes the relay secret, which the brokers must already accept. No connection is disturbed.
+func (r *Relay) Rekey(relaySecret string) {
+	if r.pipes != nil {
+		r.pipes.verifier.Rekey(relaySecret)
+		r.pipes.heartbeat.Rekey(relaySecret)
+	}
+}
+
+// Run serves until ctx ends or [Relay.Shutdown] has run its course, tells the broker and then the players, and
+// returns nil. It waits for a broker that is away, but fails if the relay secret or the broker's pin is wrong
+// from the start. It can be called once.
 func (r *Relay) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
 	group, ctx := errgroup.WithContext(ctx)
 	if r.pipes != nil {
-		group.Go(func() error { return r.pipes.run(ctx, r.Connections) })
+		group.Go(func() error { return r.pipes.run(ctx) })
 	}
 	if r.rooms != nil {
 		group.Go(func() error { return r.rooms.run(ctx) })
 	}
+	r.steer(ctx)
+	stop()
 	err := group.Wait()
 	r.log.Info("relay stopped")
 	return err

@@ -152,6 +152,8 @@ func (conn *connection) Handle(now time.Time, f frame.Frame) error {
 		return deliver(conn, now, f, frame.ParseMemberJoined, (*seat).onMemberJoined)
 	case frame.TypeMemberLeft:
 		return deliver(conn, now, f, frame.ParseMemberLeft, (*seat).onMemberLeft)
+	case frame.TypePermitted:
+		return deliver(conn, now, f, frame.ParsePermitted, (*seat).onPermitted)
 	case frame.TypeCredit:
 		return deliver(conn, now, f, frame.ParseCredit, (*seat).onCredit)
 	case frame.TypeRefused:

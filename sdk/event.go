@@ -27,11 +27,14 @@ const (
 	EventRefused
 	// EventClosed is the last event. Err is [Pipe.Err].
 	EventClosed
+	// EventPermissions says that the game server has changed what From, who may be this member, may do.
+	// [Pipe.Self] and [Pipe.Members] have the result.
+	EventPermissions
 )
 
 var eventNames = [...]string{
 	EventMessage: "message", EventJoined: "joined", EventLeft: "left", EventReconnecting: "reconnecting",
-	EventRejoined: "rejoined", EventRefused: "refused", EventClosed: "closed",
+	EventRejoined: "rejoined", EventRefused: "refused", EventClosed: "closed", EventPermissions: "permissions",
 }
 
 func (k EventKind) String() string {

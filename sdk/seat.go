@@ -22,6 +22,7 @@ type seat struct {
 
 	// The pipe's lock guards the rest. Renewal is fixed once joined is closed, and cause once ended is.
 	renewal     string
+	number      uint64 // its own
 	cause       *pipe.Error
 	peers       map[uint64]*peer // by number
 	newest      uint64           // the highest number introduced
@@ -82,7 +83,8 @@ func (s *seat) onJoined(now time.Time, f frame.Joined) error {
 		return pipe.ErrProtocol.Errorf("channel %d was joined twice", s.channel)
 	}
 	p := s.pipe
-	p.seat, p.gap, p.permissions, s.renewal = s, nil, f.Permissions, f.Renewal
+	p.seat, p.gap, p.permissions = s, nil, f.Permissions
+	s.renewal, s.number = f.Renewal, f.Member
 	if isClosed(p.established) {
 		s.emit(Event{Kind: EventRejoined})
 	} else {
@@ -145,6 +147,17 @@ func (s *seat) onMemberLeft(_ time.Time, f frame.MemberLeft) error {
 	if m != nil && s.live() {
 		delete(s.pipe.members, m.Player)
 		s.emit(Event{Kind: EventLeft, From: m.Player, Err: &pipe.Error{Reason: f.Reason, Remote: true}})
+	}
+	return nil
+}
+
+func (s *seat) onPermitted(_ time.Time, f frame.Permitted) error {
+	if m := s.peers[f.Member]; m != nil {
+		m.Permissions = f.Permissions
+		s.emit(Event{Kind: EventPermissions, From: m.Player})
+	} else if f.Member == s.number {
+		s.pipe.permissions = f.Permissions
+		s.emit(Event{Kind: EventPermissions, From: s.pipe.player})
 	}
 	return nil
 }

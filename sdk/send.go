@@ -79,7 +79,7 @@ func (p *Pipe) trySend(m Message) (freed <-chan struct{}, err error) {
 	case p.leaving:
 		return nil, errLeft
 	case !p.permissions.Send:
-		return nil, pipe.ErrNotPermitted.Errorf(`this member may not send: ask for a ticket with "send": true`)
+		return nil, pipe.ErrNotPermitted.Errorf(`this member is muted, or its ticket says "send": false: ask the game server`)
 	case m.Delivery != pipe.Reliable:
 		if p.seat != nil {
 			p.castAt = time.Now()

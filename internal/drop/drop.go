@@ -55,3 +55,14 @@ func (c Counts) LogValue() slog.Value {
 	}
 	return slog.GroupValue(attrs...)
 }
+
+// ByName holds the reasons that occurred. It is never nil.
+func (c Counts) ByName() map[string]uint64 {
+	byName := map[string]uint64{}
+	for r, n := range c {
+		if n > 0 {
+			byName[names[r]] = n
+		}
+	}
+	return byName
+}

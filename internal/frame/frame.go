@@ -47,13 +47,14 @@ const (
 	TypeCredit       Type = 0x16
 	TypeBlock        Type = 0x17
 	TypeRefused      Type = 0x18
+	TypePermitted    Type = 0x19
 
 	TypeData Type = 0x20
 )
 
 // Known reports whether this version defines the type.
 func (t Type) Known() bool {
-	return TypeHello <= t && t <= TypePong || TypeJoin <= t && t <= TypeRefused || t == TypeData
+	return TypeHello <= t && t <= TypePong || TypeJoin <= t && t <= TypePermitted || t == TypeData
 }
 
 // Frame is one frame whose body has not been parsed.

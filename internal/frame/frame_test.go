@@ -29,6 +29,7 @@ var examples = []Appender{
 	Credit{Channel: 1, Bytes: 65536},
 	Block{Channel: 1, Blocked: true, Player: "bob"},
 	Refused{Channel: 1, Cause: &pipe.Error{Reason: pipe.ErrTooLarge, Message: "no", Remote: true}},
+	Permitted{Channel: 1, Member: 2, Permissions: pipe.Permissions{Receive: true}},
 	Ping{ID: 5},
 	Pong{ID: 5, ReadAt: time.Second},
 	MemberLeft{Channel: 1, Member: 1, Reason: pipe.ErrLeft},
@@ -49,6 +50,7 @@ var parsers = map[Type]parser{
 	TypeJoined: parserOf(ParseJoined), TypeLeave: parserOf(ParseLeave), TypeEnded: parserOf(ParseEnded),
 	TypeMemberJoined: parserOf(ParseMemberJoined), TypeMemberLeft: parserOf(ParseMemberLeft),
 	TypeCredit: parserOf(ParseCredit), TypeBlock: parserOf(ParseBlock), TypeRefused: parserOf(ParseRefused),
+	TypePermitted: parserOf(ParsePermitted),
 	TypeData: func(body []byte) (Appender, error) {
 		data, err := ParseData(body)
 		return &data, err

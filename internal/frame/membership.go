@@ -134,6 +134,24 @@ func ParseMemberLeft(body []byte) (MemberLeft, error) {
 	return f, r.err("MemberLeft")
 }
 
+// Permitted changes what a member may do. The member may be the client itself.
+type Permitted struct {
+	Channel     uint64
+	Member      uint64
+	Permissions pipe.Permissions
+}
+
+func (f Permitted) Append(b []byte) []byte {
+	return begin(b, TypePermitted).uint(f.Channel).uint(f.Member).permissions(f.Permissions).end()
+}
+
+// ParsePermitted parses a Permitted's body.
+func ParsePermitted(body []byte) (Permitted, error) {
+	r := reader{rest: body}
+	f := Permitted{Channel: r.uint(), Member: r.uint(), Permissions: r.permissions()}
+	return f, r.err("Permitted")
+}
+
 // Credit lets the peer send more reliable data on a channel.
 type Credit struct {
 	Channel uint64

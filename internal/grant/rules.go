@@ -135,3 +135,15 @@ func (r Rules) Permissions(g Grant) pipe.Permissions {
 // Rise returns the successor of a generation, grant id or rule. It follows the clock so that it rises across a
 // lost store too, in microseconds so that JavaScript and Lua hold it exactly (below 2^53 until the year 2255).
 func Rise(now time.Time, last uint64) uint64 { return max(last+1, uint64(max(now.UnixMicro(), 0))) }
+
+// With returns the rules with new ones made at a given point, unless that passes [MaxRules].
+func (r Rules) With(at uint64, rules ...Rule) (Rules, error) {
+	added := Rules{List: slices.Clone(rules)}
+	for i := range added.List {
+		added.List[i].At = at
+	}
+	if added = r.Merge(added); len(added.List) > MaxRules {
+		return r, pipe.ErrLimitReached.Errorf("a match holds at most %d kicks and mutes: start a new match", MaxRules)
+	}
+	return added, nil
+}

@@ -2,64 +2,73 @@ package heartbeat
 
 import "time"
 
-// remindAfter is how often an unchanged match is reported again. That keeps it from expiring in the store, and
-// repairs any disagreement that slipped past the changes.
-const remindAfter = time.Minute
-
-// maxEmptied bounds the emptied matches kept for a broker that is away. One left out only expires a minute sooner.
-const maxEmptied = 10_000
+const (
+	// remindAfter is how often an unchanged match is reported again. That keeps it from expiring in the store, and
+	// repairs any disagreement that slipped past the changes.
+	remindAfter = time.Minute
+	// An emptied match stays in full reports for as long as a store keeps it, so that players who are offline
+	// when the store is lost can still renew, and those who were kicked still cannot.
+	keepEmptied = 10 * time.Minute
+	maxEmptied  = 100_000
+)
 
 // ledger tracks, by instance, what the broker has yet to acknowledge.
 type ledger map[string]entry
 
 type entry struct {
 	Match
+	changed      time.Time
 	acknowledged time.Time // zero when the broker has not heard this state
 }
 
-func (l ledger) record(matches []Match) {
+func (l ledger) record(now time.Time, matches []Match) {
 	for _, match := range matches {
-		l[match.Instance] = entry{Match: match}
+		l[match.Instance] = entry{Match: match, changed: now}
 	}
 }
 
-// due returns the next report's matches, news before reminders, and whether news was left over.
+// due returns the next report's matches, and whether news was left over. Matches with players come first, as
+// a broker waits only so long to hear of them, and reminders last.
 func (l ledger) due(now time.Time) (matches []Match, more bool) {
-	var reminders []Match
-	emptied := 0
+	var emptied, reminders []Match
+	kept := 0
 	for instance, e := range l {
-		if e.Members == 0 {
-			if emptied++; emptied > maxEmptied {
-				delete(l, instance)
-				continue
+		switch {
+		case e.Members > 0 && e.acknowledged.IsZero():
+			matches = append(matches, e.Match)
+		case e.Members > 0 && now.Sub(e.acknowledged) >= remindAfter:
+			reminders = append(reminders, e.Match)
+		case e.Members > 0:
+		case now.Sub(e.changed) >= keepEmptied || kept == maxEmptied:
+			delete(l, instance)
+		default:
+			if kept++; e.acknowledged.IsZero() {
+				emptied = append(emptied, e.Match)
 			}
 		}
-		switch {
-		case e.acknowledged.IsZero():
-			matches = append(matches, e.Match)
-		case now.Sub(e.acknowledged) >= remindAfter:
-			reminders = append(reminders, e.Match)
-		}
 	}
-	more = len(matches) > MaxMatches
-	matches = append(matches, reminders...)
-	return matches[:min(len(matches), MaxMatches)], more
+	news := len(matches) + len(emptied)
+	matches = append(append(matches, emptied...), reminders...)
+	count := 0
+	for weight := 0; count < len(matches) && weight < MaxMatches; count++ {
+		weight += 1 + len(matches[count].Rules.List)
+	}
+	return matches[:count], count < news
 }
 
 // acknowledge takes the result of the last due, with nothing recorded since.
 func (l ledger) acknowledge(now time.Time, matches []Match) {
 	for _, match := range matches {
-		if match.Members == 0 {
-			delete(l, match.Instance)
-		} else {
-			l[match.Instance] = entry{Match: match, acknowledged: now}
-		}
+		e := l[match.Instance]
+		e.acknowledged = now
+		l[match.Instance] = e
 	}
 }
 
 // resendAll starts a full report.
 func (l ledger) resendAll() {
 	for instance, e := range l {
-		l[instance] = entry{Match: e.Match}
+		e.acknowledged = time.Time{}
+		l[instance] = e
 	}
 }

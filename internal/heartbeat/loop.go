@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/brokerclient"
-	"github.com/culvert/culvert/internal/grant"
 	"github.com/culvert/culvert/internal/token"
 	"github.com/culvert/culvert/pipe"
 )
@@ -22,43 +22,74 @@ const (
 	// A failed report is retried quickly, so that a broker which has just started soon has its relays.
 	firstRetry, lastRetry = 25 * time.Millisecond, Interval / 2
 	farewellTimeout       = Interval / 2
+	// maxInspected bounds the members in one snapshot, and about those in one report.
+	maxInspected = 10_000
 )
 
 // Node is the relay that a [Loop] speaks for. One goroutine calls it.
 type Node interface {
-	// Describe says how players reach the relay now, and how many connections it has.
-	Describe() (relay api.Relay, connections int)
+	// Describe says how the relay is reached, how full it is, and what it is fit for.
+	Describe() (Description, State)
 	// Changes returns the matches that have changed since the last call.
 	Changes() []Match
+	// Directory is nil for a relay without rooms.
+	Directory() Directory
 	// Trust gives the broker's keys, and how far its clock is ahead.
 	Trust(keys token.KeySet, ahead time.Duration)
-	// Moved sends a match's members to renew.
-	Moved(match grant.Match)
+	// Obey carries out any order but [Inspect], which calls Members.
+	Obey(Order)
+	Members(instance string) []api.MatchMember
 }
 
 // Loop sends one relay's heartbeats.
 type Loop struct {
 	node       Node
 	broker     *brokerclient.Client
-	credential string
+	credential atomic.Pointer[string]
 	log        *slog.Logger
 	started    time.Time
 	registered chan struct{}
+	flushes    chan chan<- error
+	answered   atomic.Pointer[time.Time] // when a report last succeeded
 
 	// Owned by Run.
-	state        State
+	state        State // Ready stands for whatever the node says
 	sequence     uint64
 	registration string
 	ledger       ledger
+	obeyed       uint64
+	snapshots    []Snapshot
 	skewed       bool
 	isRegistered bool
 }
 
 // NewLoop returns a loop that has sent nothing yet.
 func NewLoop(node Node, broker *brokerclient.Client, relaySecret string, log *slog.Logger) *Loop {
-	return &Loop{
-		node: node, broker: broker, credential: Credential(relaySecret), log: log,
-		started: time.Now(), registered: make(chan struct{}), state: Starting, ledger: ledger{},
+	l := &Loop{
+		node: node, broker: broker, log: log, started: time.Now(), registered: make(chan struct{}),
+		flushes: make(chan chan<- error), state: Starting, ledger: ledger{},
+	}
+	l.Rekey(relaySecret)
+	return l
+}
+
+// Rekey changes the secret of later reports.
+func (l *Loop) Rekey(relaySecret string) { l.credential.Store(new(Credential(relaySecret))) }
+
+// InTouch reports whether a broker has answered lately enough to count the relay as alive.
+func (l *Loop) InTouch() bool {
+	answered := l.answered.Load()
+	return answered != nil && time.Since(*answered) <= 3*Interval
+}
+
+// Flush sends a report now, and says whether the broker took it.
+func (l *Loop) Flush(ctx context.Context) error {
+	result := make(chan error, 1)
+	select {
+	case l.flushes <- result:
+		return <-result
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
@@ -70,9 +101,14 @@ func (l *Loop) Registered() <-chan struct{} { return l.registered }
 func (l *Loop) Run(ctx context.Context) error {
 	retry := firstRetry
 	var complaint time.Time // when a failure was last logged; zero while reports succeed
+	var flushed chan<- error
 	for {
 		began := time.Now()
 		more, err := l.beat(ctx)
+		if flushed != nil {
+			flushed <- err
+			flushed = nil
+		}
 		wait := Interval - time.Since(began)
 		switch {
 		case ctx.Err() != nil:
@@ -95,6 +131,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		}
 		select {
 		case <-time.After(wait):
+		case flushed = <-l.flushes:
 		case <-ctx.Done():
 			l.sayFarewell(context.WithoutCancel(ctx))
 			return nil
@@ -111,27 +148,37 @@ func misconfigured(err error) bool {
 func (l *Loop) beat(ctx context.Context) (more bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	l.ledger.record(l.node.Changes())
-	sent := time.Now()
-	matches, more := l.ledger.due(sent)
-	reply, err := l.send(ctx, matches)
+	sent, directory := time.Now(), l.node.Directory()
+	l.ledger.record(sent, l.node.Changes())
+	report := Report{Snapshots: l.snapshots}
+	report.Matches, more = l.ledger.due(sent)
+	if directory != nil {
+		var moreCodes bool
+		report.Codes, moreCodes = directory.Due(sent)
+		more = more || moreCodes
+	}
+	l.snapshots = nil // those who asked wait only briefly
+	reply, err := l.send(ctx, report)
 	if err != nil {
 		return false, err
 	}
 	l.trust(reply, sent, time.Now())
-	l.ledger.acknowledge(sent, matches)
-	for _, match := range reply.Moved {
-		l.node.Moved(match.Identity())
+	l.ledger.acknowledge(sent, report.Matches)
+	if directory != nil {
+		directory.Acknowledge(sent, report.Codes, reply.Taken)
 	}
+	more = l.obey(reply.Orders) || more
 	if reply.Registration != l.registration {
-		l.registration = reply.Registration
-		l.ledger.resendAll()
-		more = true
+		l.registration, more = reply.Registration, true
+		if l.ledger.resendAll(); directory != nil {
+			directory.ResendAll()
+		}
 	}
 	if l.state == Starting {
 		l.state = Ready
 		return true, nil
 	}
+	l.answered.Store(&sent)
 	if !l.isRegistered {
 		l.isRegistered = true
 		l.log.Info("registered with the broker")
@@ -140,12 +187,36 @@ func (l *Loop) beat(ctx context.Context) (more bool, err error) {
 	return more, nil
 }
 
-func (l *Loop) send(ctx context.Context, matches []Match) (Reply, error) {
+// obey reports whether the broker should hear of the result at once.
+func (l *Loop) obey(orders []Order) (news bool) {
+	inspected := 0
+	for _, order := range orders {
+		if order.Serial != 0 && order.Serial <= l.obeyed {
+			continue
+		}
+		if order.Action != Inspect {
+			l.node.Obey(order)
+		} else if inspected < maxInspected {
+			members := l.node.Members(order.Match.Instance)
+			members = members[:min(len(members), maxInspected)]
+			inspected += len(members)
+			l.snapshots = append(l.snapshots, Snapshot{Instance: order.Match.Instance, Serial: order.Serial, Members: members})
+		} else {
+			return true // the rest come again in the next reply
+		}
+		l.obeyed, news = max(l.obeyed, order.Serial), news || order.Serial != 0
+	}
+	return news
+}
+
+func (l *Loop) send(ctx context.Context, report Report) (Reply, error) {
 	l.sequence++
-	report := Report{Version: Version, Started: l.started, Sequence: l.sequence, State: l.state, Matches: matches}
-	report.Relay, report.Connections = l.node.Describe()
+	report.Version, report.Started, report.Sequence, report.Obeyed = Version, l.started, l.sequence, l.obeyed
+	if report.Description, report.State = l.node.Describe(); l.state != Ready {
+		report.State = l.state
+	}
 	var reply Reply
-	err := l.broker.Do(ctx, http.MethodPost, Path, l.credential, report, &reply)
+	err := l.broker.Do(ctx, http.MethodPost, Path, *l.credential.Load(), report, &reply)
 	if err == nil && len(reply.Keys.Keys) == 0 {
 		err = errors.New("the reply has no keys: check that the URL is a broker's")
 	}
@@ -171,7 +242,7 @@ func (l *Loop) sayFarewell(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, farewellTimeout)
 	defer cancel()
 	l.state = Stopping
-	if _, err := l.send(ctx, nil); err != nil {
+	if _, err := l.send(ctx, Report{}); err != nil {
 		l.log.Debug("the broker was not told of the shutdown, and will notice the silence", "error", err)
 	}
 }

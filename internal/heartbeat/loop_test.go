@@ -13,7 +13,6 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/brokerclient"
-	"github.com/culvert/culvert/internal/grant"
 	"github.com/culvert/culvert/internal/token"
 )
 
@@ -35,8 +34,10 @@ func (e *ends) with(f func()) {
 	f()
 }
 
-func (e *ends) Describe() (api.Relay, int)                { return api.Relay{}, 0 }
-func (e *ends) Moved(grant.Match)                         {}
+func (e *ends) Describe() (Description, State)            { return Description{}, Ready }
+func (e *ends) Directory() Directory                      { return nil }
+func (e *ends) Obey(Order)                                {}
+func (e *ends) Members(string) []api.MatchMember          { return nil }
 func (e *ends) Trust(_ token.KeySet, ahead time.Duration) { e.with(func() { e.ahead = ahead }) }
 
 func (e *ends) Changes() (changes []Match) {
@@ -91,7 +92,7 @@ func TestReportsCarryChangesUntilAskedForAll(t *testing.T) {
 		step("broker back", func() { e.down = false }, 600*time.Millisecond, held)
 		step("steady", func() {}, 10*time.Second, 0)
 		step("one emptied", func() { e.changes = []Match{{Instance: "0"}} }, 2*time.Second, 1)
-		step("store lost", func() { e.registration = "new" }, 1100*time.Millisecond, held-1)
+		step("store lost", func() { e.registration = "new" }, 1100*time.Millisecond, held)
 		step("reminders", func() {}, remindAfter+5*time.Second, held-1)
 		stop()
 		if first, second, last := e.states[0], e.states[1], e.states[len(e.states)-1]; first != Starting ||

@@ -67,7 +67,7 @@ type TicketMember struct {
 func (l *Loop) Tickets(ctx context.Context, request TicketRequest) (tickets api.TokenReply, err error) {
 	ctx, cancel := context.WithTimeout(ctx, ticketsTimeout)
 	defer cancel()
-	err = l.broker.Do(ctx, http.MethodPost, TicketsPath, l.credential, request, &tickets)
+	err = l.broker.Do(ctx, http.MethodPost, TicketsPath, *l.credential.Load(), request, &tickets)
 	if errors.Is(err, api.ErrUnauthorized) {
 		err = errors.New("the broker refuses this relay's secret")
 	}

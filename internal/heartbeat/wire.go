@@ -17,8 +17,10 @@ const (
 	// Version rises when one end must know what the other understands. Each states its own, and the newer adapts.
 	Version  = 1
 	Interval = time.Second
-	// MaxMatches keeps a report with the longest names under the broker's body limit.
-	MaxMatches = 500
+	// MaxMatches is about the most matches and rules in one report, which with the longest names, a full match's
+	// rules, codes and snapshots stays under MaxReportSize.
+	MaxMatches    = 500
+	MaxReportSize = 16 << 20
 )
 
 // ErrDuplicateRelay refuses a report because a later run with the same relay id is alive.
@@ -105,10 +107,8 @@ type Reply struct {
 	Time    time.Time    `json:"time"`
 	Keys    token.KeySet `json:"keys"`
 	// Registration changes to ask for a full report. Unlike a flag, that survives the loss of any reply.
-	Registration string `json:"registration"`
-	// Moved are those of the reported matches that belong on another relay.
-	Moved  []Match `json:"moved,omitempty"`
-	Orders []Order `json:"orders,omitempty"`
+	Registration string  `json:"registration"`
+	Orders       []Order `json:"orders,omitempty"`
 	// Taken are those of the reported codes that another relay holds.
 	Taken []string `json:"taken,omitempty"`
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/drop"
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/grant"
@@ -25,6 +26,9 @@ const (
 
 // Conn is the hub's end of one connection.
 type Conn struct {
+	// Describe, if the driver sets it before the first frame, fills in what only the driver knows of the link.
+	Describe func(*api.Link)
+
 	hub    *Hub
 	serial uint64 // rises with each connection accepted
 	box    *outbox.Outbox

@@ -26,7 +26,7 @@ func (p *pipeState) forwardUnreliable(now time.Time, from *member, data frame.Da
 	switch {
 	case from.gone:
 		from.conn.box.Drops.Add(drop.PipeClosed)
-	case !from.Permissions.Send:
+	case !from.allowed.Send:
 		from.refuse(now, drop.NotPermitted)
 	case len(data.Payload) > data.Delivery.MaxSize():
 		from.refuse(now, drop.TooLarge)
@@ -48,7 +48,7 @@ func (p *pipeState) forwardReliable(now time.Time, from *member, data frame.Data
 	case message.open:
 	case from.gone:
 		from.conn.box.Drops.Add(drop.PipeClosed)
-	case !from.Permissions.Send:
+	case !from.allowed.Send:
 		from.refuse(now, drop.NotPermitted)
 	default:
 		message.to = p.appendRecipients(message.to, from, data.Route)
@@ -91,7 +91,7 @@ func (p *pipeState) appendRecipients(to []*member, from *member, route frame.Rou
 }
 
 func (m *member) takesFrom(sender *member) bool {
-	return m != sender && m.Permissions.Receive && !m.blocked[sender.Player]
+	return m != sender && m.allowed.Receive && !m.blocked[sender.Player]
 }
 
 // fanOut stamps the sender on one shared copy of the data, and queues that for each recipient.
@@ -120,7 +120,7 @@ func (m *member) refuse(now time.Time, reason drop.Reason) {
 		cause = pipe.ErrRateLimited.Errorf(
 			"over %d bytes a second: send less, or ask for a ticket with a higher bytesPerSecond", m.BytesPerSecond)
 	default:
-		cause = pipe.ErrNotPermitted.Errorf(`this member may not send: ask for a ticket with "send": true`)
+		cause = pipe.ErrNotPermitted.Errorf(`this member is muted, or its ticket says "send": false: ask the game server`)
 	}
 	outbox.Control(m.conn.box, frame.Refused{Channel: m.channel, Cause: cause})
 }

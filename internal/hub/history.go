@@ -25,9 +25,10 @@ type history struct {
 }
 
 type record struct {
-	joins  *rate.Limiter
-	bytes  *rate.Limiter // nil without a rate
-	leftAt time.Time     // zero while the player is a member
+	admitted int
+	joins    *rate.Limiter
+	bytes    *rate.Limiter // nil without a rate
+	leftAt   time.Time     // zero while the player is a member
 }
 
 // admit counts a join, or refuses it for now.
@@ -49,6 +50,7 @@ func (h *history) admit(now time.Time, player string, bytesPerSecond int) (*reco
 			Temporary: true, RetryAfter: joinInterval,
 		}
 	}
+	r.admitted++
 	return r, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/culvert/culvert/internal/fifo"
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/grant"
 	"github.com/culvert/culvert/pipe"
@@ -48,20 +49,30 @@ type Hub struct {
 	connections atomic.Int64
 
 	mu      sync.Mutex
-	matches map[string]*match     // by instance; only those with members
+	matches map[string]*match     // by instance; those with members, or with rules to keep
 	changes map[string]MatchState // by instance
 	spent   spentTokens
+	dormant fifo.Queue[dormant]
 }
 
 type match struct {
 	MatchState
-	pipes map[string]*pipeState
+	pipes     map[string]*pipeState
+	keptUntil time.Time // set while it is among the dormant
+}
+
+func (m *match) roster() (members []*member) {
+	for _, p := range m.pipes {
+		members = append(members, p.roster()...)
+	}
+	return members
 }
 
 // MatchState is what the hub holds of one match. Members counts each player once for each pipe.
 type MatchState struct {
 	grant.Match
 	Members int
+	Rules   grant.Rules
 }
 
 // New returns an empty hub.
@@ -78,7 +89,9 @@ func (h *Hub) Matches() []MatchState {
 	defer h.mu.Unlock()
 	states := make([]MatchState, 0, len(h.matches))
 	for _, m := range h.matches {
-		states = append(states, m.MatchState)
+		if m.Members > 0 {
+			states = append(states, m.MatchState)
+		}
 	}
 	return states
 }
@@ -96,14 +109,17 @@ func (h *Hub) Changes() []MatchState {
 func (h *Hub) Evict(now time.Time, target grant.Match, cause *pipe.Error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	m := h.match(target)
-	if m.Generation > target.Generation {
-		return
+	if m := h.match(target); m.Generation <= target.Generation {
+		h.dissolve(now, m, cause)
 	}
+}
+
+func (h *Hub) dissolve(now time.Time, m *match, cause *pipe.Error) {
 	for _, p := range m.pipes {
 		p.dissolve(now, cause)
 	}
-	h.count(m, -m.Members)
+	clear(m.pipes)
+	h.count(now, m, -m.Members)
 }
 
 // Expel takes their pipes from the members of a match whose grants are chosen. Like Evict, it counts as a change
@@ -112,14 +128,18 @@ func (h *Hub) Expel(now time.Time, target grant.Match, cause *pipe.Error, chosen
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	m := h.match(target)
-	for _, p := range m.pipes {
-		for _, who := range p.roster() {
-			if chosen(who.Grant) && h.removeLocked(now, who, cause.Reason) {
-				who.tellEnded(cause)
-			}
+	for _, who := range m.roster() {
+		if chosen(who.Grant) {
+			h.expel(now, who, cause)
 		}
 	}
-	h.count(m, 0)
+	h.count(now, m, 0)
+}
+
+func (h *Hub) expel(now time.Time, who *member, cause *pipe.Error) {
+	if h.removeLocked(now, who, cause.Reason) {
+		who.tellEnded(cause)
+	}
 }
 
 // match returns an empty match if the hub does not hold it.
@@ -143,18 +163,24 @@ func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *p
 		}
 	}
 	m := h.match(pass.Match)
+	if refusal := m.Rules.Refusal(pass.Grant); refusal != nil {
+		return refusal
+	}
+	h.apply(now, m, pass.Rules)
 	p := m.pipes[pass.Pipe]
 	if p == nil {
 		p = new(pipeState)
 	}
-	added, refusal := p.add(now, newMember(c, p, join, pass.Grant), join.Resuming, pass.Renewal)
+	who := newMember(c, p, join, pass.Grant)
+	who.allowed, who.joinedAt = m.Rules.Permissions(pass.Grant), now
+	added, refusal := p.add(now, who, join.Resuming, pass.Renewal)
 	if refusal != nil {
 		return refusal
 	}
 	h.spent.add(pass, join.Nonce)
 	m.pipes[pass.Pipe] = p
 	m.Generation = max(m.Generation, pass.Match.Generation)
-	h.count(m, added)
+	h.count(now, m, added)
 	return nil
 }
 
@@ -174,16 +200,17 @@ func (h *Hub) removeLocked(now time.Time, who *member, reason pipe.Reason) bool 
 	if left == 0 {
 		delete(m.pipes, who.Pipe)
 	}
-	h.count(m, -1)
+	h.count(now, m, -1)
 	return true
 }
 
-func (h *Hub) count(m *match, members int) {
+func (h *Hub) count(now time.Time, m *match, members int) {
 	m.Members += members
 	h.changes[m.Instance] = m.MatchState
-	if m.Members == 0 {
+	h.matches[m.Instance] = m
+	if m.Members == 0 && m.Rules.IsZero() {
 		delete(h.matches, m.Instance)
-	} else {
-		h.matches[m.Instance] = m
+	} else if m.Members == 0 {
+		h.keepRules(now, m)
 	}
 }

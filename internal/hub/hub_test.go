@@ -3,7 +3,7 @@ package hub
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"reflect"
 	"testing"
 	"time"
 
@@ -203,12 +203,12 @@ func TestEvictionSparesALaterPlacement(t *testing.T) {
 	earlier := theMatch
 	earlier.Generation--
 	r.hub.Evict(r.now, earlier, pipe.ErrMoved.Errorf("go"))
-	if got, want := r.hub.Changes(), []MatchState{{theMatch, 2}}; !slices.Equal(got, want) || len(r.hub.Changes()) > 0 {
+	if got, want := r.hub.Changes(), []MatchState{{Match: theMatch, Members: 2}}; !reflect.DeepEqual(got, want) || len(r.hub.Changes()) > 0 {
 		t.Fatalf("the changes are %v, want %v once", got, want)
 	}
 	r.hub.Evict(r.now, theMatch, pipe.ErrMoved.Errorf("go"))
 	alice.wantLast(frame.TypeEnded, pipe.ErrMoved)
-	if got, want := r.hub.Changes(), []MatchState{{theMatch, 0}}; !slices.Equal(got, want) || len(r.hub.Matches()) > 0 {
+	if got, want := r.hub.Changes(), []MatchState{{Match: theMatch, Members: 0}}; !reflect.DeepEqual(got, want) || len(r.hub.Matches()) > 0 {
 		t.Fatalf("the changes are %v, want %v", got, want)
 	}
 }
@@ -227,7 +227,7 @@ func FuzzConn(f *testing.F) {
 		}
 		rogue.conn.Close(r.now, pipe.ErrProtocol)
 		bob.read(unlimited)
-		if got, want := r.hub.Matches(), []MatchState{{theMatch, 1}}; !slices.Equal(got, want) {
+		if got, want := r.hub.Matches(), []MatchState{{Match: theMatch, Members: 1}}; !reflect.DeepEqual(got, want) {
 			t.Fatalf("the hub holds %v", got)
 		}
 	})

@@ -26,15 +26,17 @@ type pipeState struct {
 // member is one player in one pipe.
 type member struct {
 	grant.Grant
-	conn    *Conn
-	pipe    *pipeState
-	channel uint64
-	out     *outbox.Channel
-	meter   meter
-	record  *record
+	conn     *Conn
+	pipe     *pipeState
+	channel  uint64
+	out      *outbox.Channel
+	meter    meter
+	record   *record
+	joinedAt time.Time
 
 	// The pipe's lock guards the rest.
 	number    uint64
+	allowed   pipe.Permissions // the grant's, as the rules override them
 	asSender  frame.Route
 	gone      bool
 	blocked   map[string]bool // by player
@@ -52,7 +54,7 @@ func newMember(c *Conn, p *pipeState, join frame.Join, g grant.Grant) *member {
 // introduce tells m of another member.
 func (m *member) introduce(other *member) {
 	outbox.Control(m.conn.box, frame.MemberJoined{
-		Channel: m.channel, Member: other.number, Permissions: other.Permissions, Player: other.Player,
+		Channel: m.channel, Member: other.number, Permissions: other.allowed, Player: other.Player,
 	})
 }
 
@@ -104,7 +106,7 @@ func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string)
 	}
 	p.members = append(p.members, m)
 	outbox.Control(m.conn.box, frame.Joined{
-		Channel: m.channel, Member: m.number, Permissions: m.Permissions, Window: uint64(m.meter.window), Renewal: renewal,
+		Channel: m.channel, Member: m.number, Permissions: m.allowed, Window: uint64(m.meter.window), Renewal: renewal,
 	})
 	return len(p.members) - before, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/drop"
 	"github.com/culvert/culvert/internal/hub"
 	"github.com/culvert/culvert/pipe"
@@ -25,6 +26,10 @@ type Summary struct {
 func Serve(ctx context.Context, conn transport.Conn, h *hub.Hub) Summary {
 	client := h.Accept(time.Now())
 	l := New(conn, client.Outbox(), serverHeartbeat)
+	client.Describe = func(link *api.Link) {
+		info := conn.Info()
+		link.Transport, link.Loss, link.RTTMs = info.Transport, info.Loss, float64(l.RTT().Microseconds())/1000
+	}
 	cause := l.Run(ctx, client, &pipe.Error{Reason: pipe.ErrShutdown, Message: "the relay is stopping", Temporary: true})
 
 	// Other members hear only reasons that the hub's side chose.

@@ -59,12 +59,7 @@ func TestPipesComeBackWithTheirRelay(t *testing.T) {
 func TestMatchMovesOffADeadRelay(t *testing.T) {
 	onEachTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
-		spare := w.relayConfig()
-		spare.Bind, spare.Network, spare.Transports = "192.0.2.9", w.net.Host("192.0.2.9"), nil
-		for _, name := range transportNames {
-			spare.Transports = append(spare.Transports, transportOn(w.net.Host(spare.Bind), name))
-		}
-		w.startRelay(spare)
+		w.startRelay(w.relayAt(spareIP, "eu"))
 		w.net.Host(relayIP).SetLink(simnet.Link{Down: true}, simnet.Link{Down: true})
 		died := time.Now()
 		w.talkAgain(alice, bob)

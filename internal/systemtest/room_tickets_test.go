@@ -148,9 +148,7 @@ func TestRoomsMatchNeverMoves(t *testing.T) {
 	withRooms(t, func(w *world) {
 		host := w.player("host", "").hostRoom(1)
 		voice, kill := host.joinWith(host.ticketFor("host", 0)), w.killRelay
-		spare := w.relayConfig()
-		spare.Bind, spare.Network, spare.Transports = "192.0.2.9", w.net.Host("192.0.2.9"), nil
-		w.startRelay(spare)
+		w.startRelay(w.relayAt(spareIP, "eu"))
 
 		w.net.Host(relayIP).SetLink(simnet.Link{Down: true}, simnet.Link{Down: true})
 		time.Sleep(10 * time.Second)

@@ -25,6 +25,7 @@ import (
 const (
 	brokerIP    = "192.0.2.1"
 	relayIP     = "192.0.2.2"
+	spareIP     = "192.0.2.9"
 	gameIP      = "192.0.2.3"
 	relaySecret = "a relay secret for the tests"
 	apiKey      = "first-app-key-0123456789"
@@ -58,6 +59,7 @@ type world struct {
 	brokerPin  string
 	relay      *relay.Relay
 	killRelay  func()
+	killBroker func()
 	players    int
 }
 
@@ -140,7 +142,7 @@ func (w *world) startProcess(ip string, run func(context.Context) error) (kill f
 func (w *world) brokerConfig(ip string) broker.Config {
 	return broker.Config{
 		Bind: ip, Port: broker.DefaultPort, Network: w.net.Host(ip), Logger: quiet,
-		SigningKeys: []ed25519.PrivateKey{w.signingKey}, RelaySecrets: []string{relaySecret},
+		SigningKeys: []ed25519.PrivateKey{w.signingKey}, RelaySecrets: []string{relaySecret}, AdminToken: adminToken,
 		APIKeys: []broker.APIKey{{App: "first", Key: apiKey}, {App: "other", Key: otherAPIKey}},
 	}
 }
@@ -149,7 +151,7 @@ func (w *world) startBroker() {
 	config := w.brokerConfig(brokerIP)
 	b, err := broker.New(config)
 	w.must(err)
-	w.startProcess(brokerIP, b.Run)
+	w.killBroker = w.startProcess(brokerIP, b.Run)
 	w.brokerPin = b.Pin()
 	w.game = w.gameServer(brokerIP, apiKey)
 }
@@ -165,10 +167,12 @@ func (w *world) gameServer(ip, key string) *gameserver.Client {
 	return game
 }
 
-func (w *world) relayConfig() relay.Config {
-	host := w.net.Host(relayIP)
+func (w *world) relayConfig() relay.Config { return w.relayAt(relayIP, "eu") }
+
+func (w *world) relayAt(ip, region string) relay.Config {
+	host := w.net.Host(ip)
 	config := relay.Config{
-		Bind: relayIP, PipePort: relay.DefaultPipePort, Region: "eu", Network: host, Logger: quiet,
+		Bind: ip, PipePort: relay.DefaultPipePort, Region: region, Network: host, Logger: quiet,
 		BrokerURL: brokerURL(brokerIP), BrokerPin: w.brokerPin, RelaySecret: relaySecret,
 	}
 	for _, name := range transportNames {

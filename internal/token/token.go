@@ -26,6 +26,8 @@ const (
 type Lease struct {
 	grant.Grant
 	Since time.Time
+	// Rules are those on the grant. A token carries them, and a renewal secret does not.
+	Rules grant.Rules
 }
 
 // claims are those of both kinds of JWT. The subject is the player.
@@ -41,6 +43,28 @@ type claims struct {
 	Since          int64  `json:"since"`
 	BytesPerSecond int    `json:"bps,omitempty"`
 	Seat           uint64 `json:"seat,omitempty"`
+	StayInRegion   bool   `json:"stay,omitempty"`
+	Rules          []rule `json:"rules,omitempty"`
+}
+
+// rule is a [grant.Rule] without the names that the claims already hold.
+type rule struct {
+	Effect   grant.Effect `json:"effect"`
+	AllPipes bool         `json:"all,omitempty"`
+	Allow    bool         `json:"allow,omitempty"`
+	At       uint64       `json:"at"`
+}
+
+func (c *claims) rules() grant.Rules {
+	var rules grant.Rules
+	for _, r := range c.Rules {
+		whole := grant.Rule{Player: c.Subject, Pipe: c.Pipe, Effect: r.Effect, Allow: r.Allow, At: r.At}
+		if r.AllPipes {
+			whole.Pipe = ""
+		}
+		rules.List = append(rules.List, whole)
+	}
+	return rules
 }
 
 func newClaims(lease Lease, audience string, expires time.Time) *claims {
@@ -61,13 +85,16 @@ func newClaims(lease Lease, audience string, expires time.Time) *claims {
 		Since:          lease.Since.Unix(),
 		BytesPerSecond: lease.BytesPerSecond,
 		Seat:           lease.Seat,
+		StayInRegion:   lease.Match.StayInRegion,
 	}
 }
 
 func (c *claims) lease() Lease {
 	return Lease{Since: time.Unix(c.Since, 0), Grant: grant.Grant{
-		ID:             c.Grant,
-		Match:          grant.Match{App: c.App, Name: c.Match, Instance: c.Instance, Generation: c.Generation},
+		ID: c.Grant,
+		Match: grant.Match{
+			App: c.App, Name: c.Match, Instance: c.Instance, Generation: c.Generation, StayInRegion: c.StayInRegion,
+		},
 		Pipe:           c.Pipe,
 		Player:         c.Subject,
 		Permissions:    c.Permissions,
@@ -118,6 +145,9 @@ func (s *Signer) Keys() KeySet { return s.public }
 func (s *Signer) Sign(now time.Time, lease Lease, run string, expires time.Time) (string, error) {
 	c := newClaims(lease, run, expires)
 	c.ID = rand.Text()
+	for _, r := range lease.Rules.List {
+		c.Rules = append(c.Rules, rule{Effect: r.Effect, AllPipes: r.Pipe == "", Allow: r.Allow, At: r.At})
+	}
 	c.IssuedAt = jwt.NewNumericDate(now)
 	token := jwt.NewWithClaims(jwt.SigningMethodEdDSA, c)
 	token.Header["kid"] = s.public.Keys[0].ID

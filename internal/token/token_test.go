@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"encoding/base64"
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -50,7 +51,7 @@ func TestTokenAndRenewalCarryTheGrant(t *testing.T) {
 		t.Errorf("once its use may be forgotten, the token gives %v", err)
 	}
 	rotated := NewRenewals("newer", "secret")
-	if got, err := rotated.Open(noon.Add(RenewalLifetime-time.Second), pass.Renewal); err != nil || got != lease {
+	if got, err := rotated.Open(noon.Add(RenewalLifetime-time.Second), pass.Renewal); err != nil || !reflect.DeepEqual(got, lease) {
 		t.Errorf("renewal gave %+v, %v", got, err)
 	}
 	if _, err := rotated.Open(noon.Add(RenewalLifetime), pass.Renewal); !errors.Is(err, ErrRenewalExpired) {

@@ -18,7 +18,7 @@ var errUnknownKey = errors.New("unknown signing key")
 // Verifier checks tokens for one run of a relay, without asking the broker. It is safe for concurrent use.
 type Verifier struct {
 	run      string
-	renewals *Renewals
+	renewals atomic.Pointer[Renewals]
 	broker   atomic.Pointer[brokerView]
 }
 
@@ -30,10 +30,14 @@ type brokerView struct {
 
 // NewVerifier returns a verifier that refuses every token until [Verifier.Update] gives it keys.
 func NewVerifier(run, relaySecret string) *Verifier {
-	v := &Verifier{run: run, renewals: NewRenewals(relaySecret)}
+	v := &Verifier{run: run}
+	v.Rekey(relaySecret)
 	v.broker.Store(new(brokerView))
 	return v
 }
+
+// Rekey changes the secret that renewal secrets are made with.
+func (v *Verifier) Rekey(relaySecret string) { v.renewals.Store(NewRenewals(relaySecret)) }
 
 // Update sets the broker's keys, and how far its clock is ahead of this machine's.
 func (v *Verifier) Update(keys KeySet, ahead time.Duration) {
@@ -72,11 +76,13 @@ func (v *Verifier) Verify(now time.Time, text string) (grant.Pass, error) {
 		return grant.Pass{}, pipe.ErrTokenInvalid.Errorf("the token lacks a claim: get a ticket from the broker")
 	}
 	lease := c.lease()
-	renewal, err := v.renewals.Seal(lease)
+	renewal, err := v.renewals.Load().Seal(lease)
 	if err != nil {
 		return grant.Pass{}, pipe.ErrTokenInvalid.Errorf("the token's grant cannot be renewed: %v", err)
 	}
-	return grant.Pass{Grant: lease.Grant, TokenID: c.ID, ValidUntil: c.ExpiresAt.Add(MaxSkew), Renewal: renewal}, nil
+	return grant.Pass{
+		Grant: lease.Grant, TokenID: c.ID, ValidUntil: c.ExpiresAt.Add(MaxSkew), Renewal: renewal, Rules: c.rules(),
+	}, nil
 }
 
 func (b *brokerView) key(token *jwt.Token) (any, error) {

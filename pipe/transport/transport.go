@@ -69,6 +69,8 @@ type Info struct {
 	// Transport is the name of the transport in use.
 	Transport  string
 	RemoteAddr net.Addr
+	// Loss is the share of packets sent so far that were lost, or 0 where the transport cannot tell.
+	Loss float64
 }
 
 // Network opens sockets. Where one is optional, nil means the operating system's.

@@ -1,5 +1,5 @@
-// Package gameserver requests tickets from a broker. It holds an API key, so it belongs on the game's own
-// servers and never in a player's build.
+// Package gameserver requests tickets from a broker, and controls matches. It holds an API key, so it belongs on
+// the game's own servers and never in a player's build.
 package gameserver
 
 import (

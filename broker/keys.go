@@ -1,0 +1,74 @@
+package broker
+
+import (
+	"crypto/sha256"
+	"net/http"
+
+	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/internal/token"
+)
+
+// shortSecret is the length under which a relay secret could be guessed from a player's renewal secret.
+const shortSecret = 16
+
+// keyring is every secret of a broker. It is replaced whole.
+type keyring struct {
+	signer   *token.Signer
+	renewals *token.Renewals
+	apps     map[digest]string
+	relays   map[digest]bool
+	admin    map[digest]bool
+}
+
+// digest stands in for a secret as a map key, so that the time a lookup takes tells nothing of the secret.
+type digest [sha256.Size]byte
+
+func digestOf(secret string) digest { return sha256.Sum256([]byte(secret)) }
+
+// Rekey puts the config's SigningKeys, APIKeys, RelaySecrets and AdminToken in force, or none of them if the
+// config is not valid. The broker's own TLS key, and so its pin, stays as it was.
+func (b *Broker) Rekey(config Config) error {
+	if err := config.check(); err != nil {
+		return err
+	}
+	keys := &keyring{
+		signer: token.NewSigner(config.SigningKeys), renewals: token.NewRenewals(config.RelaySecrets...),
+		apps: map[digest]string{}, relays: map[digest]bool{}, admin: map[digest]bool{},
+	}
+	for _, key := range config.APIKeys {
+		keys.apps[digestOf(key.Key)] = key.App
+	}
+	for _, secret := range config.RelaySecrets {
+		keys.relays[digestOf(heartbeat.Credential(secret))] = true
+		if len(secret) < shortSecret {
+			b.log.Warn("the relay secret is short enough to guess: use 32 random characters")
+		}
+	}
+	if config.AdminToken != "" {
+		keys.admin[digestOf(config.AdminToken)] = true
+	}
+	b.keys.Store(keys)
+	return nil
+}
+
+func (b *Broker) appOf(r *http.Request) (string, error) {
+	app, ok := b.keys.Load().apps[digestOf(bearer(r))]
+	if !ok {
+		return "", reply.Unauthorized("the API key is missing or wrong: send Authorization: Bearer <key>, " +
+			"with a key from the broker's CULVERT_API_KEYS and without its app: prefix")
+	}
+	return app, nil
+}
+
+func (b *Broker) adminOnly(serve route) route {
+	return func(r *http.Request) (any, error) {
+		if !b.keys.Load().admin[digestOf(bearer(r))] {
+			return nil, reply.Unauthorized(
+				"the admin token is missing or wrong: send the broker's CULVERT_ADMIN_TOKEN, without which these routes are off")
+		}
+		return serve(r)
+	}
+}
+
+func (b *Broker) publicKeys(*http.Request) (any, error) { return b.keys.Load().signer.Keys(), nil }

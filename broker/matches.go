@@ -1,0 +1,188 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/broker/internal/store"
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/internal/tokenrequest"
+	"github.com/culvert/culvert/pipe"
+)
+
+const (
+	// maxEnded is how many ended instances of one name are told apart from forgotten ones.
+	maxEnded = 16
+	// A relay takes an order at its next heartbeat, and answers in one more straight after.
+	inspectTimeout  = 2*heartbeat.Interval + heartbeat.Interval/2
+	inspectInterval = 50 * time.Millisecond
+)
+
+// matchRoute is a route about the caller's own match, as the store had it a moment ago.
+type matchRoute func(*http.Request, store.Match) (any, error)
+
+func (b *Broker) matchRoutes() routeTable {
+	return routeTable{
+		"/v1/matches/{match}": {
+			http.MethodGet: b.withMatch(b.describeMatch), http.MethodDelete: unknownIsDone(b.withMatch(b.endMatch)),
+		},
+		"/v1/matches/{match}/players/{player}": {
+			http.MethodDelete: unknownIsDone(b.withMatch(b.kick)), http.MethodPatch: b.withMatch(b.permit),
+		},
+	}
+}
+
+func (b *Broker) withMatch(serve matchRoute) route {
+	return func(r *http.Request) (body any, err error) {
+		app, err := b.appOf(r)
+		if err != nil {
+			return nil, err
+		}
+		name := pathName(r, "match")
+		if err := pipe.CheckName(name); err != nil {
+			return nil, reply.Invalid("the match in the path %v", err)
+		}
+		for range maxAttempts {
+			var match store.Match
+			if match, err = b.fleet.runningMatch(r.Context(), app, name); err == nil {
+				return serve(r, match)
+			} else if !errors.Is(err, errRetry) {
+				break
+			}
+		}
+		return nil, err
+	}
+}
+
+func (f *fleet) runningMatch(ctx context.Context, app, name string) (store.Match, error) {
+	match, err := f.store.Match(ctx, app, name)
+	if err != nil || running(match) {
+		return match, err
+	}
+	return match, f.unlessRebuilding(ctx, unknownMatch(name))
+}
+
+func unknownMatch(name string) error {
+	return reply.Refuse(http.StatusNotFound, api.ErrUnknownMatch,
+		"this app has no match %q: it has ended, was empty for ten minutes, or never had a ticket", name)
+}
+
+// unknownIsDone makes deleting twice harmless.
+func unknownIsDone(serve route) route {
+	return func(r *http.Request) (any, error) {
+		body, err := serve(r)
+		if errors.Is(err, api.ErrUnknownMatch) {
+			return nil, nil
+		}
+		return body, err
+	}
+}
+
+// describeMatch asks the relay, since members and their links change too often to be reported unasked.
+func (b *Broker) describeMatch(r *http.Request, match store.Match) (any, error) {
+	ctx, relay := r.Context(), api.MatchRelay{ID: match.RelayID, Region: match.Region}
+	serial, err := b.fleet.orderFor(ctx, match, heartbeat.Order{Action: heartbeat.Inspect})
+	for deadline := time.Now().Add(inspectTimeout); err == nil && serial != 0 && time.Now().Before(deadline); {
+		var snapshot heartbeat.Snapshot
+		if snapshot, err = b.fleet.store.Snapshot(ctx, match.Instance); snapshot.Serial >= serial {
+			relay.Answered = true
+			return api.NewMatch(match.Name, relay, snapshot.Members), nil
+		}
+		err = errors.Join(err, sleep(ctx, inspectInterval))
+	}
+	return api.NewMatch(match.Name, relay, nil), err
+}
+
+func (b *Broker) endMatch(r *http.Request, match store.Match) (any, error) {
+	return nil, b.fleet.decree(r.Context(), match, nil)
+}
+
+func (b *Broker) kick(r *http.Request, match store.Match) (any, error) {
+	player, name, err := playerAndPipe(r)
+	if err != nil {
+		return nil, err
+	}
+	return nil, b.fleet.decree(r.Context(), match, []grant.Rule{{Player: player, Pipe: name, Effect: grant.Kick}})
+}
+
+func (b *Broker) permit(r *http.Request, match store.Match) (any, error) {
+	player, name, err := playerAndPipe(r)
+	if err != nil {
+		return nil, err
+	}
+	body, err := readBody(r, api.MaxBodySize)
+	if err != nil {
+		return nil, err
+	}
+	rules, err := tokenrequest.ParseChange(body, player, name)
+	if err != nil {
+		return nil, err
+	}
+	return nil, b.fleet.decree(r.Context(), match, rules)
+}
+
+// playerAndPipe is strict about the query, since a misspelt or empty pipe would widen a kick to all of them.
+func playerAndPipe(r *http.Request) (player, name string, _ error) {
+	player = pathName(r, "player")
+	if err := pipe.CheckName(player); err != nil {
+		return "", "", reply.Invalid("the player in the path %v", err)
+	}
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil || len(query) > 1 || len(query) == 1 && len(query["pipe"]) != 1 {
+		return "", "", reply.Invalid("the query may hold only pipe, once: write ?pipe=NAME, escaped, or nothing for all pipes")
+	}
+	if err := pipe.CheckName(query.Get("pipe")); len(query) > 0 && err != nil {
+		return "", "", reply.Invalid("the pipe in the query %v", err)
+	}
+	return player, query.Get("pipe"), nil
+}
+
+// decree records new rules, or with none the match's end, and orders its relay to enforce them.
+func (f *fleet) decree(ctx context.Context, seen store.Match, rules []grant.Rule) error {
+	now := time.Now()
+	var news grant.Rules
+	var refusal error
+	match, err := f.store.UpdateMatch(ctx, seen.App, seen.Name, func(match store.Match) store.Match {
+		if refusal = unknownMatch(seen.Name); match.Instance != seen.Instance {
+			return store.Match{}
+		}
+		match.LastGrant = grant.Rise(now, max(match.LastGrant, match.Rules.Latest()))
+		if news, refusal = (grant.Rules{Ended: rules == nil}).With(match.LastGrant, rules...); refusal == nil {
+			_, refusal = match.Rules.Pruned(now).With(match.LastGrant, rules...)
+		}
+		if refusal != nil {
+			return store.Match{}
+		}
+		return keepUntil(withRules(now, match, news), now.Add(forgetAfter))
+	})
+	if limit, ok := errors.AsType[*pipe.Error](refusal); ok {
+		refusal = reply.Refuse(http.StatusConflict, limit.Reason, "%s", limit.Message)
+	}
+	if err != nil || refusal != nil {
+		return errors.Join(err, refusal)
+	}
+	_, err = f.orderFor(ctx, match, heartbeat.Order{Action: heartbeat.Apply, Rules: news})
+	return err
+}
+
+func withRules(now time.Time, match store.Match, rules grant.Rules) store.Match {
+	if match.Rules = match.Rules.Merge(rules).Pruned(now); match.Rules.Ended {
+		match = withEnded(match, match.Instance)
+	}
+	match.LastGrant = max(match.LastGrant, match.Rules.Latest()) // so that no later ticket falls under a kick
+	return match
+}
+
+func withEnded(match store.Match, instance string) store.Match {
+	if !slices.Contains(match.Ended, instance) {
+		match.Ended = slices.Concat(match.Ended[max(len(match.Ended)+1-maxEnded, 0):], []string{instance})
+	}
+	return match
+}

@@ -1,0 +1,50 @@
+package broker
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/broker/internal/store"
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/reply"
+)
+
+// maxOrders is how many one relay may have waiting, which is about a second's worth.
+const maxOrders = 2048
+
+// orderFor is order for the relay that holds a match.
+func (f *fleet) orderFor(ctx context.Context, match store.Match, order heartbeat.Order) (serial uint64, _ error) {
+	order.Match = heartbeat.NewMatch(match.Match, 0)
+	return f.order(ctx, match.RelayID, match.Run, order)
+}
+
+// order queues an order in the relay's record, where any broker finds it at the next heartbeat. The serial is 0 if
+// that run is not alive. Should it come back, it reports all that it holds, and is corrected then.
+func (f *fleet) order(ctx context.Context, id, run string, order heartbeat.Order) (serial uint64, _ error) {
+	now, full := time.Now(), false
+	relay, err := f.store.UpdateRelay(ctx, id, func(relay store.Relay) store.Relay {
+		if full = len(relay.Orders) >= maxOrders; full || relay.Run != run || !alive(now, relay) {
+			return store.Relay{}
+		}
+		relay.LastOrder = grant.Rise(now, relay.LastOrder)
+		order.Serial = relay.LastOrder
+		relay.Orders = append(slices.Clip(relay.Orders), order)
+		return withPendingDrain(relay)
+	})
+	if full {
+		return 0, reply.TryAgain(api.ErrUnavailable, "relay %q has %d orders waiting: try again shortly", id, maxOrders)
+	}
+	return relay.LastOrder, err
+}
+
+// withPendingDrain keeps new matches off a relay from the moment that it is told to drain.
+func withPendingDrain(relay store.Relay) store.Relay {
+	draining := slices.ContainsFunc(relay.Orders, func(o heartbeat.Order) bool { return o.Action == heartbeat.Drain })
+	if draining && relay.State == heartbeat.Ready {
+		relay.State = heartbeat.Draining
+	}
+	return relay
+}

@@ -1,0 +1,129 @@
+package relay
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/heartbeat"
+)
+
+// DefaultDrainTimeout is how long a draining relay's matches have to finish before they are moved.
+const DefaultDrainTimeout = 5 * time.Minute
+
+const (
+	// drainCheck is how often a draining relay looks at whether it has emptied, or can reach its broker.
+	drainCheck = 250 * time.Millisecond
+	// Matches are moved one by one, so that their players do not all ask the broker at once.
+	moveSpacing   = 2 * time.Millisecond
+	maxMovingTime = 3 * time.Second
+	// lastWordTime lets the last match hear that it has moved, before all connections are closed.
+	lastWordTime = 500 * time.Millisecond
+)
+
+// drain is whether a relay is winding down. It is safe for concurrent use.
+type drain struct {
+	changed chan struct{}
+
+	mu    sync.Mutex
+	since time.Time // zero when it is not
+	final bool      // it ends in a stop, and cannot be undone
+	over  bool      // its time is up
+}
+
+func (d *drain) set(draining, final bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.final = d.final || final; !draining && !d.final {
+		d.since, d.over = time.Time{}, false
+	} else if d.since.IsZero() {
+		d.since = time.Now()
+	}
+	select {
+	case d.changed <- struct{}{}:
+	default:
+	}
+}
+
+// check notes whether the drain's time is up.
+func (d *drain) check(timeout time.Duration) (_ heartbeat.State, final bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.over = !d.since.IsZero() && time.Since(d.since) >= timeout
+	return d.stateLocked(), d.final
+}
+
+func (d *drain) state() heartbeat.State {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.stateLocked()
+}
+
+func (d *drain) stateLocked() heartbeat.State {
+	switch {
+	case d.over:
+		return heartbeat.Drained
+	case !d.since.IsZero():
+		return heartbeat.Draining
+	}
+	return heartbeat.Ready
+}
+
+// Shutdown starts a drain that ends with Run returning. The relay takes no new matches or rooms, and lets those
+// that are running finish. It stops once it is empty, or has moved its matches at Config.DrainTimeout.
+// A relay with no broker stops at once.
+func (r *Relay) Shutdown() { r.drain.set(true, true) }
+
+// steer follows the drain until ctx ends or the relay should stop.
+func (r *Relay) steer(ctx context.Context) {
+	var recheck <-chan time.Time
+	for reported := heartbeat.Ready; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.drain.changed:
+		case <-recheck:
+		}
+		state, final := r.drain.check(r.drainTimeout)
+		if final && (r.pipes == nil || r.Connections() == 0) {
+			return
+		}
+		if r.rooms != nil {
+			r.rooms.setDraining(state != heartbeat.Ready)
+		}
+		// The broker must know first, or it would send the players straight back.
+		if state != reported && r.pipes.heartbeat.Flush(ctx) == nil {
+			reported = state
+			r.log.Info("drain", "state", state, "stopping", final, "connections", r.Connections())
+		}
+		if reported == heartbeat.Drained && state == reported {
+			r.pipes.moveMatches(ctx)
+		}
+		if state == heartbeat.Drained && final {
+			sleep(ctx, lastWordTime)
+			return
+		}
+		if recheck = nil; state != heartbeat.Ready || state != reported {
+			recheck = time.After(drainCheck)
+		}
+	}
+}
+
+// moveMatches sends every match away but those of rooms, which cannot go.
+func (s *pipeServer) moveMatches(ctx context.Context) {
+	matches := s.hub.Matches()
+	for _, match := range matches {
+		if match.App != grant.RoomApp {
+			s.move(match.Match)
+			sleep(ctx, min(moveSpacing, maxMovingTime/time.Duration(len(matches))))
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

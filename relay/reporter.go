@@ -1,0 +1,67 @@
+package relay
+
+import (
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/token"
+)
+
+// reporter is the relay as a [heartbeat.Node], which keeps those methods out of the public API.
+type reporter struct {
+	*Relay
+	regionName string
+	capacity   int
+}
+
+func (r reporter) Describe() (heartbeat.Description, heartbeat.State) {
+	info := r.Info()
+	description := heartbeat.Description{
+		Relay: info, RegionName: r.regionName, Probe: probeOf(info), Connections: r.Connections(), Capacity: r.capacity,
+	}
+	if r.rooms != nil {
+		description.RoomAddress = net.JoinHostPort(r.pipes.publicHost, strconv.Itoa(int(r.rooms.engine.Addr().Port())))
+		if port := r.rooms.apiPort(); port != 0 {
+			description.RoomAPI = "http://" + net.JoinHostPort(r.pipes.publicHost, strconv.Itoa(port))
+		}
+	}
+	return description, r.drain.state()
+}
+
+func (r reporter) Changes() []heartbeat.Match {
+	var matches []heartbeat.Match
+	for _, state := range r.pipes.hub.Changes() {
+		match := heartbeat.NewMatch(state.Match, state.Members)
+		if match.Rules = state.Rules; match.App == grant.RoomApp {
+			match.Room = r.pipes.roomMatches.State(state.Match)
+		}
+		matches = append(matches, match)
+	}
+	return matches
+}
+
+func (r reporter) Directory() heartbeat.Directory {
+	if r.rooms == nil {
+		return nil
+	}
+	return r.rooms.directory
+}
+
+func (r reporter) Trust(keys token.KeySet, ahead time.Duration) { r.pipes.verifier.Update(keys, ahead) }
+
+func (r reporter) Members(instance string) []api.MatchMember { return r.pipes.hub.Members(instance) }
+
+func (r reporter) Obey(order heartbeat.Order) {
+	switch order.Action {
+	case heartbeat.Apply:
+		r.pipes.hub.Apply(time.Now(), order.Match.Identity(), order.Rules)
+	case heartbeat.Move:
+		r.pipes.move(order.Match.Identity())
+	case heartbeat.Drain, heartbeat.Undrain:
+		r.drain.set(order.Action == heartbeat.Drain, false)
+	}
+}
