@@ -44,7 +44,7 @@ const (
 type Session interface {
 	// Message hands over a message, which is borrowed until it returns.
 	Message(now time.Time, mode Mode, message []byte)
-	// Drained is called once after Peer.NotifyBelow(n), when the backlog is under n.
+	// Drained is called once after Peer.NotifyBelow(n), when the backlog is under n, and after Peer.NotifyAcknowledged.
 	Drained(now time.Time)
 	// Closed is called exactly once, and last. The data is that of the peer's Disconnect, if any.
 	Closed(now time.Time, reason Reason, data []byte)

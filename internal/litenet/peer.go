@@ -18,6 +18,7 @@ type Peer struct {
 	dirty       bool           // the home shard has been told that there is work
 	moving      bool           // a change of address is under way
 	notifyBelow int
+	notifyAcked bool
 
 	// Only the home shard uses these.
 	session   Session
@@ -55,6 +56,21 @@ func (p *Peer) NotifyBelow(n int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.notifyBelow = n
+	p.markDirty()
+}
+
+// Acknowledged reports whether the peer has confirmed every reliable message.
+func (p *Peer) Acknowledged() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.conn.sender.idle()
+}
+
+// NotifyAcknowledged asks for one call of Drained as soon as Acknowledged is true.
+func (p *Peer) NotifyAcknowledged() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.notifyAcked = true
 	p.markDirty()
 }
 

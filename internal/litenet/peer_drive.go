@@ -65,9 +65,10 @@ func (p *Peer) service(now time.Time, out *packer) (deadline time.Time, over boo
 	p.dirty = false
 	p.conn.transmit(now, out)
 	deadline, over = p.conn.deadline(), p.conn.state == ended
-	drained := p.conn.state == open && p.conn.sender.backlog < p.notifyBelow
+	acked := p.notifyAcked && p.conn.sender.idle()
+	drained := p.conn.state == open && (acked || p.conn.sender.backlog < p.notifyBelow)
 	if drained {
-		p.notifyBelow = 0
+		p.notifyBelow, p.notifyAcked = 0, p.notifyAcked && !acked
 	}
 	p.mu.Unlock()
 	if drained {

@@ -85,7 +85,7 @@ func (c *connection) giveUpUnlessAnswered() {
 func (c *connection) Drained(time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.drained = c.err != nil && c.peer.Backlog() == 0
+	c.drained = c.err != nil && c.peer.Acknowledged()
 	c.changed.Broadcast()
 }
 

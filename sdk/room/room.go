@@ -20,7 +20,7 @@ import (
 	"github.com/culvert/culvert/relay/blitz"
 )
 
-// closeTimeout is how long Close waits for a backlog to go.
+// closeTimeout is how long Close waits for the relay to acknowledge what was sent.
 const closeTimeout = 5 * time.Second
 
 var (
@@ -38,7 +38,7 @@ type Config struct {
 	Address string
 	// Key is the relay's connection key.
 	Key string
-	// APIURL is the relay's room API, for [Room.Tickets]. The default is http:// on port 7771 of Address's host.
+	// APIURL is the relay's room API, for a host's calls. The default is http:// on port 7771 of Address's host.
 	APIURL string
 	// Network carries everything. The default is the system's.
 	Network transport.Network
@@ -65,7 +65,7 @@ type Room struct {
 	clients   map[int32]struct{}
 	inbox     inbox
 	err       error
-	drained   bool // the backlog has emptied since Close began
+	drained   bool // the relay has acknowledged everything since Close began
 }
 
 type role uint8
@@ -174,7 +174,7 @@ func (r *Room) Err() error {
 }
 
 // Close hands the relay what was sent, says goodbye, and returns once the room's goroutines have ended. If reliable
-// messages are still queued after 5 s, or when the connection is lost, it leaves all the same and returns an error.
+// messages are unacknowledged after 5 s, or when the connection is lost, it leaves all the same and returns an error.
 // It returns nil for a room that had closed already.
 func (r *Room) Close() error {
 	err := r.drain()
@@ -197,10 +197,10 @@ func (r *Room) drain() error {
 	}
 	r.err = pipe.ErrLeft
 	r.changed.Broadcast()
-	if r.role != roleHost && r.role != roleClient || r.peer.Backlog() == 0 {
+	if r.role != roleHost && r.role != roleClient || r.peer.Acknowledged() {
 		return nil
 	}
-	r.peer.NotifyBelow(1)
+	r.peer.NotifyAcknowledged()
 	for !r.drained && !isClosed(r.done) {
 		r.changed.Wait()
 	}

@@ -132,3 +132,19 @@ func TestCloseOnADeadLinkFreesAWaitingSenderAndSaysSo(t *testing.T) {
 		w.wantError(<-sent, pipe.ErrLeft)
 	})
 }
+
+func TestCloseWaitsForTheLastPacketToBeAcknowledged(t *testing.T) {
+	inWorld(t, func(w *world) {
+		host, client := w.pair()
+		down := simnet.Link{Down: true}
+		w.players.SetLink(down, down)
+		w.must(client.SendToHost([]byte("late"), pipe.Reliable))
+		time.AfterFunc(2*time.Second, func() { w.players.SetLink(simnet.Link{}, simnet.Link{}) })
+		w.must(client.Close())
+		w.expect(host, room.Event{Kind: room.EventMessage, From: 1, Data: []byte("late")})
+
+		w.players.SetLink(down, down)
+		w.must(host.Broadcast([]byte("lost"), pipe.Reliable))
+		w.wantError(host.Close(), pipe.ErrTimeout)
+	})
+}
