@@ -82,7 +82,7 @@ func (s *roomServer) listenForAPI(config Config, bind string) (err error) {
 		MaxBodySize: max(api.MaxBodySize, 12*config.Rooms.limits().MaxMetadataSize),
 	}
 	if s.pipes != nil {
-		settings.Tickets = s.tickets
+		settings.Pipes = s
 	}
 	if settings.ClientDetails, err = roomapi.ParseClientDetails(config.Rooms.ClientDetails); err != nil {
 		return err
@@ -112,7 +112,8 @@ func (s *roomServer) apiPort() int {
 // setDraining refuses new rooms, or allows them again.
 func (s *roomServer) setDraining(draining bool) { s.registry.SetDraining(draining) }
 
-func (s *roomServer) tickets(ctx context.Context, code string, body []byte) (api.TokenReply, error) {
+// Tickets implements [roomapi.Pipes].
+func (s *roomServer) Tickets(ctx context.Context, code string, body []byte) (api.TokenReply, error) {
 	request, err := s.pipes.roomMatches.Prepare(time.Now(), s.registry, code, body)
 	if err != nil {
 		return api.TokenReply{}, err
@@ -123,6 +124,17 @@ func (s *roomServer) tickets(ctx context.Context, code string, body []byte) (api
 		s.warnTickets.Do(func() { s.log.Warn("the broker did not sign a room's tickets", "room", code, "error", err) })
 	}
 	return tickets, err
+}
+
+// Members implements [roomapi.Pipes].
+func (s *roomServer) Members(code string) (api.Match, error) {
+	relay := api.MatchRelay{ID: s.pipes.identity.ID, Region: s.pipes.identity.Region, Answered: true}
+	return s.pipes.roomMatches.Members(s.registry, code, relay)
+}
+
+// SetPermissions implements [roomapi.Pipes].
+func (s *roomServer) SetPermissions(code, player, pipe string, body []byte) error {
+	return s.pipes.roomMatches.SetPermissions(time.Now(), s.registry, code, player, pipe, body)
 }
 
 func (s *roomServer) run(ctx context.Context) error {

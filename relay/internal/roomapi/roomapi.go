@@ -1,13 +1,13 @@
-// Package roomapi serves Blitz Relay's HTTP API over a registry of rooms, and the route that gives a room's host
-// tickets to pipes.
+// Package roomapi serves Blitz Relay's HTTP API over a registry of rooms, and the routes that give a room's host
+// tickets to pipes and control of them.
 package roomapi
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 
@@ -25,8 +25,8 @@ type Config struct {
 	CORS *CORS
 	// MaxBodySize bounds the body that creates or changes a room, in bytes. Zero means [api.MaxBodySize].
 	MaxBodySize int
-	// Tickets answers an authorised ticket request. The code is as the caller spelt it. Nil means no broker.
-	Tickets func(ctx context.Context, code string, body []byte) (api.TokenReply, error)
+	// Pipes is nil for a relay with no broker.
+	Pipes Pipes
 }
 
 type server struct{ Config }
@@ -65,7 +65,9 @@ var routes = []route{
 	{"GET", "/rooms/{code}/clients", admin, (*server).listClients, refuse},
 	{"DELETE", "/rooms/{code}/clients/{id}", adminOrHost, (*server).kickClient, refuse},
 	{"DELETE", "/rooms/{code}/host", admin, (*server).removeHost, refuse},
-	{"POST", "/rooms/{code}/tickets", adminOrHost, (*server).issueTickets, refuseTickets},
+	{"POST", "/rooms/{code}/tickets", adminOrHost, (*server).issueTickets, refuseAsBroker},
+	{"GET", "/rooms/{code}/members", adminOrHost, (*server).listMembers, refuseAsBroker},
+	{"PATCH", "/rooms/{code}/players/{player}", adminOrHost, (*server).setPermissions, refuseAsBroker},
 }
 
 // call is one request to a route.
@@ -79,6 +81,7 @@ type call struct {
 type target struct {
 	code     string
 	clientID int32
+	player   string
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -89,7 +92,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	var otherMethods []string
 	for _, route := range routes {
-		target, matches := match(route.pattern, r.URL.Path)
+		target, matches := match(route.pattern, r.URL.EscapedPath())
 		if !matches {
 			continue
 		}
@@ -112,12 +115,15 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusMethodNotAllowed)
 }
 
-// match ignores case and one trailing slash.
+// match takes an escaped path, as a name may hold a slash. It ignores one trailing slash, and case outside names.
 func match(pattern, path string) (t target, matches bool) {
 	for want := range strings.SplitSeq(pattern, "/") {
 		var segment string
 		segment, path, _ = strings.Cut(path, "/")
+		segment, _ = url.PathUnescape(segment) // net/url did the escaping
 		switch want {
+		case "{player}":
+			t.player, matches = segment, segment != ""
 		case "{code}":
 			t.code, matches = segment, segment != ""
 		case "{id}":

@@ -137,23 +137,70 @@ func TestClientDetails(t *testing.T) {
 	}
 }
 
+type fakePipes struct {
+	failure error
+	changed []string
+}
+
+func (p *fakePipes) Tickets(_ context.Context, code string, body []byte) (api.TokenReply, error) {
+	return api.TokenReply{Tickets: []api.Ticket{{Match: code, Player: fmt.Sprint(len(body))}}}, p.failure
+}
+
+func (p *fakePipes) Members(code string) (api.Match, error) { return api.Match{Match: code}, p.failure }
+
+func (p *fakePipes) SetPermissions(_, player, pipe string, _ []byte) error {
+	p.changed = append(p.changed, player+" in "+pipe)
+	return p.failure
+}
+
+func TestMemberRoutes(t *testing.T) {
+	pipes := &fakePipes{}
+	g := newRig(t, Config{Pipes: pipes})
+	g.call(g.asHost, "GET /rooms/HOSTED/members", "").expect(200, `"match":"HOSTED"`)
+	g.call(g.asHost, "GET /rooms/VACANT/members", "").expect(401, "unauthorized")
+	g.call(g.asHost, "PATCH /rooms/VACANT/players/bob", "").expect(401, "unauthorized")
+	g.call(g.asHost, "PATCH /rooms/HOSTED/PLAYERS/Bob%2F%2525?pipe=a%2Fb", "").expect(204)
+	g.call(asAdmin, "PATCH /rooms/HOSTED/players/Zo%C3%AB", "").expect(204)
+	for _, query := range []string{"pipe=", "pipes=a", "pipe=a&pipe=b", "pipe=a&x=1", "pipe=%zz"} {
+		g.call(asAdmin, "PATCH /rooms/HOSTED/players/bob?"+query, "").expect(400, "invalid_request")
+	}
+	if got := strings.Join(pipes.changed, ", "); got != "Bob/%25 in a/b, Zoë in " {
+		t.Errorf("changed %s", got)
+	}
+	newRig(t, Config{}).call(asAdmin, "GET /rooms/HOSTED/members", "").expect(409, "no_broker")
+}
+
+func TestDrainingRefusesOnlyNewRooms(t *testing.T) {
+	g := newRig(t, Config{})
+	g.rooms.SetDraining(true)
+	g.call(asAdmin, "POST /rooms", "{}").expectString(503, "draining")
+	var refusal blitz.Error
+	if g.must(refusal.Parse(g.connect(blitz.HostRegister{MaximumClients: 1}).sent[0])); refusal.Code != blitz.ErrUnknown {
+		t.Errorf("HostRegister got error %d", refusal.Code)
+	}
+	var offer blitz.HostPromoted
+	g.must(offer.Parse(g.connect(blitz.ClientJoin{RoomCode: []byte(g.codes.Replace("VACANT"))}).sent[0]))
+	g.connect(blitz.HostClaim{RoomCode: offer.RoomCode, ClaimToken: offer.ClaimToken})
+	g.call(asAdmin, "GET /rooms/VACANT", "").expect(200, `"hasHost":true`)
+	g.rooms.SetDraining(false)
+	g.call(asAdmin, "POST /rooms", "{}").expect(200, "code")
+}
+
 func TestTickets(t *testing.T) {
 	const route = "POST /rooms/HOSTED/tickets"
-	var failure error
-	g := newRig(t, Config{MaxBodySize: 1, Tickets: func(_ context.Context, code string, body []byte) (api.TokenReply, error) {
-		return api.TokenReply{Tickets: []api.Ticket{{Match: code, Player: fmt.Sprint(len(body))}}}, failure
-	}})
+	pipes := &fakePipes{}
+	g := newRig(t, Config{MaxBodySize: 1, Pipes: pipes})
 	g.call(g.asHost, route, "abc", "Content-Type", "").expect(200, `"match":"HOSTED"`, `"player":"3"`).
 		expectHeader("Cache-Control", "no-store")
 	g.call(asAdmin, route, strings.Repeat(" ", api.MaxBodySize)).expect(200, "tickets")
 	g.call(asAdmin, route, strings.Repeat(" ", api.MaxBodySize+1)).expect(413, `"code":"too_large"`)
 	g.call(g.asHost, "POST /rooms/VACANT/tickets", "").expect(401, `{"error":{"code":"unauthorized"`)
 
-	failure = fmt.Errorf("wrapped: %w", &api.Error{Status: 429, Code: "slow", Message: "wait", RetryAfter: 2 * time.Second})
+	pipes.failure = fmt.Errorf("wrapped: %w", &api.Error{Status: 429, Code: "slow", Message: "wait", RetryAfter: 2 * time.Second})
 	g.call(asAdmin, route, "").expect(429, `{"error":{"code":"slow","message":"wait"}}`).expectHeader("Retry-After", "2")
-	failure = room.ErrNoRoom
+	pipes.failure = room.ErrNoRoom
 	g.call(asAdmin, route, "").expect(404, `"code":"not_found"`)
-	failure = errors.New("dial 10.0.0.1")
+	pipes.failure = errors.New("dial 10.0.0.1")
 	if got := g.call(asAdmin, route, "").expect(503, `"code":"unavailable"`); strings.Contains(got.Body.String(), "10.0") {
 		t.Errorf("the answer reveals the broker's address: %s", got.Body)
 	}
