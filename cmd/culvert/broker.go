@@ -1,16 +1,20 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/culvert/culvert/broker"
+	"github.com/culvert/culvert/internal/clientlimit"
 	"github.com/culvert/culvert/internal/settings"
 )
 
 func brokerCommand() *cobra.Command {
 	var server serverFlags
 	var flags brokerFlags
+	var redisURL string
 	cmd := &cobra.Command{
 		Use:   "broker",
 		Short: "Run a broker, which issues tickets for its relays",
@@ -18,7 +22,13 @@ func brokerCommand() *cobra.Command {
 
 It needs --signing-key and two variables, or their _FILE twins:
   CULVERT_API_KEYS      app:key,... for game servers; a bare key is app "default"
-  CULVERT_RELAY_SECRET  admits relays
+  CULVERT_RELAY_SECRET  admits relays; a list, while one replaces another
+
+CULVERT_ADMIN_TOKEN turns on the routes that list and drain relays. SIGHUP reads
+the files of all these again.
+
+Brokers that share --redis act as one. Its passwords come from CULVERT_REDIS_PASSWORD
+and CULVERT_REDIS_SENTINEL_PASSWORD.
 
 With no certificate it speaks plain HTTP when bound to loopback, and otherwise
 TLS with a key of its own, whose pin it prints.`,
@@ -29,6 +39,9 @@ TLS with a key of its own, whose pin it prints.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config, err := flags.config(&server)
 			if err != nil {
+				return err
+			}
+			if err := readRedis(&config, redisURL); err != nil {
 				return err
 			}
 			if err := require(
@@ -42,25 +55,46 @@ TLS with a key of its own, whose pin it prints.`,
 			if err != nil {
 				return err
 			}
-			announce(describeBroker(b) + readyLine)
-			return b.Run(cmd.Context())
+			return service{
+				server: b, started: describeBroker(b),
+				reload: func() error { return flags.reload(config, b.Pin(), b.Rekey) },
+			}.run(cmd.Context(), &server)
 		},
 	}
 	server.register(cmd.Flags())
 	flags.register(cmd.Flags())
+	cmd.Flags().StringVar(&redisURL, "redis", "",
+		"`URL` of the shared store: redis://, redis+sentinel:// or redis+cluster:// (default this process's memory)")
 	return cmd
+}
+
+func readRedis(config *broker.Config, flag string) (err error) {
+	if config.RedisURL, err = settings.RedisURL(flag); err != nil {
+		return err
+	}
+	if config.RedisPassword, err = settings.Secret(settings.RedisPasswordVariable); err != nil {
+		return err
+	}
+	config.SentinelPassword, err = settings.Secret(settings.SentinelPasswordVariable)
+	return err
 }
 
 // brokerFlags set up the broker of broker, serve and dev.
 type brokerFlags struct {
-	port                  int
-	publicURL, signingKey string
+	port                      int
+	publicURL, trustedProxies string
+	signingKey, identityKey   string
+	publicRoomList            bool
 }
 
 func (f *brokerFlags) register(flags *pflag.FlagSet) {
 	f.registerPorts(flags)
 	flags.StringVar(&f.publicURL, "public-url", "", "`URL` at which players reach the broker, to renew tickets")
-	flags.StringVar(&f.signingKey, "signing-key", "", "PEM `FILE` from culvert keygen")
+	flags.StringVar(&f.signingKey, "signing-key", "", "PEM `FILE` of keys from culvert keygen; the first signs")
+	flags.StringVar(&f.identityKey, "identity-key", "", "PEM `FILE` of the key behind the pin (default the signing key)")
+	flags.StringVar(&f.trustedProxies, "trusted-proxies", "",
+		"comma-separated `ADDRESSES` or CIDR ranges whose X-Forwarded-For is believed")
+	flags.BoolVar(&f.publicRoomList, "public-room-list", false, "let anyone list the listed rooms, with no API key")
 }
 
 func (f *brokerFlags) registerPorts(flags *pflag.FlagSet) {
@@ -70,19 +104,47 @@ func (f *brokerFlags) registerPorts(flags *pflag.FlagSet) {
 // config leaves out the secrets that are not set.
 func (f *brokerFlags) config(server *serverFlags) (config broker.Config, err error) {
 	config = broker.Config{
-		Bind: server.bind, Port: f.port, PublicURL: f.publicURL,
+		Bind: server.bind, Port: f.port, PublicURL: f.publicURL, PublicRoomList: f.publicRoomList,
 		TLSCert: server.tlsCert, TLSKey: server.tlsKey, Plaintext: server.plaintext,
 		Logger: server.logger(),
 	}
-	if config.SigningKeys, err = settings.SigningKeys(f.signingKey); err != nil {
+	if config.TrustedProxies, err = clientlimit.ParseProxies(f.trustedProxies); err != nil {
+		return config, fmt.Errorf("--trusted-proxies: %w", err)
+	}
+	if config.IdentityKey, err = settings.IdentityKey(f.identityKey); err != nil {
 		return config, err
+	}
+	err = f.readSecrets(&config)
+	return config, err
+}
+
+// readSecrets reads those that can change while the broker runs.
+func (f *brokerFlags) readSecrets(config *broker.Config) (err error) {
+	if config.SigningKeys, err = settings.SigningKeys(f.signingKey); err != nil {
+		return err
 	}
 	if config.APIKeys, err = settings.APIKeys(); err != nil {
-		return config, err
+		return err
 	}
-	secret, err := settings.Secret(settings.RelaySecretVariable)
-	if secret != "" {
-		config.RelaySecrets = []string{secret}
+	if config.RelaySecrets, err = settings.RelaySecrets(); err != nil {
+		return err
 	}
-	return config, err
+	config.AdminToken, err = settings.Secret(settings.BrokerAdminVariable)
+	return err
+}
+
+// reload gives rekey the config that the broker started with, and the secrets as they are now.
+func (f *brokerFlags) reload(started broker.Config, pin string, rekey func(broker.Config) error) error {
+	config := started
+	if err := f.readSecrets(&config); err != nil {
+		return err
+	}
+	if err := rekey(config); err != nil {
+		return err
+	}
+	keys := config.SigningKeys
+	if pin != "" && config.IdentityKey == nil && len(keys) > 0 && (len(keys) > 1 || !keys[0].Equal(started.SigningKeys[0])) {
+		config.Logger.Warn("the pin will not survive a restart: give the key that the broker started with as --identity-key")
+	}
+	return nil
 }

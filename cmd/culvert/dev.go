@@ -40,7 +40,8 @@ BLITZ_RELAY_CONNECTION_KEY, BLITZ_RELAY_HTTP_ADMIN_TOKEN.`,
 			if err != nil {
 				return err
 			}
-			return runAndAnnounce(cmd.Context(), pair.Run, pair.Ready(), describeDev(pair, config))
+			dev := service{server: pair, ready: pair.Ready(), whenReady: describeDev(pair, config)}
+			return dev.run(cmd.Context(), &flags.server)
 		},
 	}
 	flags.server.registerLogLevel(cmd.Flags())
@@ -84,7 +85,7 @@ func describeDev(pair *standalone.Server, config standalone.Config) string {
 	return describeBroker(pair.Broker) + describeRelay(pair.Relay) +
 		row("API key", key) + row("Relay secret", config.Broker.RelaySecrets[0]) +
 		row("Connection key", rooms.ConnectionKey) + row("Admin token", rooms.AdminToken) +
-		fmt.Sprintf(nextSteps, pair.Broker.URL(), shellWord(key)) + readyLine
+		fmt.Sprintf(nextSteps, pair.Broker.URL(), shellWord(key))
 }
 
 var plainWord = regexp.MustCompile(`^[\w.-]+$`)

@@ -15,7 +15,7 @@ func keygenCommand() *cobra.Command {
 		Long: `Print a new Ed25519 signing key in PEM, for a broker's --signing-key.
 
 Whoever has it can make tickets. The broker's pin is derived from it, so a new
-key means a new pin.`,
+key means a new pin, unless the old one is kept as --identity-key.`,
 		Example: "  (umask 077; culvert keygen > signing.pem)",
 		Args:    flagsOnly,
 		RunE: func(*cobra.Command, []string) error {

@@ -15,9 +15,11 @@ import (
 	"github.com/culvert/culvert/internal/settings"
 )
 
+var stopSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
+
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
+	context.AfterFunc(ctx, stop) // a second signal kills the process, unless a relay is draining
 	root := rootCommand()
 	root.SetArgs(acceptBlitzSyntax(root, os.Args[1:]))
 	if err := root.ExecuteContext(ctx); err != nil {
@@ -49,7 +51,7 @@ A secret comes from its variable NAME, or from the file that NAME_FILE names.`,
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	root.AddCommand(devCommand(), serveCommand(), brokerCommand(), relayCommand(),
-		keygenCommand(), tokenCommand(), pipeCommand(), versionCommand())
+		keygenCommand(), tokenCommand(), pipeCommand(), regionsCommand(), healthCommand(), versionCommand())
 	addVersionFlag(root)
 	return root
 }

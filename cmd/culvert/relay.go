@@ -1,6 +1,8 @@
 package main
 
 import (
+	"time"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -17,6 +19,7 @@ func relayCommand() *cobra.Command {
 	var server serverFlags
 	var flags relayFlags
 	var brokerURL, brokerPin string
+	var drainTimeout time.Duration
 	cmd := &cobra.Command{
 		Use:   "relay",
 		Short: "Run a relay, which carries players' traffic",
@@ -29,7 +32,10 @@ Pipes go over QUIC and WebSocket. They need --broker, and the broker's
 CULVERT_RELAY_SECRET. The relay waits for a broker that is not up yet, and prints
 "Ready." once it is known. With no certificate it makes its own, which tickets pin.
 
-Each secret has a _FILE twin.`,
+Each secret has a _FILE twin, and SIGHUP reads the relay secret's file again.
+
+SIGTERM or Ctrl-C drains the relay: it takes nothing new, and stops once it is empty
+or has moved its matches at --drain-timeout. A second signal stops it at once.`,
 		Example: `  BLITZ_RELAY_CONNECTION_KEY=my-game BLITZ_RELAY_HTTP_ADMIN_TOKEN_FILE=admin.token culvert relay
 
   export CULVERT_RELAY_SECRET_FILE=relay.secret
@@ -42,7 +48,7 @@ Each secret has a _FILE twin.`,
 				return err
 			}
 			config.BrokerURL, config.BrokerPin, config.AllowPlaintext = brokerURL, brokerPin, server.plaintext
-			config.Rooms = ifKeySet(config.Rooms)
+			config.Rooms, config.DrainTimeout = ifKeySet(config.Rooms), drainTimeout
 			if err := require(
 				need{config.Rooms != nil || brokerURL != "", needRoomsOrPipes},
 				need{brokerURL == "" || config.RelaySecret != "", needRelaySecret},
@@ -54,27 +60,40 @@ Each secret has a _FILE twin.`,
 			if err != nil {
 				return err
 			}
-			announce(describeRelay(r))
-			return runAndAnnounce(cmd.Context(), r.Run, r.Registered(), readyLine)
+			return service{
+				server: r, started: describeRelay(r), ready: r.Registered(), drain: r.Shutdown,
+				reload: func() error {
+					secret, err := relaySecret()
+					if secret != "" {
+						r.Rekey(secret)
+					}
+					return err
+				},
+			}.run(cmd.Context(), &server)
 		},
 	}
 	server.register(cmd.Flags())
 	flags.register(cmd.Flags(), "default")
 	cmd.Flags().StringVar(&brokerURL, "broker", "", "`URL` of the broker")
 	cmd.Flags().StringVar(&brokerPin, "broker-pin", "", brokerPinUsage)
+	cmd.Flags().DurationVar(&drainTimeout, "drain-timeout", relay.DefaultDrainTimeout,
+		"how long a drain lets matches finish before it moves them")
 	return cmd
 }
 
 // relayFlags set up the relay of relay, serve and dev.
 type relayFlags struct {
-	pipePort           int
-	region, publicHost string
-	rooms              roomFlags
+	pipePort, capacity                 int
+	id, region, regionName, publicHost string
+	rooms                              roomFlags
 }
 
 func (f *relayFlags) register(flags *pflag.FlagSet, defaultRegion string) {
 	f.registerPorts(flags)
 	flags.StringVar(&f.region, "region", defaultRegion, "`ID` of the relay's region")
+	flags.StringVar(&f.regionName, "region-name", "", "`NAME` of the region that players are shown (default its id)")
+	flags.StringVar(&f.id, "relay-id", "", "`ID` that is unique in the fleet (default the public host and pipe port)")
+	flags.IntVar(&f.capacity, "capacity", relay.DefaultCapacity, "`CONNECTIONS` at which the relay gets no new matches")
 	flags.StringVar(&f.publicHost, "public-host", "",
 		"`HOST` that players dial (default the bound address, or one of this machine's)")
 	f.rooms.register(flags)
@@ -87,14 +106,24 @@ func (f *relayFlags) registerPorts(flags *pflag.FlagSet) {
 
 // config names no broker, and leaves out the secrets that are not set.
 func (f *relayFlags) config(server *serverFlags) (relay.Config, error) {
-	secret, err := settings.Secret(settings.RelaySecretVariable)
+	secret, err := relaySecret()
 	if err != nil {
 		return relay.Config{}, err
 	}
 	rooms, err := f.rooms.config()
 	return relay.Config{
 		Bind: server.bind, PipePort: f.pipePort, PublicHost: f.publicHost, Region: f.region, RelaySecret: secret,
+		ID: f.id, RegionName: f.regionName, Capacity: f.capacity,
 		TLSCert: server.tlsCert, TLSKey: server.tlsKey, Plaintext: server.plaintext,
 		Rooms: rooms, Logger: server.logger(),
 	}, err
+}
+
+// relaySecret is the first in the list, so that a relay can share its brokers' file. It is empty if none is set.
+func relaySecret() (string, error) {
+	secrets, err := settings.RelaySecrets()
+	if len(secrets) == 0 {
+		return "", err
+	}
+	return secrets[0], nil
 }

@@ -23,7 +23,7 @@ It needs one or both of these. Each secret has a _FILE twin.
   BLITZ_RELAY_CONNECTION_KEY  turns rooms on, with BLITZ_RELAY_HTTP_ADMIN_TOKEN
 
 It makes its signing key and relay secret once, unless they are given, and keeps
-them in --data-dir.
+them in --data-dir. SIGHUP reads the files of given secrets again.
 
 It needs no certificate or domain name: off loopback it serves TLS with a key of
 its own, and prints the URL and the pin to give to the game server.`,
@@ -47,8 +47,10 @@ its own, and prints the URL and the pin to give to the game server.`,
 			if err != nil {
 				return err
 			}
-			text := describeBroker(pair.Broker) + describeRelay(pair.Relay) + readyLine
-			return runAndAnnounce(cmd.Context(), pair.Run, pair.Ready(), text)
+			return service{
+				server: pair, ready: pair.Ready(), whenReady: describeBroker(pair.Broker) + describeRelay(pair.Relay),
+				reload: func() error { return flags.broker.reload(config.Broker, pair.Broker.Pin(), pair.Rekey) },
+			}.run(cmd.Context(), &flags.server)
 		},
 	}
 	flags.server.register(cmd.Flags())

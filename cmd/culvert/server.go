@@ -1,14 +1,12 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/internal/settings"
 )
@@ -16,6 +14,7 @@ import (
 // serverFlags are what a broker and a relay have in common. Under serve, one set applies to both.
 type serverFlags struct {
 	bind, tlsCert, tlsKey string
+	metricsAddr           string
 	plaintext             bool
 	logLevel              settings.LogLevel
 }
@@ -26,6 +25,7 @@ func (f *serverFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM `FILE` of the certificate's key")
 	flags.BoolVar(&f.plaintext, "plaintext", false,
 		"use http:// and ws:// off loopback, behind a TLS proxy or on a private network")
+	flags.StringVar(&f.metricsAddr, "metrics-addr", "", "private `HOST:PORT` for /metrics and /health (default off)")
 	f.registerLogLevel(flags)
 }
 
@@ -63,16 +63,4 @@ func require(needs ...need) error {
 		return nil
 	}
 	return errors.New("missing " + strings.Join(missing, ", and "))
-}
-
-// runAndAnnounce runs a server, and prints the announcement if it gets as far as being ready.
-func runAndAnnounce(ctx context.Context, run func(context.Context) error, ready <-chan struct{}, text string) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return run(ctx) })
-	select {
-	case <-ready:
-		announce(text)
-	case <-ctx.Done():
-	}
-	return group.Wait()
 }

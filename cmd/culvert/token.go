@@ -42,6 +42,7 @@ It needs an API key in CULVERT_API_KEY, or in the file that CULVERT_API_KEY_FILE
 	flags.StringVar(&f.member.Pipe, "pipe", "", "`NAME` of the pipe (required)")
 	flags.StringVar(&f.member.Player, "player", "", "`NAME` of the player (required)")
 	flags.StringVar(&f.region, "region", "", "`ID` of the region for a new match (default any)")
+	flags.BoolVar(&f.stayInRegion, "stay-in-region", false, "never move a new match to another region")
 	flags.DurationVar(&f.ttl, "ttl", api.DefaultTTL, "how long the ticket can wait to be used, from 1s to 1h")
 	f.member.Send = flags.Bool("send", true, "let the player send; --send=false makes a listener")
 	f.member.Receive = flags.Bool("receive", true, "let the player receive")
@@ -53,6 +54,7 @@ type tokenFlags struct {
 	client        gameserver.Config
 	member        gameserver.Member
 	match, region string
+	stayInRegion  bool
 	ttl           time.Duration
 }
 
@@ -77,7 +79,8 @@ func (f *tokenFlags) printTicket(ctx context.Context) (err error) {
 	}
 	defer client.Close()
 	tickets, err := client.Tickets(ctx, gameserver.Request{
-		Match: f.match, Members: []gameserver.Member{f.member}, Region: f.region, TTLSeconds: int(f.ttl / time.Second),
+		Match: f.match, Members: []gameserver.Member{f.member}, Region: f.region, StayInRegion: f.stayInRegion,
+		TTLSeconds: int(f.ttl / time.Second),
 	})
 	if _, unverified := errors.AsType[*tls.CertificateVerificationError](err); unverified {
 		return fmt.Errorf("%w: if the broker printed a pin when it started, give it as --broker-pin", err)

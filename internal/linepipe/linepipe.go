@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
@@ -20,7 +21,7 @@ type Streams struct {
 }
 
 // Run sends lines and prints messages until the input has ended and all is sent, the pipe closes, or ctx ends.
-// A member who may not send only listens. The caller closes the pipe afterwards.
+// A member who may not send only listens, until that changes. The caller closes the pipe afterwards.
 //
 // A read or write of a standard stream cannot be interrupted. Run may leave a goroutine stuck in one, so it is
 // for a process that exits when Run returns.
@@ -31,8 +32,11 @@ func Run(ctx context.Context, p *sdk.Pipe, delivery pipe.Delivery, streams Strea
 	out.note("joined %s as %s over %s", p.Name(), p.Self().Player, p.Stats().Transport)
 
 	sent, printed := make(chan error, 1), make(chan error, 1)
+	out.startSending = sync.OnceFunc(func() {
+		go func() { sent <- sendLines(ctx, out, delivery) }()
+	})
 	if p.Self().Permissions.Send {
-		go func() { sent <- sendLines(ctx, p, delivery, streams.In) }()
+		out.startSending()
 	} else {
 		out.note("this ticket may not send: listening until interrupted")
 	}

@@ -13,6 +13,8 @@ import (
 type printer struct {
 	Streams
 	pipe *sdk.Pipe
+	// startSending may be called again and again.
+	startSending func()
 }
 
 // printEvents returns nil once the pipe has closed or ctx has ended.
@@ -48,6 +50,21 @@ func (p printer) describe(event sdk.Event) {
 		p.note("reconnected over %s; messages may have been lost", p.pipe.Stats().Transport)
 	case sdk.EventRefused:
 		p.note("the relay is discarding lines (%v)", event.Err)
+	case sdk.EventPermissions:
+		p.describePermissions(event.From)
+	}
+}
+
+func (p printer) describePermissions(player string) {
+	self := p.pipe.Self()
+	for _, member := range append(p.pipe.Members(), self) {
+		if member.Player == player {
+			p.note("permissions of %s: send=%t receive=%t", player, member.Permissions.Send, member.Permissions.Receive)
+			break
+		}
+	}
+	if self.Permissions.Send {
+		p.startSending()
 	}
 }
 

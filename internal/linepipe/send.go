@@ -5,16 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
 )
 
-// sendLines broadcasts each line without its ending.
-func sendLines(ctx context.Context, p *sdk.Pipe, delivery pipe.Delivery, in io.Reader) error {
+// sendLines broadcasts each line without its ending. A muted member's lines are discarded, as its voice would be.
+func sendLines(ctx context.Context, p printer, delivery pipe.Delivery) error {
 	limit := delivery.MaxSize()
-	lines := bufio.NewScanner(in)
+	lines := bufio.NewScanner(p.In)
 	lines.Buffer(nil, limit+len("\r\n"))
 	number := 1
 	tooLong := func() error {
@@ -25,7 +24,10 @@ func sendLines(ctx context.Context, p *sdk.Pipe, delivery pipe.Delivery, in io.R
 		if len(lines.Bytes()) > limit {
 			return tooLong()
 		}
-		if err := p.SendMessage(ctx, sdk.Message{Data: lines.Bytes(), Delivery: delivery}); err != nil {
+		err := p.pipe.SendMessage(ctx, sdk.Message{Data: lines.Bytes(), Delivery: delivery})
+		if errors.Is(err, pipe.ErrNotPermitted) {
+			p.note("muted: line %d was not sent", number)
+		} else if err != nil {
 			return fmt.Errorf("send line %d: %w", number, err)
 		}
 	}

@@ -19,6 +19,11 @@ const (
 	APIKeysVariable     = "CULVERT_API_KEYS"
 	RelaySecretVariable = "CULVERT_RELAY_SECRET"
 	SigningKeyVariable  = "CULVERT_SIGNING_KEY"
+	BrokerAdminVariable = "CULVERT_ADMIN_TOKEN"
+
+	redisVariable            = "CULVERT_REDIS"
+	RedisPasswordVariable    = "CULVERT_REDIS_PASSWORD"
+	SentinelPasswordVariable = "CULVERT_REDIS_SENTINEL_PASSWORD"
 
 	ConnectionKeyVariable = "BLITZ_RELAY_CONNECTION_KEY"
 	AdminTokenVariable    = "BLITZ_RELAY_HTTP_ADMIN_TOKEN"
@@ -68,30 +73,68 @@ func APIKeys() ([]broker.APIKey, error) {
 	return keys, nil
 }
 
+// RelaySecrets returns the relay secrets, if any are set. Commas or line ends separate them.
+func RelaySecrets() ([]string, error) {
+	text, err := Secret(RelaySecretVariable)
+	var secrets []string
+	for entry := range strings.SplitSeq(strings.ReplaceAll(text, "\n", ","), ",") {
+		if entry = strings.TrimSpace(entry); entry != "" {
+			secrets = append(secrets, entry)
+		}
+	}
+	if text != "" && len(secrets) == 0 {
+		return nil, errors.New(RelaySecretVariable + " holds only separators: put a secret in it")
+	}
+	return secrets, err
+}
+
+// IdentityKey returns the one key in the file at path, or nil with no path.
+func IdentityKey(path string) (ed25519.PrivateKey, error) {
+	if path == "" {
+		return nil, nil
+	}
+	keys, err := readKeys("identity key", path)
+	if err != nil {
+		return nil, err
+	}
+	if len(keys) > 1 {
+		return nil, fmt.Errorf("%s holds %d keys: give --identity-key a file with only the one behind the pin",
+			path, len(keys))
+	}
+	return keys[0], nil
+}
+
 // SigningKeys returns the keys in the file at path or, with no path, those that the environment gives, if any.
 // The variable may name a file, as its flag does, or hold the PEM itself.
 func SigningKeys(path string) ([]ed25519.PrivateKey, error) {
 	variable := lookup(SigningKeyVariable)
 	path = cmp.Or(path, variable, lookup(SigningKeyVariable+"_FILE"))
-	switch isPEM := strings.Contains(path, "-----BEGIN"); {
+	switch {
 	case path == "":
 		return nil, nil
-	case isPEM && path == variable:
-		return parseKeys(SigningKeyVariable, []byte(variable))
-	case isPEM: // the error from opening it would print the key
-		return nil, errors.New("a signing key was given in place of its file's name: save it, and give the path")
+	case path == variable && isPEM(variable):
+		return parseKeys("signing key", SigningKeyVariable, []byte(variable))
+	}
+	return readKeys("signing key", path)
+}
+
+func isPEM(text string) bool { return strings.Contains(text, "-----BEGIN") }
+
+func readKeys(role, path string) ([]ed25519.PrivateKey, error) {
+	if isPEM(path) { // the error from opening it would print the key
+		return nil, fmt.Errorf("the %s was given in place of its file's name: save it, and give the path", role)
 	}
 	text, err := textfile.Read(path)
 	if err != nil {
-		return nil, fmt.Errorf("read the signing key (culvert keygen makes one): %w", err)
+		return nil, fmt.Errorf("read the %s (culvert keygen makes one): %w", role, err)
 	}
-	return parseKeys(path, text)
+	return parseKeys(role, path, text)
 }
 
-func parseKeys(source string, text []byte) ([]ed25519.PrivateKey, error) {
+func parseKeys(role, source string, text []byte) ([]ed25519.PrivateKey, error) {
 	keys, err := token.ParseKeys(text)
 	if err != nil {
-		return nil, fmt.Errorf("the signing key in %s: %w", source, err)
+		return nil, fmt.Errorf("the %s in %s: %w", role, source, err)
 	}
 	return keys, nil
 }

@@ -11,12 +11,12 @@ import (
 )
 
 // FillFlags gives each flag that was not on the command line the value of its variable: CULVERT_PIPE_PORT for
-// --pipe-port.
+// --pipe-port. It leaves --redis to [RedisURL].
 func FillFlags(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "CULVERT_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value := lookup(name)
-		if err != nil || flag.Changed || value == "" || isMeantForOthers(flag.Name, value) {
+		if err != nil || flag.Changed || value == "" || name == redisVariable || isMeantForOthers(flag.Name, value) {
 			return
 		}
 		if setErr := flags.Set(flag.Name, value); setErr != nil {

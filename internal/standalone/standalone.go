@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/broker"
 	"github.com/culvert/culvert/internal/brokerclient"
 	"github.com/culvert/culvert/internal/hostaddr"
+	"github.com/culvert/culvert/internal/monitor"
 	"github.com/culvert/culvert/relay"
 )
 
@@ -31,6 +33,8 @@ type Config struct {
 type Server struct {
 	Broker *broker.Broker
 	Relay  *relay.Relay
+
+	first broker.Config // as the broker started, with the secrets that were made
 }
 
 // New binds the ports of both. Follow it with [Server.Run] or [Server.Close].
@@ -53,7 +57,7 @@ func New(config Config) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
-	return &Server{Broker: b, Relay: r}, nil
+	return &Server{Broker: b, Relay: r, first: config.Broker}, nil
 }
 
 func (c *Config) fillSecrets() error {
@@ -97,6 +101,25 @@ func (c *Config) fillPublicHost() error {
 
 // Ready is closed once tickets can be issued. It stays open if Run ends before that.
 func (s *Server) Ready() <-chan struct{} { return s.Relay.Registered() }
+
+// Monitor serves the metrics and the health of both halves.
+func (s *Server) Monitor() http.Handler { return monitor.Join(s.Broker.Monitor(), s.Relay.Monitor()) }
+
+// Rekey is [broker.Broker.Rekey] for both halves. Secrets that New made stay, where the config has none.
+func (s *Server) Rekey(config broker.Config) error {
+	config.SoleRelay = true
+	if len(config.SigningKeys) == 0 {
+		config.SigningKeys = s.first.SigningKeys
+	}
+	if len(config.RelaySecrets) == 0 {
+		config.RelaySecrets = s.first.RelaySecrets
+	}
+	if err := s.Broker.Rekey(config); err != nil {
+		return err
+	}
+	s.Relay.Rekey(config.RelaySecrets[0])
+	return nil
+}
 
 // Run serves until ctx ends or either half fails.
 func (s *Server) Run(ctx context.Context) error {
