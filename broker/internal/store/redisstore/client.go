@@ -1,0 +1,100 @@
+package redisstore
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/culvert/culvert/broker/internal/store"
+)
+
+const (
+	// callTimeout covers one exchange with Redis, with its dial and its resend.
+	callTimeout = 500 * time.Millisecond
+	// dialTimeout outlasts the caller, so that a dial in the background can get past a frozen Sentinel.
+	dialTimeout = 6 * callTimeout
+	poolSize    = 32
+)
+
+// silenceLibrary turns off the process-wide logger of go-redis, which writes to stderr for every failed dial.
+var silenceLibrary = sync.OnceFunc(logging.Disable)
+
+// client bounds every exchange with Redis, and keeps count of those that fail.
+type client struct {
+	redis    redis.UniversalClient
+	log      *slog.Logger
+	failures atomic.Uint64
+	failing  atomic.Bool
+}
+
+func newClient(t target, log *slog.Logger) *client {
+	silenceLibrary()
+	options := &redis.UniversalOptions{
+		Addrs: t.addresses, MasterName: t.master, DB: t.database, TLSConfig: t.tls,
+		Username: t.user, Password: t.password,
+		SentinelUsername: t.sentinelUser, SentinelPassword: t.sentinelPassword,
+
+		PoolSize: poolSize, MaxRetries: 1, DialerRetries: 1, DialerRetryTimeout: time.Millisecond,
+		DialTimeout: dialTimeout, ReadTimeout: callTimeout, WriteTimeout: callTimeout, ContextTimeoutEnabled: true,
+
+		Protocol: 2, DisableIdentity: true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	}
+	c := &client{log: log}
+	switch t.topology {
+	case single:
+		c.redis = redis.NewClient(options.Simple())
+	case sentinel:
+		c.redis = redis.NewFailoverClient(options.Failover())
+	case cluster:
+		clusterOptions := options.Cluster()
+		clusterOptions.MaxRetries = -1 // the cluster client has retries of its own
+		clusterOptions.DisableRoutingPolicies = true
+		c.redis = redis.NewClusterClient(clusterOptions)
+	}
+	return c
+}
+
+// call makes one exchange with Redis, which go-redis may send twice.
+func (c *client) call(ctx context.Context, exchange func(context.Context) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// Without the caller's deadline, a failure always says something about Redis.
+	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	defer cancel()
+	err := exchange(bounded)
+	switch {
+	case err == nil:
+		if c.failing.CompareAndSwap(true, false) {
+			c.log.Info("redis answers again")
+		}
+		return nil
+	case redis.HasErrorPrefix(err, "OOM"):
+		return fmt.Errorf("%w: redis has reached its maxmemory", store.ErrFull)
+	}
+	c.failures.Add(1)
+	if c.failing.CompareAndSwap(false, true) {
+		c.log.Warn("redis is failing", "error", err)
+	}
+	if shards, ok := c.redis.(*redis.ClusterClient); ok {
+		shards.ReloadState(ctx) // a master that has gone silent sends no redirection to its successor
+	}
+	return fmt.Errorf("redis: %w", err)
+}
+
+// run runs a script that answers with a list of strings.
+func (c *client) run(ctx context.Context, script *redis.Script, keys []string, args ...any) (reply []string, _ error) {
+	err := c.call(ctx, func(ctx context.Context) (err error) {
+		reply, err = script.Run(ctx, c.redis, keys, args...).StringSlice()
+		return err
+	})
+	return reply, err
+}

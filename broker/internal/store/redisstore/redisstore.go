@@ -1,0 +1,151 @@
+// Package redisstore is the [store.Store] that several brokers share. It needs Redis 7, as a single server, behind
+// Sentinel or as a cluster, and a user who may run scripts and INFO.
+//
+// Every key starts with "prefix:{space}:", where the space is relays, rooms, or matches-0 to matches-15:
+//
+//	record:ID      a hash of a record's JSON and its revision   until the record expires
+//	wrote:NONCE    the receipt of a write                       5 s
+//	age            see [store.Store.Age]                        1.5 s
+//	ids, regions   relay ids, and their regions                 as long as their last record
+//	ready:REGION   ready relays, by when they were heard        likewise
+//	listed:REGION  listed room codes                            likewise
+//	filed, due     each id's indexes, and when to remove it     likewise
+//
+// Lifetimes are sent as durations, so the clocks of Redis and the brokers need not agree.
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/culvert/culvert/broker/internal/store"
+	"github.com/culvert/culvert/internal/heartbeat"
+)
+
+type redisStore struct {
+	client *client
+	keys   layout
+	queues queues
+	// failuresTold is the client's count of failures when it last restarted the age.
+	failuresTold atomic.Uint64
+}
+
+// Open is [OpenWith] for a URL alone.
+func Open(url string) (store.Store, error) { return OpenWith(Config{URL: url}) }
+
+// OpenWith returns a store that connects when it is used, so Redis need not be up yet.
+func OpenWith(config Config) (store.Store, error) {
+	target, err := config.parse()
+	if err != nil {
+		return nil, fmt.Errorf("the Redis URL is not usable: %w", err)
+	}
+	log := cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	return &redisStore{client: newClient(target, log), keys: newLayout(target.prefix)}, nil
+}
+
+func (s *redisStore) Close() error { return s.client.redis.Close() }
+
+func (s *redisStore) Match(ctx context.Context, app, name string) (store.Match, error) {
+	record, err := read[matchRecord](ctx, s, s.keys.match(app, name))
+	return record.match(), err
+}
+
+func (s *redisStore) UpdateMatch(
+	ctx context.Context, app, name string, change func(store.Match) store.Match,
+) (store.Match, error) {
+	record, err := update(ctx, s, s.keys.match(app, name), func(current matchRecord) (matchRecord, *filing) {
+		next := change(current.match())
+		if !next.Exists() {
+			return matchRecord{}, nil
+		}
+		return newMatchRecord(next), &filing{expires: next.Expires}
+	})
+	return record.match(), err
+}
+
+func (s *redisStore) Relay(ctx context.Context, id string) (store.Relay, error) {
+	record, err := read[relayRecord](ctx, s, s.keys.relay(id))
+	return record.relay(), err
+}
+
+func (s *redisStore) UpdateRelay(
+	ctx context.Context, id string, change func(store.Relay) store.Relay,
+) (store.Relay, error) {
+	record, err := update(ctx, s, s.keys.relay(id), func(current relayRecord) (relayRecord, *filing) {
+		next := change(current.relay())
+		if !next.Exists() {
+			return relayRecord{}, nil
+		}
+		scores := map[string]int64{allRelays: 0}
+		if next.State == heartbeat.Ready {
+			scores[readyRelays(anyRegion)] = next.Heard.UnixMicro()
+			scores[readyRelays(next.Region)] = next.Heard.UnixMicro()
+		}
+		return relayRecord(next), &filing{expires: next.Expires, region: next.Region, scores: scores}
+	})
+	return record.relay(), err
+}
+
+func (s *redisStore) Candidates(ctx context.Context, region string, limit int) ([]store.Relay, error) {
+	return list(ctx, s, query{space: s.keys.relays, index: readyRelays(region), limit: limit}, relayRecord.relay)
+}
+
+func (s *redisStore) Relays(ctx context.Context, after string, limit int) ([]store.Relay, error) {
+	return list(ctx, s, query{s.keys.relays, allRelays, following(after), limit}, relayRecord.relay)
+}
+
+func (s *redisStore) Regions(ctx context.Context) ([]string, error) {
+	names, err := s.client.run(ctx, regionsScript, []string{s.keys.relays.key(regions)})
+	if len(names) == 0 {
+		return nil, err
+	}
+	slices.Sort(names)
+	return names, nil
+}
+
+func (s *redisStore) PutSnapshot(ctx context.Context, next heartbeat.Snapshot) error {
+	_, err := update(ctx, s, s.keys.snapshot(next.Instance), func(kept heartbeat.Snapshot) (heartbeat.Snapshot, *filing) {
+		if next.Serial < kept.Serial {
+			return kept, nil
+		}
+		return next, &filing{expires: time.Now().Add(store.SnapshotLifetime)}
+	})
+	return err
+}
+
+func (s *redisStore) Snapshot(ctx context.Context, instance string) (heartbeat.Snapshot, error) {
+	return read[heartbeat.Snapshot](ctx, s, s.keys.snapshot(instance))
+}
+
+func (s *redisStore) Room(ctx context.Context, code string) (store.Room, error) {
+	record, err := read[roomRecord](ctx, s, s.keys.room(code))
+	return record.room(), err
+}
+
+func (s *redisStore) UpdateRoom(
+	ctx context.Context, code string, change func(store.Room) store.Room,
+) (store.Room, error) {
+	record, err := update(ctx, s, s.keys.room(code), func(current roomRecord) (roomRecord, *filing) {
+		next := change(current.room())
+		switch {
+		case !next.Exists():
+			return roomRecord{}, nil
+		case !time.Now().Before(next.Expires):
+			return roomRecord{}, &filing{expires: next.Expires}
+		case next.Listing == nil:
+			return roomRecord(next), &filing{expires: next.Expires}
+		}
+		scores := map[string]int64{listedRooms(anyRegion): 0, listedRooms(next.Region): 0}
+		return roomRecord(next), &filing{expires: next.Expires, scores: scores}
+	})
+	return record.room(), err
+}
+
+func (s *redisStore) ListedRooms(ctx context.Context, region, after string, limit int) ([]store.Room, error) {
+	return list(ctx, s, query{s.keys.rooms, listedRooms(region), following(after), limit}, roomRecord.room)
+}
