@@ -24,7 +24,9 @@ func StartSentinel(t testing.TB, options Options) *Sentinel {
 	master := start(t, access, nil)
 	replica := start(t, access, []string{fmt.Sprintf("replicaof %s %d", host, master.port)})
 	// Sentinel looks for replicas as it starts, and then only every ten seconds.
-	await(t, "the replica to connect", func() bool { return replica.says("master_link_status:up", "info", "replication") })
+	await(t, "the replica to connect", func() bool {
+		return replica.says("master_link_status:up", "info", "replication")
+	})
 	settings := []string{fmt.Sprintf("sentinel monitor %s %s %d 1", masterName, host, master.port)}
 	if options.Password != "" {
 		settings = append(settings, fmt.Sprintf("sentinel auth-pass %s %q", masterName, options.Password))
@@ -53,7 +55,9 @@ func (s *Sentinel) Failover() {
 	const marker = "redistest:failover"
 	check(t, s.Master.client.Set(context.Background(), marker, "sent", patience).Err())
 	await(t, "the replica to catch up", func() bool { return s.Replica.says("sent", "get", marker) })
-	await(t, "Sentinel to start a failover", func() bool { return s.watcher.says("OK", "sentinel", "failover", masterName) })
+	await(t, "Sentinel to start a failover", func() bool {
+		return s.watcher.says("OK", "sentinel", "failover", masterName)
+	})
 	await(t, "Sentinel to promote the replica", func() bool {
 		return s.watcher.says(strconv.Itoa(s.Replica.port), "sentinel", "get-master-addr-by-name", masterName)
 	})

@@ -47,6 +47,10 @@ type relayEntry struct {
 	places map[*region]*list.Element
 }
 
+func (e *relayEntry) ranksAs(r Relay) bool {
+	return e.Heard.Equal(r.Heard) && e.Expires.Equal(r.Expires) && e.State == r.State && e.Region == r.Region
+}
+
 type region struct {
 	ready   list.List // of *relayEntry, last heard first
 	expires time.Time
@@ -127,6 +131,10 @@ func (m *Memory) UpdateRelay(_ context.Context, id string, change func(Relay) Re
 	}
 	if m.relays[id] == nil && len(m.relays) >= maxRelays {
 		return Relay{}, ErrFull
+	}
+	if entry := m.relays[id]; entry != nil && entry.ranksAs(next) {
+		entry.Relay = next // an order for a silent relay must not put it ahead of the live ones
+		return next, nil
 	}
 	m.discharge(id)
 	m.relayIDs.add(id)

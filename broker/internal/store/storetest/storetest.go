@@ -131,6 +131,13 @@ func candidatesFollowRelays(t *testing.T, s store.Store) {
 	expectCandidates(t, s, "eu", 9, "a", "b")
 	expectCandidates(t, s, "", 2, "a", "c")
 
+	ordered, err := s.UpdateRelay(t.Context(), "b", func(r store.Relay) store.Relay {
+		r.LastOrder++
+		return r
+	})
+	expect(t, ordered.LastOrder, err, 1)
+	expectCandidates(t, s, "eu", 9, "a", "b")
+
 	putRelay(t, s, "a", "us", heartbeat.Ready, long)
 	putRelay(t, s, "b", "eu", heartbeat.Stopping, long)
 	expectCandidates(t, s, "eu", 9)
