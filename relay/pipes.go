@@ -31,6 +31,7 @@ type pipeServer struct {
 	listeners   []transport.Listener
 	verifier    *token.Verifier
 	hub         *hub.Hub
+	players     *connections
 	roomMatches *roompipes.Matches
 	broker      *brokerclient.Client
 	heartbeat   *heartbeat.Loop
@@ -56,6 +57,7 @@ func newPipeServer(config Config, node heartbeat.Node) (*pipeServer, error) {
 		Verify: s.verifier.Verify,
 		Void:   func(g grant.Grant) *pipe.Error { return s.roomMatches.Refusal(g) },
 	})
+	s.players = newConnections(s.hub, s.log)
 	limits := config.Rooms.limits()
 	s.roomMatches = roompipes.New(s.hub, roompipes.Limits{
 		MaxPlayers: limits.MaxPipePlayers, MaxPipes: limits.MaxPipes, AllowDirect: limits.AllowDirect,
@@ -87,18 +89,17 @@ func (s *pipeServer) run(ctx context.Context) error {
 	s.log.Info("relay listening", "run", s.identity.Run, "region", s.identity.Region, "endpoints", s.identity.Endpoints)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	players := newConnections(s.hub, s.log)
 	var acceptors errgroup.Group
 	for _, listener := range s.listeners {
 		acceptors.Go(func() error {
 			defer stop() // a relay that has lost a listener should be restarted, not advertised
-			return players.acceptFrom(listener)
+			return s.players.acceptFrom(listener)
 		})
 	}
 
 	// The broker hears first, so that players who are told to go are not sent straight back.
 	err := s.heartbeat.Run(ctx)
-	players.shutDown()
+	s.players.shutDown()
 	if closeErr := s.close(); closeErr != nil {
 		s.log.Debug("a listener did not close cleanly", "error", closeErr)
 	}

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
@@ -28,11 +29,17 @@ type connections struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	serving sync.WaitGroup
+
+	// A connection goes from open to ended in one step, so that a scrape counts it exactly once.
+	countsMu sync.Mutex
+	open     map[*link.Session]string // to its transport
+	ended    tally
 }
 
 func newConnections(h *hub.Hub, log *slog.Logger) *connections {
 	c := &connections{
 		hub: h, log: log, slots: make(chan struct{}, maxConnections), warnFull: rate.Sometimes{Interval: time.Minute},
+		open: map[*link.Session]string{}, ended: newTally(),
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
@@ -50,6 +57,7 @@ func (c *connections) acceptFrom(listener transport.Listener) error {
 		}
 		if reason := c.start(conn); reason != "" {
 			c.log.Debug("connection refused", "reason", string(reason))
+			c.countEnd(nil, reason)
 			_ = conn.Close()
 		}
 	}
@@ -76,14 +84,47 @@ func (c *connections) start(conn transport.Conn) (refusal pipe.Reason) {
 
 func (c *connections) serve(conn transport.Conn) {
 	began, info := time.Now(), conn.Info()
-	summary := link.Serve(c.ctx, conn, c.hub)
+	session := link.Accept(conn, c.hub)
+	c.countStart(session, info.Transport)
+	summary := session.Serve(c.ctx)
+	c.countEnd(session, summary.Reason)
 	level := slog.LevelInfo
 	if summary.Player == "" {
 		level = slog.LevelDebug // strangers must not be able to fill the log
 	}
 	c.log.Log(c.ctx, level, "connection ended", "app", summary.App, "player", summary.Player,
 		"transport", info.Transport, "address", info.RemoteAddr, "duration", time.Since(began).Round(time.Millisecond),
-		"rtt", summary.RTT, "drops", summary.Drops, "drops", summary.Drops, "cause", summary.Cause)
+		"rtt", summary.RTT, "loss", math.Round(summary.Loss*1e4)/1e4, "drops", summary.Drops,
+		"reconnects", summary.Reconnects, "cause", summary.Cause)
+}
+
+func (c *connections) countStart(session *link.Session, transport string) {
+	c.countsMu.Lock()
+	defer c.countsMu.Unlock()
+	c.open[session] = transport
+}
+
+// countEnd takes no session for a connection that was refused.
+func (c *connections) countEnd(session *link.Session, reason pipe.Reason) {
+	c.countsMu.Lock()
+	defer c.countsMu.Unlock()
+	c.ended.closes[reason]++
+	if session != nil {
+		delete(c.open, session)
+		c.ended.add(session.Usage())
+	}
+}
+
+// census adds up every connection so far, and counts the open ones by transport.
+func (c *connections) census() (total tally, open map[string]int) {
+	c.countsMu.Lock()
+	defer c.countsMu.Unlock()
+	total, open = c.ended.clone(), map[string]int{}
+	for session, transport := range c.open {
+		total.add(session.Usage())
+		open[transport]++
+	}
+	return total, open
 }
 
 // shutDown tells every player that the relay is stopping, and waits for their connections to end.

@@ -40,6 +40,7 @@ type Conn struct {
 
 	mu          sync.Mutex
 	app, player string
+	reconnects  int
 	members     map[uint64]*member // by channel
 	leaving     []*member          // those that have left, and whose backlog has not
 	usedAt      time.Time          // when it last held a pipe
@@ -62,6 +63,13 @@ func (c *Conn) Owner() (app, player string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.app, c.player
+}
+
+// Reconnects is the most times that the player had been in any of the connection's pipes before.
+func (c *Conn) Reconnects() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.reconnects
 }
 
 // Handle takes one frame. An error means that the connection must close with it.
@@ -282,6 +290,7 @@ func (c *Conn) attach(m *member) {
 	defer c.mu.Unlock()
 	c.app, c.player = m.Match.App, m.Player
 	c.members[m.channel] = m
+	c.reconnects = max(c.reconnects, m.record.admitted-1)
 }
 
 func (c *Conn) detach(now time.Time, m *member) {

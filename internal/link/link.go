@@ -40,6 +40,8 @@ type Link struct {
 	heartbeat time.Duration
 	origin    time.Time
 
+	bytesIn, bytesOut atomic.Uint64
+
 	heardAt atomic.Int64 // since origin
 	cause   atomic.Pointer[pipe.Error]
 	closing chan struct{} // closed once cause is set

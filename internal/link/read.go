@@ -25,6 +25,7 @@ func (l *Link) readStream(endpoint Endpoint) {
 	for {
 		n, readErr := l.conn.Read(buf[filled:])
 		filled += n
+		l.bytesIn.Add(uint64(n))
 		rest, peerClosed := l.handleStream(buf[:filled], endpoint)
 		if readErr != nil {
 			l.fail(readErr)
@@ -128,6 +129,7 @@ func (l *Link) readDatagrams(endpoint Endpoint) {
 		if err != nil {
 			return
 		}
+		l.bytesIn.Add(uint64(len(datagram)))
 		now := time.Now()
 		if l.heardAt.Load() != 0 {
 			l.heard(now)

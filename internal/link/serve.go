@@ -7,6 +7,7 @@ import (
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/drop"
 	"github.com/culvert/culvert/internal/hub"
+	"github.com/culvert/culvert/internal/outbox"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -18,26 +19,65 @@ const serverHeartbeat = 5 * time.Second
 type Summary struct {
 	App, Player string
 	Cause       *pipe.Error
-	RTT         time.Duration
-	Drops       drop.Counts
+	// Reason is the cause's, if the relay chose it. A peer can write anything in its own, which becomes "left".
+	Reason     pipe.Reason
+	RTT        time.Duration
+	Loss       float64
+	Drops      drop.Counts
+	Reconnects int
+}
+
+// Usage is what a connection has carried so far. App is empty until it joins a pipe.
+type Usage struct {
+	App               string
+	BytesIn, BytesOut uint64
+	Drops             drop.Counts
+	Outbox            outbox.Stats
+}
+
+// Session is an accepted connection in a hub.
+type Session struct {
+	link   *Link
+	client *hub.Conn
 }
 
 // Serve connects an accepted connection to a hub, until the connection or ctx ends.
 func Serve(ctx context.Context, conn transport.Conn, h *hub.Hub) Summary {
+	return Accept(conn, h).Serve(ctx)
+}
+
+// Accept adds a connection to a hub. Follow it with [Session.Serve].
+func Accept(conn transport.Conn, h *hub.Hub) *Session {
 	client := h.Accept(time.Now())
 	l := New(conn, client.Outbox(), serverHeartbeat)
 	client.Describe = func(link *api.Link) {
 		info := conn.Info()
 		link.Transport, link.Loss, link.RTTMs = info.Transport, info.Loss, float64(l.RTT().Microseconds())/1000
 	}
-	cause := l.Run(ctx, client, &pipe.Error{Reason: pipe.ErrShutdown, Message: "the relay is stopping", Temporary: true})
+	return &Session{link: l, client: client}
+}
 
-	// Other members hear only reasons that the hub's side chose.
+// Serve returns once the connection or ctx has ended.
+func (s *Session) Serve(ctx context.Context) Summary {
+	cause := s.link.Run(ctx, s.client,
+		&pipe.Error{Reason: pipe.ErrShutdown, Message: "the relay is stopping", Temporary: true})
 	reason := cause.Reason
 	if cause.Remote {
 		reason = pipe.ErrLeft
 	}
-	client.Close(time.Now(), reason)
-	app, player := client.Owner()
-	return Summary{App: app, Player: player, Cause: cause, RTT: l.RTT(), Drops: client.Outbox().Drops.Counts()}
+	s.client.Close(time.Now(), reason)
+	app, player := s.client.Owner()
+	return Summary{
+		App: app, Player: player, Cause: cause, Reason: reason, RTT: s.link.RTT(), Loss: s.link.conn.Info().Loss,
+		Drops: s.link.box.Drops.Counts(), Reconnects: s.client.Reconnects(),
+	}
+}
+
+// Usage may be called at any time.
+func (s *Session) Usage() Usage {
+	app, _ := s.client.Owner()
+	return Usage{
+		App: app, BytesIn: s.link.bytesIn.Load(), BytesOut: s.link.bytesOut.Load(),
+		Drops: s.link.box.Drops.Counts(), Outbox: s.link.box.Stats(),
+	}
 }

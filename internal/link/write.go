@@ -66,6 +66,7 @@ func (l *Link) fill(now time.Time, batch *outbox.Batch) (more bool) {
 
 // send writes the datagrams first, so that a ping at the end of the stream's bytes marks them too.
 func (l *Link) send(batch *outbox.Batch) error {
+	l.bytesOut.Add(uint64(len(batch.Datagrams) + len(batch.Stream)))
 	for rest := batch.Datagrams; len(rest) > 0; {
 		size := datagramSize(rest)
 		if err := l.datagrams.SendDatagram(rest[:size]); err != nil {

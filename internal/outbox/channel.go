@@ -36,7 +36,7 @@ type lane struct {
 	deficit         int // bytes left of its turn
 	inUnreliable    bool
 
-	reliable   fifo.Queue[*Message]
+	reliable   fifo.Queue[queued]
 	offset     int // payload bytes of the first reliable message that have gone
 	inReliable bool
 }

@@ -46,6 +46,7 @@ type Outbox struct {
 	heavy      fifo.Queue[*lane]    // those that needed more
 	reliable   fifo.Queue[*Channel] // channels with reliable messages and credit, in turn
 	taken      uint64               // data bytes handed to the writer
+	stats      Stats
 }
 
 // New returns an empty outbox.
@@ -66,6 +67,7 @@ func (o *Outbox) Wake() {
 func Control[F frame.Appender](o *Outbox, f F) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.stats.noteControl(f)
 	if o.controlHasRoom() {
 		o.control = f.Append(o.control)
 	}
@@ -126,7 +128,7 @@ func (o *Outbox) Take(now time.Time, budget Budget, b *Batch) {
 	if !o.overflowed {
 		o.takeUnreliable(now, &o.light, budget.light(), b)
 		o.takeUnreliable(now, &o.heavy, budget.Unreliable, b)
-		o.takeReliable(budget.Reliable, b)
+		o.takeReliable(now, budget.Reliable, b)
 	}
 	b.lightWaits, b.heavyWaits, b.reliableWaits = o.light.Len() > 0, o.heavy.Len() > 0, o.reliable.Len() > 0
 	o.taken += uint64(b.Taken.Unreliable + b.Taken.Reliable)

@@ -39,7 +39,7 @@ func (l *lane) pushReliable(now time.Time, m *Message) {
 	if c.backlog++; c.backlog == 1 {
 		c.pace = pace{since: now, boxTaken: c.box.taken}
 	}
-	l.reliable.Push(m)
+	l.reliable.Push(queued{m, now})
 	if !l.inReliable {
 		l.inReliable = true
 		c.turns.Push(l)
@@ -50,16 +50,16 @@ func (l *lane) pushReliable(now time.Time, m *Message) {
 func (l *lane) popReliable() *Message {
 	l.offset = 0
 	l.channel.backlog--
-	return l.reliable.Pop()
+	return l.reliable.Pop().message
 }
 
 // takeReliable gives each channel one frame in turn, and within a channel each sender.
-func (o *Outbox) takeReliable(budget int, b *Batch) {
+func (o *Outbox) takeReliable(now time.Time, budget int, b *Batch) {
 	for o.reliable.Len() > 0 && b.Taken.Reliable < budget {
 		c := o.reliable.Pop()
 		l := c.turns.Pop()
 		if l.reliable.Len() > 0 {
-			l.takePart(max(budget-b.Taken.Reliable, minPart), b)
+			l.takePart(now, max(budget-b.Taken.Reliable, minPart), b)
 		}
 		if l.inReliable = l.reliable.Len() > 0; l.inReliable {
 			c.turns.Push(l)
@@ -71,9 +71,9 @@ func (o *Outbox) takeReliable(budget int, b *Batch) {
 	}
 }
 
-func (l *lane) takePart(room int, b *Batch) {
+func (l *lane) takePart(now time.Time, room int, b *Batch) {
 	c := l.channel
-	part := (*l.reliable.Front()).data
+	part := l.reliable.Front().message.data
 	part.Channel, part.Payload = c.id, part.Payload[l.offset:]
 	if l.offset > 0 && c.box.side == Client {
 		part.Route = nil
@@ -82,6 +82,7 @@ func (l *lane) takePart(room int, b *Batch) {
 		part.Payload, part.More = part.Payload[:room], true
 		l.offset += room
 	} else {
+		c.box.stats.noteSent(now, *l.reliable.Front())
 		b.finished = append(b.finished, l.popReliable())
 	}
 	before := len(b.Stream)

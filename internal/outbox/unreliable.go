@@ -76,6 +76,7 @@ func (o *Outbox) takeUnreliable(now time.Time, line *fifo.Queue[*lane], budget i
 		case b.Taken.Unreliable >= budget:
 			return
 		default:
+			o.stats.noteSent(now, *l.unreliable.Front())
 			m := l.popUnreliable()
 			data := m.data
 			data.Channel = l.channel.id

@@ -66,7 +66,17 @@ func (c *quicConn) ReceiveDatagram() ([]byte, error) {
 	return c.session.ReceiveDatagram(context.Background())
 }
 
-func (c *quicConn) Info() Info { return Info{Transport: quicName, RemoteAddr: c.session.RemoteAddr()} }
+func (c *quicConn) Info() Info {
+	stats := c.session.ConnectionStats()
+	return Info{Transport: quicName, RemoteAddr: c.session.RemoteAddr(), Loss: lossOf(stats.PacketsLost, stats.PacketsSent)}
+}
+
+func lossOf(lost, sent uint64) float64 {
+	if sent == 0 {
+		return 0
+	}
+	return min(float64(lost)/float64(sent), 1)
+}
 
 func (c *quicConn) Close() error {
 	err := c.session.CloseWithError(0, "")

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/url"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gorilla/websocket"
 )
@@ -84,7 +86,8 @@ func (w WebSocket) dial(ctx context.Context, rawURL string, config *tls.Config) 
 var errTextMessage = errors.New("websocket: the peer sent a text message, and only binary ones are allowed")
 
 type webSocketConn struct {
-	ws *websocket.Conn
+	ws       *websocket.Conn
+	lastLoss atomic.Uint64 // the bits of a float64, kept for after the socket has closed
 
 	// The reader's own.
 	message io.Reader // nil between messages
@@ -126,17 +129,28 @@ func (c *webSocketConn) Write(p []byte) (int, error) {
 }
 
 func (c *webSocketConn) Info() Info {
-	return Info{Transport: webSocketName, RemoteAddr: c.ws.RemoteAddr()}
+	return Info{Transport: webSocketName, RemoteAddr: c.ws.RemoteAddr(), Loss: c.measureLoss()}
+}
+
+func (c *webSocketConn) measureLoss() float64 {
+	if loss, ok := tcpLoss(c.socket()); ok {
+		c.lastLoss.Store(math.Float64bits(loss))
+	}
+	return math.Float64frombits(c.lastLoss.Load())
+}
+
+func (c *webSocketConn) socket() net.Conn {
+	if secure, ok := c.ws.NetConn().(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return c.ws.NetConn()
 }
 
 // Close goes straight to the socket. The farewells of WebSocket and TLS would wait on a peer that has stopped
 // reading, and the layer above has already said why it is closing.
 func (c *webSocketConn) Close() error {
-	socket := c.ws.NetConn()
-	if secure, ok := socket.(*tls.Conn); ok {
-		socket = secure.NetConn()
-	}
-	if err := socket.Close(); !errors.Is(err, net.ErrClosed) {
+	c.measureLoss()
+	if err := c.socket().Close(); !errors.Is(err, net.ErrClosed) {
 		return err
 	}
 	return nil
