@@ -1,0 +1,535 @@
+openapi: 3.0.3
+info:
+  title: Culvert broker API
+  version: "1"
+  description: |
+    The broker issues tickets, ranks regions, controls matches and finds rooms. A relay's room API is in
+    openapi-rooms.yaml.
+
+    Routes that take an API key refuse unknown fields. Clients must ignore reply fields, error codes and transports
+    that they do not know. Bodies are at most 1 MiB, and no route redirects.
+  license: {name: MIT}
+servers:
+  - {url: "http://127.0.0.1:7700", description: culvert dev}
+security:
+  - apiKey: []
+
+paths:
+  /v1/tokens:
+    post:
+      operationId: issueTickets
+      tags: [tickets]
+      summary: Issue tickets, all or none
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/TokenRequest"}}}
+      responses:
+        "200": {$ref: "#/components/responses/Tickets"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/tokens/renew:
+    post:
+      operationId: renewTicket
+      tags: [tickets]
+      summary: Issue a fresh ticket for the same grant, on the match's current relay
+      security: [{renewalSecret: []}]
+      responses:
+        "200":
+          description: The ticket
+          content: {application/json: {schema: {$ref: "#/components/schemas/Ticket"}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "410":
+          description: "`kicked` or `match_ended`: do not rejoin"
+          content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+        "429": {$ref: "#/components/responses/RateLimited"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/matches/{match}:
+    parameters: [{$ref: "#/components/parameters/Match"}]
+    get:
+      operationId: getMatch
+      tags: [matches]
+      summary: Describe a match's relay, pipes and members
+      description: The broker asks the relay, which takes up to a heartbeat.
+      responses:
+        "200": {$ref: "#/components/responses/Match"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    delete:
+      operationId: endMatch
+      tags: [matches]
+      summary: End a match, and void its tickets
+      responses:
+        "204": {description: "Ended, or there was no such match"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/matches/{match}/players/{player}:
+    parameters:
+      - $ref: "#/components/parameters/Match"
+      - $ref: "#/components/parameters/Player"
+      - $ref: "#/components/parameters/Pipe"
+    delete:
+      operationId: kickPlayer
+      tags: [matches]
+      summary: Kick a player, and void the tickets issued so far
+      responses:
+        "204": {description: "Kicked, or there was no such match"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    patch:
+      operationId: setPermissions
+      tags: [matches]
+      summary: Mute or unmute a player
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/PermissionChange"}}}
+      responses:
+        "204": {description: Recorded. The relay enforces it from its next heartbeat.}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/regions:
+    get:
+      operationId: listRegions
+      tags: [regions]
+      summary: List the regions that can take a match, and where to probe them
+      security: []
+      responses:
+        "200":
+          description: The regions, by id
+          content: {application/json: {schema: {$ref: "#/components/schemas/RegionList"}}}
+        "429": {$ref: "#/components/responses/RateLimited"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/regions/best:
+    post:
+      operationId: rankRegions
+      tags: [regions]
+      summary: Rank the regions for a player or a party
+      security: []
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/RankRequest"}}}
+      responses:
+        "200":
+          description: The ranking, best first
+          content: {application/json: {schema: {$ref: "#/components/schemas/Ranking"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/RateLimited"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/rooms:
+    get:
+      operationId: listRooms
+      tags: [rooms]
+      summary: Page through the listed rooms, by code
+      description: Needs no key on a broker with `--public-room-list`.
+      security: [{apiKey: []}, {}]
+      parameters:
+        - {name: region, in: query, schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 100, default: 50}}
+        - $ref: "#/components/parameters/After"
+      responses:
+        "200":
+          description: A page, which can be short or empty. Only a missing `next` ends the list.
+          content: {application/json: {schema: {$ref: "#/components/schemas/RoomList"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "429": {$ref: "#/components/responses/RateLimited"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/rooms/{code}:
+    parameters: [{$ref: "#/components/parameters/Code"}]
+    get:
+      operationId: findRoom
+      tags: [rooms]
+      summary: Find the relay that holds a room
+      security: []
+      responses:
+        "200":
+          description: Where the room is
+          content: {application/json: {schema: {$ref: "#/components/schemas/RoomLocation"}}}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/RateLimited"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/relays:
+    get:
+      operationId: listRelays
+      tags: [operations]
+      summary: Page through the relays, by id
+      security: [{adminToken: []}]
+      parameters: [{$ref: "#/components/parameters/After"}]
+      responses:
+        "200":
+          description: Up to 500 relays
+          content: {application/json: {schema: {$ref: "#/components/schemas/RelayList"}}}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/relays/{id}/drain:
+    parameters: [{name: id, in: path, required: true, schema: {type: string}}]
+    post:
+      operationId: drainRelay
+      tags: [operations]
+      summary: Give a relay no new matches or rooms, and move its matches at its drain timeout
+      security: [{adminToken: []}]
+      responses: &ordered
+        "204": {description: Ordered. The relay obeys at its next heartbeat.}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    delete:
+      operationId: undrainRelay
+      tags: [operations]
+      summary: Undo a drain, unless a signal started it
+      security: [{adminToken: []}]
+      responses: *ordered
+  /health:
+    get:
+      operationId: getHealth
+      tags: [operations]
+      summary: Check that the store answers
+      security: []
+      responses:
+        "200":
+          description: Ready, with or without relays
+          content:
+            application/json:
+              schema: {type: object, required: [status], properties: {status: {type: string, enum: [ok]}}}
+        "429": {$ref: "#/components/responses/RateLimited"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    head:
+      operationId: headHealth
+      tags: [operations]
+      summary: As GET, with no body
+      security: []
+      responses: {"200": {description: Ready}, "429": {description: Rate-limited}, "503": {description: Not ready}}
+  /.well-known/jwks.json:
+    get:
+      operationId: getKeys
+      tags: [tickets]
+      summary: List the public signing keys
+      security: []
+      responses:
+        "200":
+          description: A JSON Web Key Set
+          content: {application/json: {schema: {$ref: "#/components/schemas/KeySet"}}}
+        "429": {$ref: "#/components/responses/RateLimited"}
+    head:
+      operationId: headKeys
+      tags: [tickets]
+      summary: As GET, with no body
+      security: []
+      responses: {"200": {description: There are keys}, "429": {description: Rate-limited}}
+
+  /v1/relays/heartbeat:
+    post:
+      operationId: heartbeat
+      summary: Report a relay's state, and take its orders
+      <<: &internal
+        x-internal: true
+        tags: [internal]
+        description: Between Culvert's own processes. The bodies are defined in internal/heartbeat, and may change.
+        security: [{relayCredential: []}]
+        requestBody: {required: true, content: {application/json: {schema: {type: object}}}}
+        responses:
+          "200": {description: Accepted, content: {application/json: {schema: {type: object}}}}
+          default: {description: Refused, content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+  /v1/relays/tickets:
+    post:
+      operationId: signRoomTickets
+      summary: Sign tickets for one of a relay's rooms
+      <<: *internal
+
+components:
+  securitySchemes:
+    apiKey: {type: http, scheme: bearer, description: "A key from `CULVERT_API_KEYS`, without its app"}
+    adminToken: {type: http, scheme: bearer, description: "`CULVERT_ADMIN_TOKEN`"}
+    renewalSecret: {type: http, scheme: bearer, description: From the relay's reply to a join}
+    relayCredential: {type: http, scheme: bearer, description: "Derived from `CULVERT_RELAY_SECRET`"}
+
+  parameters:
+    Match: {name: match, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
+    Player: {name: player, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
+    Pipe: {name: pipe, in: query, description: One pipe in place of all, schema: {$ref: "#/components/schemas/Name"}}
+    Code: {name: code, in: path, required: true, description: "A room's code, in any case", schema: {type: string}}
+    After: {name: after, in: query, description: The `next` of the page before, schema: {type: string}}
+
+  responses:
+    Tickets:
+      description: One ticket for each member, in order
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [tickets]
+            properties: {tickets: {type: array, items: {$ref: "#/components/schemas/Ticket"}}}
+    Match:
+      description: The match
+      content: {application/json: {schema: {$ref: "#/components/schemas/Match"}}}
+    Invalid:
+      description: "`invalid_request`, `unknown_field` or `unknown_region`"
+      content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Unauthorized: {description: "`unauthorized`: the key, token or secret is missing or wrong", content: *error}
+    NotFound: {description: "`unknown_match`, `unknown_room` or `not_found`", content: *error}
+    Conflict: {description: "`limit_reached`: the match holds too many kicks and mutes", content: *error}
+    TooLarge: {description: "`too_large`: the body is over the limit that the message names", content: *error}
+    RateLimited:
+      description: "`rate_limited`"
+      headers: &retry {Retry-After: {required: true, description: Seconds, schema: {type: integer, minimum: 1}}}
+      content: *error
+    Unavailable:
+      description: "`no_relay`, or `unavailable` while the store is away or full"
+      headers: *retry
+      content: *error
+
+  schemas:
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [code, message]
+          properties:
+            code: {type: string, example: unknown_region}
+            message: {type: string, description: Names the field and the cure}
+    Name:
+      type: string
+      minLength: 1
+      maxLength: 128
+      description: 1 to 128 bytes of UTF-8 without control characters, other than `.` and `..`. Compared exactly.
+    NameOrNumber:
+      description: A number is taken as its digits.
+      oneOf: [{$ref: "#/components/schemas/Name"}, {type: number}]
+    TTLSeconds: {type: integer, minimum: 1, maximum: 3600, default: 300, description: How long a ticket can wait}
+
+    TokenRequest:
+      type: object
+      additionalProperties: false
+      required: [match, members]
+      properties:
+        match: {$ref: "#/components/schemas/NameOrNumber"}
+        members: {type: array, minItems: 1, maxItems: 1000, items: {$ref: "#/components/schemas/Member"}}
+        region: {type: string, description: Where a new match is placed. It never moves a match.}
+        players:
+          type: array
+          maxItems: 1000
+          description: In place of `region`, has a new match placed where it is best for them all
+          items: {$ref: "#/components/schemas/Measurements"}
+        stayInRegion: {type: boolean, default: false, description: Forbids a failover to another region}
+        ttlSeconds: {$ref: "#/components/schemas/TTLSeconds"}
+    Member:
+      type: object
+      additionalProperties: false
+      required: [player, pipe]
+      properties:
+        player: {$ref: "#/components/schemas/NameOrNumber"}
+        pipe: {$ref: "#/components/schemas/NameOrNumber"}
+        send: {type: boolean, default: true}
+        receive: {type: boolean, default: true}
+        direct: {type: boolean, default: false, description: Lets others who have it too learn the member's address}
+        bytesPerSecond: {type: integer, minimum: 0, description: A cap on sending. 0 leaves it to the relay.}
+    Ticket:
+      type: object
+      description: Hand it, unchanged, to its player and nobody else.
+      required: [app, match, pipe, player, token, expiresAt, broker, relay]
+      properties:
+        app: {type: string}
+        match: {$ref: "#/components/schemas/Name"}
+        pipe: {$ref: "#/components/schemas/Name"}
+        player: {$ref: "#/components/schemas/Name"}
+        token: {type: string, description: Works once}
+        expiresAt: {type: string, format: date-time}
+        broker: {type: string, description: The URL at which to renew}
+        brokerPin: {type: string, description: "SHA-256 of the broker's public key, in hex, if it has no certificate"}
+        relay:
+          type: object
+          required: [id, run, region, certificateHashes, endpoints]
+          properties:
+            id: {type: string}
+            run: {type: string, description: New each time the relay starts}
+            region: {type: string}
+            certificateHashes: {$ref: "#/components/schemas/CertificateHashes"}
+            endpoints:
+              type: array
+              items:
+                type: object
+                required: [transport, url]
+                properties: {transport: {type: string, example: quic}, url: {type: string}}
+    CertificateHashes:
+      type: array
+      description: SHA-256 of certificates, in hex, of which the relay shows one. With none, verify it as usual.
+      items: {type: string, pattern: "^[0-9a-f]{64}$"}
+    KeySet:
+      type: object
+      required: [keys]
+      properties:
+        keys:
+          type: array
+          items:
+            type: object
+            required: [kty, crv, x, kid, use, alg]
+            properties:
+              kty: {type: string, example: OKP}
+              crv: {type: string, example: Ed25519}
+              x: {type: string}
+              kid: {type: string}
+              use: {type: string, example: sig}
+              alg: {type: string, example: EdDSA}
+
+    Match:
+      type: object
+      required: [match, relay, pipes, members]
+      properties:
+        match: {$ref: "#/components/schemas/Name"}
+        relay:
+          type: object
+          required: [id, region, answered]
+          properties:
+            id: {type: string}
+            region: {type: string}
+            answered: {type: boolean, description: "If false, `pipes` and `members` are empty for want of an answer"}
+        pipes: {type: array, items: {$ref: "#/components/schemas/Name"}}
+        members: {type: array, items: {$ref: "#/components/schemas/MatchMember"}}
+    MatchMember:
+      type: object
+      required: [player, pipe, send, receive, direct, joinedAt, link]
+      properties:
+        player: {$ref: "#/components/schemas/Name"}
+        pipe: {$ref: "#/components/schemas/Name"}
+        send: {type: boolean}
+        receive: {type: boolean}
+        direct: {type: boolean}
+        joinedAt: {type: string, format: date-time}
+        link:
+          type: object
+          description: The player's connection, as the relay sees it
+          required: [transport, rttMs, loss, drops, reconnects]
+          properties:
+            transport: {type: string}
+            rttMs: {type: number}
+            loss: {type: number, minimum: 0, maximum: 1}
+            drops: {type: object, description: Discarded messages by reason, additionalProperties: {type: integer}}
+            reconnects: {type: integer}
+    PermissionChange:
+      type: object
+      description: False covers later tickets too. True covers those issued so far, and leaves later ones as they say.
+      additionalProperties: false
+      minProperties: 1
+      properties: {send: {type: boolean}, receive: {type: boolean}}
+
+    RegionList:
+      type: object
+      required: [regions]
+      properties:
+        regions:
+          type: array
+          items:
+            type: object
+            required: [id, name, load, probe]
+            properties:
+              id: {type: string}
+              name: {type: string}
+              load: {type: number, minimum: 0, maximum: 1}
+              probe:
+                type: object
+                properties:
+                  udp: {type: string, description: A host and port}
+                  http: {type: string, description: A URL}
+                  certificateHashes: {$ref: "#/components/schemas/CertificateHashes"}
+    Measurements:
+      type: object
+      description: What one player found. A region with a value out of range counts as not reached.
+      required: [regions]
+      properties:
+        regions:
+          type: array
+          maxItems: 128
+          items:
+            type: object
+            required: [id, rttMs]
+            properties:
+              id: {type: string}
+              rttMs: {type: number, minimum: 0, maximum: 10000, description: The median round trip}
+              loss: {type: number, minimum: 0, maximum: 1, default: 0}
+    RankRequest:
+      type: object
+      required: [players]
+      properties:
+        players: {type: array, minItems: 1, maxItems: 1000, items: {$ref: "#/components/schemas/Measurements"}}
+        current: {type: string, description: "The region in use, which is kept unless another is clearly better"}
+    Ranking:
+      type: object
+      required: [best, ranking]
+      properties:
+        best: {type: string, description: Empty if no player reached any region}
+        ranking:
+          type: array
+          items:
+            type: object
+            required: [region, score, reason]
+            properties:
+              region: {type: string}
+              score: {type: number, description: Milliseconds. Lower is better.}
+              unreached: {type: integer, description: How many players did not reach it}
+              reason: {type: string, description: For a person. Its wording may change.}
+
+    RoomLocation:
+      type: object
+      required: [code, relay]
+      properties: {code: {type: string}, relay: {$ref: "#/components/schemas/RoomRelay"}}
+    RoomRelay:
+      type: object
+      required: [id, region, address]
+      properties:
+        id: {type: string}
+        region: {type: string}
+        address: {type: string, description: The host and UDP port to join at}
+        apiUrl: {type: string, description: "Its room API, unless that is off"}
+    RoomList:
+      type: object
+      required: [rooms]
+      properties:
+        next: {type: string}
+        rooms:
+          type: array
+          items:
+            type: object
+            required: [code, relay, displayName, maximumClients, connectedClientCount, metadata]
+            properties:
+              code: {type: string}
+              relay: {$ref: "#/components/schemas/RoomRelay"}
+              displayName: {type: string}
+              maximumClients: {type: integer}
+              connectedClientCount: {type: integer}
+              metadata: {type: object, additionalProperties: {type: string}}
+    RelayList:
+      type: object
+      required: [relays]
+      properties:
+        next: {type: string}
+        relays:
+          type: array
+          items:
+            type: object
+            required: [id, run, region, state, connections, capacity, heardAt]
+            properties:
+              id: {type: string}
+              run: {type: string}
+              region: {type: string}
+              state: {type: string, enum: [starting, ready, draining, drained, stopping, dead]}
+              connections: {type: integer}
+              capacity: {type: integer}
+              heardAt: {type: string, format: date-time}
