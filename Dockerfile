@@ -1,0 +1,19 @@
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETOS TARGETARCH
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /out/culvert ./cmd/culvert \
+ && mkdir /out/data
+
+FROM scratch
+# For a broker or a Redis whose certificate an authority signed.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /out/culvert /usr/local/bin/culvert
+# Only culvert serve writes a file. A new volume takes this directory's owner.
+COPY --from=build --chown=65532:65532 /out/data /data
+ENV PATH=/usr/local/bin CULVERT_DATA_DIR=/data
+USER 65532:65532
+EXPOSE 7700/tcp 7770/udp 7771/tcp 7772/udp 7772/tcp
+ENTRYPOINT ["culvert"]
