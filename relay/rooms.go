@@ -25,6 +25,9 @@ import (
 	"github.com/culvert/culvert/relay/internal/roomdir"
 )
 
+// maxRequestSize is the longest message from a connection that is in no room. A real one has at most 45 bytes.
+const maxRequestSize = 4 << 10
+
 // roomServer is the half of a relay that stands in for Blitz Relay.
 type roomServer struct {
 	log       *slog.Logger
@@ -59,9 +62,9 @@ func newRoomServer(config Config, pipes *pipeServer) (_ *roomServer, err error) 
 	s.engine, err = litenet.Listen(litenet.ServerConfig{
 		Address: net.JoinHostPort(bind, strconv.Itoa(config.Rooms.Port)), Network: config.Network,
 		Key: config.Rooms.ConnectionKey, MaxPeers: limits.MaxConnections, MaxMessageSize: limits.MaxMessageSize,
-		Timeout: limits.Timeout, Logger: config.Logger,
+		MaxUnadmittedSize: maxRequestSize, Timeout: limits.Timeout, Logger: config.Logger,
 		Accept: func(now time.Time, peer *litenet.Peer) litenet.Session {
-			return roomSession{s.registry.Accept(now, roomLink{peer})}
+			return &roomSession{conn: s.registry.Accept(now, roomLink{peer}), peer: peer}
 		},
 	})
 	if err != nil {
@@ -181,7 +184,11 @@ func (s *roomServer) close() error {
 // roomLink and roomSession join a LiteNetLib peer to a room. The engine's modes have the channels' numbers.
 type (
 	roomLink    struct{ *litenet.Peer }
-	roomSession struct{ conn *room.Conn }
+	roomSession struct {
+		conn     *room.Conn
+		peer     *litenet.Peer
+		admitted bool
+	}
 )
 
 func (l roomLink) Send(channel blitz.Channel, head, body []byte) error {
@@ -190,13 +197,17 @@ func (l roomLink) Send(channel blitz.Channel, head, body []byte) error {
 
 func (roomLink) Packets(size int) int { return litenet.Packets(size) }
 
-func (s roomSession) Message(now time.Time, mode litenet.Mode, message []byte) {
+func (s *roomSession) Message(now time.Time, mode litenet.Mode, message []byte) {
 	s.conn.Handle(now, blitz.Channel(mode), message)
+	if entered, asHost := s.conn.Entered(); entered && !s.admitted {
+		s.admitted = true
+		s.peer.Admit(asHost)
+	}
 }
 
-func (s roomSession) Drained(time.Time) { s.conn.Drained() }
+func (s *roomSession) Drained(time.Time) { s.conn.Drained() }
 
-func (s roomSession) Closed(now time.Time, reason litenet.Reason, _ []byte) {
+func (s *roomSession) Closed(now time.Time, reason litenet.Reason, _ []byte) {
 	// At shutdown each peer gets a bare Disconnect, and no room is to react to the others' going.
 	if reason != litenet.ReasonShutdown {
 		s.conn.Closed(now, string(reason))

@@ -42,7 +42,8 @@ type RoomLimits struct {
 	// ClientBytesPerSecond is the most unreliable and sequenced data from one client. The rest is dropped.
 	ClientBytesPerSecond int
 	// DropBacklog is the number of reliable packets waiting for a recipient at which its unreliable data is
-	// dropped. Past CloseBacklog a client is closed. A host never is: its clients are paused.
+	// dropped. Past CloseBacklog a client is closed. A host never is: each client is paused, and has
+	// its unreliable data dropped, by its own share of the host's backlog.
 	DropBacklog, CloseBacklog int
 
 	// MaxPipePlayers and MaxPipes cap the tickets that one room hands out, which may say "direct" only with
@@ -61,7 +62,7 @@ func (l RoomLimits) orDefaults() RoomLimits {
 		Timeout:              cmp.Or(l.Timeout, 30*time.Second),
 		RoleTimeout:          cmp.Or(l.RoleTimeout, time.Minute),
 		MaxFailedJoins:       cmp.Or(l.MaxFailedJoins, 20),
-		MaxMessageSize:       cmp.Or(l.MaxMessageSize, 2048*1340), // the most that the original forwards
+		MaxMessageSize:       cmp.Or(l.MaxMessageSize, 2048*1340+4), // the most that the original forwards, from a host
 		MaxMetadataSize:      cmp.Or(l.MaxMetadataSize, 16<<10),
 		ClientBytesPerSecond: cmp.Or(l.ClientBytesPerSecond, 1<<20),
 		DropBacklog:          cmp.Or(l.DropBacklog, 256),

@@ -6,9 +6,13 @@ import (
 	"github.com/culvert/culvert/internal/litenet/wire"
 )
 
-// freeAssembly is what each connection may hold without drawing on the shared budget, so that peers who exhaust the
-// budget cannot stop everyone's ordinary messages.
-const freeAssembly = maxPooledBuffer
+const (
+	// freeAssembly is what each connection may hold without drawing on the shared budget, so that peers who exhaust
+	// the budget cannot stop everyone's ordinary messages.
+	freeAssembly = maxPooledBuffer
+	// reserveInterval is how often a connection that is held back asks the budget again.
+	reserveInterval = 50 * time.Millisecond
+)
 
 // assembly joins fragments. A sender's parts are consecutive and the channel is ordered, so one is enough.
 type assembly struct {
@@ -16,13 +20,46 @@ type assembly struct {
 	expected wire.Fragment
 	charged  int64 // against the shared budget
 
-	waitingSince time.Time // for the next part
+	waitingSince time.Time // for the next part or, once charged, for the next freeAssembly bytes
+	retryAt      time.Time // zero unless the connection is held back for want of budget
 }
 
 func (a *assembly) complete() bool { return a.message != nil && a.expected.Part == a.expected.Total }
 
+// mostBytes is the size that the message cannot pass.
+func (a *assembly) mostBytes(limit int) int {
+	return min(int(a.expected.Total)*wire.MaxDatagram, limit)
+}
+
+// reserveAssembly says whether the next packet may be taken. If not, the sender waits as it does in a pause. A large
+// message reserves all that it can need at once, so those that wait hold nothing that another is waiting for.
+func (c *conn) reserveAssembly(now time.Time) bool {
+	a, env := &c.assembly, c.env
+	a.retryAt = time.Time{}
+	if a.message == nil || a.charged > 0 || len(c.entries) > 0 || c.state == ended {
+		return true
+	}
+	next := (*c.receiver.held.Front()).data
+	if !next.Fragmented() || len(a.message.bytes)+len(next.Body()) <= freeAssembly {
+		return true
+	}
+	cost, floor := int64(a.mostBytes(c.maxMessageSize)), int64(0)
+	if !c.vital {
+		floor = env.vitalAssembly
+	}
+	if c.vital || !env.queues.vitalFull() { // their messages are what fills the queues of vital peers
+		if env.assemblyBudget.Add(-cost) >= floor {
+			a.charged, a.waitingSince = cost, now
+			return true
+		}
+		env.assemblyBudget.Add(cost)
+	}
+	a.retryAt = now.Add(reserveInterval)
+	return false
+}
+
 // add takes the next fragment. It returns a reason if the connection must end.
-func (a *assembly) add(now time.Time, packet wire.Packet, env *environment) Reason {
+func (a *assembly) add(now time.Time, packet wire.Packet, limit int, env *environment) Reason {
 	fragment, chunk := packet.Fragment(), packet.Body()
 	if fragment.Part == 0 && fragment.Total > 0 {
 		if a.message != nil {
@@ -36,32 +73,27 @@ func (a *assembly) add(now time.Time, packet wire.Packet, env *environment) Reas
 		return ""
 	}
 	size := len(a.message.bytes) + len(chunk)
-	if size > env.maxMessageSize {
+	if size > limit {
 		return ReasonTooLarge
 	}
-	if size > cap(a.message.bytes) && !a.grow(size, env) {
-		return ReasonOverloaded
+	if size > cap(a.message.bytes) {
+		a.grow(size, limit)
+	}
+	if a.charged == 0 || size/freeAssembly > len(a.message.bytes)/freeAssembly { // a trickle must not keep its charge
+		a.waitingSince = now
 	}
 	a.message.bytes = append(a.message.bytes, chunk...)
 	a.expected.Part++
-	a.waitingSince = now
 	return ""
 }
 
 // grow goes by what has arrived, never by the count that the sender declared.
-func (a *assembly) grow(size int, env *environment) bool {
-	capacity := min(2*size, env.maxMessageSize)
+func (a *assembly) grow(size, limit int) {
+	capacity := min(2*size, a.mostBytes(limit))
 	if size <= freeAssembly {
 		capacity = min(capacity, freeAssembly)
 	}
-	cost := int64(max(0, capacity-freeAssembly)) - a.charged
-	if cost > 0 && env.assemblyBudget.Add(-cost) < 0 {
-		env.assemblyBudget.Add(cost)
-		return false
-	}
-	a.charged += cost
 	a.message.bytes = append(make([]byte, 0, capacity), a.message.bytes...)
-	return true
 }
 
 func (a *assembly) discard(env *environment) {

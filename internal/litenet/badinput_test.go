@@ -124,34 +124,6 @@ func TestAMessageOverTheLimitClosesItsSender(t *testing.T) {
 	}
 }
 
-func TestUnfinishedMessagesAreCappedAndGivenUp(t *testing.T) {
-	const budget = 200 << 10
-	w := newWorld(t, ServerConfig{})
-	w.server.env.assemblyBudget.Store(budget)
-	c := w.connect()
-	hoard := func(port int) *recorder {
-		r := w.admit(address(port))
-		for part := range 150 {
-			w.ask(address(port), fragment(part, part, 65535, make([]byte, chunkSize)))
-		}
-		return r
-	}
-	first, second := hoard(1), hoard(2)
-	first.expectClosed("")
-	second.expectClosed(ReasonOverloaded)
-
-	c.send(Reliable, pattern(0, freeAssembly))
-	for range 31 {
-		w.ask(address(1), wire.AppendPing(nil, 0, 1))
-		w.run(time.Second)
-	}
-	c.remote.expect(Reliable, pattern(0, freeAssembly))
-	first.expectClosed(ReasonStalled)
-	if left := w.server.env.assemblyBudget.Load(); left != budget {
-		t.Errorf("%d of the budget came back", left)
-	}
-}
-
 // FuzzPeer feeds a connected peer a list of datagrams, while it echoes, pauses and has data in flight.
 func FuzzPeer(f *testing.F) {
 	for _, datagram := range samples(f) {

@@ -20,7 +20,10 @@ type environment struct {
 	isClient       bool
 	timeout        time.Duration
 	maxMessageSize int
+	maxUnadmitted  int          // the limit on a message until Peer.Admit; zero for maxMessageSize
 	assemblyBudget atomic.Int64 // bytes left
+	vitalAssembly  int64        // the part of that budget that only vital peers may use
+	queues         queueLedger
 	drops          dropCounts
 }
 
@@ -30,7 +33,9 @@ func newEnvironment(isClient bool, timeout time.Duration, maxMessageSize int) *e
 		timeout:        cmp.Or(timeout, defaultTimeout),
 		maxMessageSize: cmp.Or(maxMessageSize, defaultMaxMessageSize),
 	}
-	env.assemblyBudget.Store(max(minAssemblyBudget, int64(env.maxMessageSize)))
+	env.vitalAssembly = max(minAssemblyBudget/2, int64(env.maxMessageSize))
+	env.assemblyBudget.Store(2 * env.vitalAssembly)
+	env.queues.limit = queueBudget / packetCost
 	return env
 }
 
@@ -50,10 +55,10 @@ type conn struct {
 	identity wire.Identity
 	state    state
 
-	// A request's source address can be forged, so until a second packet confirms it nothing is sent beyond the
-	// credit: what the requests were longer than their answers.
-	confirmed bool
-	credit    int
+	maxMessageSize int
+	vital          bool // never closed to make room
+
+	proof addressProof
 
 	sender       sender
 	unreliable   *buffer // packets to send once, as the entries of a Merged
@@ -77,7 +82,12 @@ type conn struct {
 }
 
 func newConn(now time.Time, env *environment, identity wire.Identity) conn {
-	return conn{env: env, identity: identity, confirmed: env.isClient, heardAt: now}
+	c := conn{env: env, identity: identity, heardAt: now, vital: env.isClient}
+	c.maxMessageSize = min(cmp.Or(env.maxUnadmitted, env.maxMessageSize), env.maxMessageSize)
+	if c.proof.confirmed = env.isClient; !env.isClient {
+		c.challenge()
+	}
+	return c
 }
 
 func (c *conn) send(mode Mode, head, body []byte) error {
@@ -120,13 +130,18 @@ func (c *conn) beginUnreliable(size int) bool {
 // transmit acts on the time, and sends all that is due.
 func (c *conn) transmit(now time.Time, out *packer) {
 	c.expire(now)
-	if c.confirmed && c.state <= draining {
+	if c.maySpeak() && c.state <= draining {
+		if !c.proof.confirmed {
+			out.rationed = &c.proof
+			c.transmitPing(now, out) // first, as its answer ends the rationing
+		}
 		// Reliable data goes first, so that news of a player is not overtaken by that player's traffic.
 		c.sender.transmit(now, &c.rtt, out)
 		c.transmitUnreliable(out)
 		c.transmitPing(now, out)
 		c.receiver.transmit(now, c.identity.Number, out)
 		out.flush()
+		out.rationed = nil
 	}
 	if c.state != open {
 		c.transmitClose(now, out)
@@ -137,8 +152,16 @@ func (c *conn) transmitUnreliable(out *packer) {
 	if c.unreliable == nil {
 		return
 	}
-	for packet, rest, ok := wire.NextEntry(c.unreliable.bytes); ok; packet, rest, ok = wire.NextEntry(rest) {
+	entries := c.unreliable.bytes
+	for packet, rest, ok := wire.NextEntry(entries); ok; packet, rest, ok = wire.NextEntry(rest) {
+		if !out.afford(len(packet)) {
+			if len(entries) < len(c.unreliable.bytes) {
+				c.unreliable.bytes = append(c.unreliable.bytes[:0], entries...)
+			}
+			return
+		}
 		out.add(packet)
+		entries = rest
 	}
 	c.unreliable.release()
 	c.unreliable = nil
@@ -149,8 +172,8 @@ func (c *conn) deadline() time.Time {
 	if c.state >= disconnecting {
 		return c.closure.nextStep
 	}
-	at := earlier(c.closure.nextStep, earlier(c.silentAt(), c.stalledAt()))
-	if c.confirmed {
+	at := earlier(earlier(c.closure.nextStep, c.assembly.retryAt), earlier(c.silentAt(), c.stalledAt()))
+	if c.maySpeak() {
 		at = earlier(earlier(at, c.pingAt()), earlier(c.sender.resendAt, c.receiver.ackAt))
 	}
 	return at

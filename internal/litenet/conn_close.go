@@ -105,14 +105,14 @@ func (c *conn) transmitClose(now time.Time, out *packer) {
 
 func (c *conn) transmitDisconnect(out *packer) {
 	packet := wire.AppendDisconnect(out.blank(), c.identity.Number, c.identity.ConnectTime, c.closure.final)
-	if !c.confirmed {
-		if len(packet) > c.credit {
+	if !c.proof.confirmed {
+		if len(packet) > c.proof.credit {
 			packet = packet[:wire.DisconnectHeader]
 		}
-		if len(packet) > c.credit {
+		if len(packet) > c.proof.credit {
 			return
 		}
-		c.credit -= len(packet)
+		c.proof.credit -= len(packet)
 	}
 	out.alone(packet)
 }

@@ -20,6 +20,9 @@ const (
 )
 
 func (c *conn) pingAt() time.Time {
+	if !c.proof.confirmed {
+		return c.challengeAt()
+	}
 	if c.pingedAt.IsZero() {
 		return c.heardAt
 	}
@@ -37,11 +40,13 @@ func (c *conn) pingAt() time.Time {
 func (c *conn) transmitPing(now time.Time, out *packer) {
 	if reached(now, c.pingAt()) {
 		c.ping, c.pingedAt, c.pongOwed = c.ping.Add(1), now, true
+		c.proof.notePing()
 		out.add(wire.AppendPing(out.blank(), c.identity.Number, c.ping))
 	}
 }
 
 func (c *conn) receivePong(now time.Time, packet wire.Packet) {
+	c.proof.judge(c.ping.Since(packet.Seq()))
 	if c.pongOwed && packet.Seq() == c.ping {
 		c.pongOwed = false
 		c.rtt.sample(now, c.pingedAt)
@@ -49,7 +54,7 @@ func (c *conn) receivePong(now time.Time, packet wire.Packet) {
 }
 
 func (c *conn) silentAt() time.Time {
-	if !c.confirmed {
+	if !c.maySpeak() {
 		return c.heardAt.Add(min(unconfirmedTimeout, c.env.timeout))
 	}
 	return c.heardAt.Add(c.env.timeout)
@@ -64,8 +69,11 @@ func (c *conn) stalledAt() time.Time {
 	return since.Add(c.env.timeout)
 }
 
+// holdingBack says whether the peer's reliable data waits for us.
+func (c *conn) holdingBack() bool { return c.paused || !c.assembly.retryAt.IsZero() }
+
 func (c *conn) expire(now time.Time) {
-	if c.paused { // the wait is of our own making
+	if c.holdingBack() { // the wait is of our own making
 		c.assembly.waitingSince = time.Time{}
 	} else if c.assembly.message != nil && c.assembly.waitingSince.IsZero() {
 		c.assembly.waitingSince = now

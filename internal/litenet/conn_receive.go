@@ -38,7 +38,10 @@ func (c *conn) hear(now time.Time, packet wire.Packet) bool {
 		c.env.drops.add(dropOldConnection)
 		return false
 	}
-	c.heardAt, c.confirmed, c.answered = now, true, true
+	if !c.answered {
+		c.proof.credit *= amplification
+	}
+	c.heardAt, c.answered = now, true
 	return c.state <= draining
 }
 
@@ -72,7 +75,7 @@ func (c *conn) receive(now time.Time, packet wire.Packet) (mode Mode, message []
 
 // admits says whether a message may be delivered, and ends the connection if it is too large.
 func (c *conn) admits(message []byte) bool {
-	if len(message) > c.env.maxMessageSize {
+	if len(message) > c.maxMessageSize {
 		c.abort(ReasonTooLarge)
 	}
 	return !c.closure.deaf
@@ -100,6 +103,9 @@ func (c *conn) receiveReliable(now time.Time, packet wire.Packet) {
 		c.env.drops.add(dropUnknownChannel)
 	} else if !c.receiver.accept(now, packet) {
 		c.env.drops.add(dropOutOfWindow)
+		if c.holdingBack() {
+			c.receiver.ackAt = now // the library ignores the repeat, and our client learns that it is being heard
+		}
 	}
 }
 
@@ -109,6 +115,8 @@ func (c *conn) receiveAck(now time.Time, packet wire.Packet) {
 		c.env.drops.add(dropUnknownChannel)
 	case !ok:
 		c.env.drops.add(dropMalformed)
+	case c.env.isClient && c.sender.start.Since(packet.Seq()) == wire.Window:
+		c.sender.waitingSince = time.Time{} // the server has all that it will take for now, which is no stall
 	default:
 		c.sender.acknowledge(now, packet.Seq(), bitmap, &c.rtt)
 	}
@@ -125,6 +133,10 @@ func (c *conn) nextMessage(now time.Time) (message []byte, ok bool) {
 	for {
 		c.reclaim()
 		if !c.deliverable() {
+			c.assembly.retryAt = time.Time{}
+			return nil, false
+		}
+		if !c.reserveAssembly(now) {
 			return nil, false
 		}
 		if message, ok = c.unpack(now); ok && c.admits(message) {
@@ -159,7 +171,7 @@ func (c *conn) unpack(now time.Time) (message []byte, ok bool) {
 	case !packet.Fragmented():
 		return packet.Body(), true
 	default:
-		if reason := c.assembly.add(now, packet, c.env); reason != "" {
+		if reason := c.assembly.add(now, packet, c.maxMessageSize, c.env); reason != "" {
 			c.abort(reason)
 		} else if c.assembly.complete() {
 			return c.assembly.message.bytes, true

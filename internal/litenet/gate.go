@@ -3,6 +3,7 @@ package litenet
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"net/netip"
 	"time"
 
 	"github.com/culvert/culvert/internal/litenet/wire"
@@ -83,7 +84,7 @@ func (p *Peer) grant(now time.Time, request wire.Packet, out *packer) bool {
 		return false
 	}
 	p.conn.heardAt = now
-	p.conn.credit += len(request) - wire.AcceptSize
+	p.conn.proof.credit += len(request) - wire.AcceptSize
 	out.alone(wire.AppendConnectAccept(out.blank(), p.conn.identity))
 	return true
 }
@@ -124,9 +125,21 @@ func (g *serverGate) resume(identity wire.Identity) {
 			if occupant := to.peers[remote]; occupant != nil {
 				to.evict(now, occupant, (*conn).end, ReasonReconnected)
 			}
+			p.doubt(remote.Addr())
 			to.attach(p, remote, local)
 		})
 	})
+}
+
+// doubt has a peer prove a new address as it did its first, since that too can be forged.
+func (p *Peer) doubt(addr netip.Addr) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if addr != p.remote.Addr() {
+		p.conn.answered = true // a resume holds the id from our accept
+		p.conn.challenge()
+		p.conn.proof.earn(len(wire.AppendResume(nil, p.conn.identity)))
+	}
 }
 
 // beginMove returns the peer's home, or nil if it has ended or is moving already.

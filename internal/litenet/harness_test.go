@@ -191,7 +191,9 @@ func request(connectTime int64) []byte {
 // admit connects an address whose packets the test will write itself.
 func (w *world) admit(from netip.AddrPort) *recorder {
 	w.ask(from, request(1))
-	return w.accepted[len(w.accepted)-1]
+	r := w.accepted[len(w.accepted)-1]
+	r.peer.conn.proof.confirmed = true
+	return r
 }
 
 func (w *world) connect() *testClient {

@@ -34,7 +34,7 @@ const (
 	ReasonStalled      Reason = "stalled"        // the peer was heard, but reliable data stopped moving
 	ReasonReconnected  Reason = "reconnected"    // a newer connection took its address
 	ReasonTooLarge     Reason = "too_large"      // it sent a message over MaxMessageSize
-	ReasonOverloaded   Reason = "overloaded"     // the server had no memory left for its unfinished message
+	ReasonOverloaded   Reason = "overloaded"     // it was furthest behind when the server's queues were full
 	ReasonPeerNotFound Reason = "peer_not_found" // the server no longer knows this client
 	ReasonShutdown     Reason = "shutdown"       // our server stopped, or our socket failed
 )

@@ -4,7 +4,8 @@ import "github.com/culvert/culvert/internal/litenet/wire"
 
 // packer turns one connection's packets into as few datagrams as it can. Many connections take turns with one.
 type packer struct {
-	emit func(datagram []byte) // borrows the datagram
+	emit     func(datagram []byte) // borrows the datagram
+	rationed *addressProof         // set while the turn is that of an unconfirmed address
 
 	packets int
 	merged  []byte // the datagram being filled, within storage
@@ -19,6 +20,9 @@ func (p *packer) blank() []byte { return p.scratch[:0] }
 func (p *packer) hasRoom(size int) bool {
 	return p.packets > 0 && len(p.merged)+wire.EntryHeader+size <= MTU
 }
+
+// afford says whether a packet of this size may be added, and charges for it.
+func (p *packer) afford(size int) bool { return p.rationed == nil || p.rationed.spend(size) }
 
 func (p *packer) add(packet wire.Packet) {
 	if !p.hasRoom(len(packet)) {

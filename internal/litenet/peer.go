@@ -19,6 +19,7 @@ type Peer struct {
 	moving      bool           // a change of address is under way
 	notifyBelow int
 	notifyAcked bool
+	reported    int // packets, as last told to the queue ledger
 
 	// Only the home shard uses these.
 	session   Session
@@ -33,15 +34,31 @@ func newPeer(now time.Time, env *environment, identity wire.Identity, remote net
 }
 
 // Send queues a copy of the message head+body. It fails with ErrTooLarge or ErrClosed. A reliable message is never
-// refused for want of room, so the caller must watch Backlog.
+// refused for want of room, so the caller must watch Backlog. If it takes a server past its budget for queues, the
+// peers that are furthest behind end with ReasonOverloaded, and this may be one of them.
 func (p *Peer) Send(mode Mode, head, body []byte) error {
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	err := p.conn.send(mode, head, body)
 	if err == nil {
 		p.markDirty()
 	}
+	changed := p.reportQueue()
+	p.mu.Unlock()
+	if changed {
+		p.conn.env.queues.shed()
+	}
 	return err
+}
+
+// Admit lifts ServerConfig.MaxUnadmittedSize. A vital peer is never closed to make room, and has memory for large
+// messages that the others cannot use up.
+func (p *Peer) Admit(vital bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	ledger := &p.conn.env.queues
+	ledger.record(p, 0)
+	p.conn.maxMessageSize, p.conn.vital = p.conn.env.maxMessageSize, vital
+	p.reportQueue()
 }
 
 // Backlog counts the reliable messages and fragments that wait for a place in the window of 64 packets.

@@ -15,8 +15,10 @@ func (p *Peer) receive(now time.Time, datagram wire.Packet, out *packer) (over b
 	case p.conn.receiveControl(now, datagram, out):
 	case datagram.Kind() != wire.Merged:
 		p.receivePacket(now, datagram)
+		p.conn.earn(datagram)
 	case p.conn.hear(now, datagram):
 		p.receiveMerged(now, datagram.Body())
+		p.conn.earn(datagram)
 	}
 	p.markDirty()
 	over = p.conn.state == ended
@@ -64,6 +66,7 @@ func (p *Peer) service(now time.Time, out *packer) (deadline time.Time, over boo
 	p.deliverReliable(now)
 	p.dirty = false
 	p.conn.transmit(now, out)
+	p.reportQueue()
 	deadline, over = p.conn.deadline(), p.conn.state == ended
 	acked := p.notifyAcked && p.conn.sender.idle()
 	drained := p.conn.state == open && (acked || p.conn.sender.backlog < p.notifyBelow)
@@ -82,6 +85,7 @@ func (p *Peer) finish(now time.Time) {
 	p.mu.Lock()
 	p.deliverReliable(now)
 	p.conn.discard()
+	p.reportQueue()
 	end := p.conn.closure
 	p.mu.Unlock()
 	p.session.Closed(now, end.reason, end.data)

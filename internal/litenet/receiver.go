@@ -70,8 +70,11 @@ func (r *receiver) pop() *heldPacket {
 // transmit sends an ack if one is due, or is owed and can travel for free.
 func (r *receiver) transmit(now time.Time, number uint8, out *packer) {
 	if reached(now, r.ackAt) || r.unacked > 0 && out.hasRoom(wire.AckSize) {
-		out.add(wire.AppendAck(out.blank(), number, r.base, r.bitmap))
-		r.unacked, r.ackAt = 0, time.Time{}
+		r.ackAt = time.Time{}
+		if out.afford(wire.AckSize) {
+			out.add(wire.AppendAck(out.blank(), number, r.base, r.bitmap))
+			r.unacked = 0
+		}
 	}
 }
 

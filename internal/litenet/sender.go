@@ -138,6 +138,10 @@ func (s *sender) transmit(now time.Time, rtt *roundTrip, out *packer) {
 			continue
 		}
 		if p.sends == 0 || !now.Before(s.dueAt(p, rtt)) {
+			if !out.afford(len(p.data)) {
+				s.resendAt = time.Time{} // only a packet from the peer can change that
+				break
+			}
 			s.serial++
 			p.sends, p.serial, p.sentAt = p.sends+1, s.serial, now
 			out.add(p.data)

@@ -36,6 +36,8 @@ type ServerConfig struct {
 	MaxPeers int
 	// MaxMessageSize is the size beyond which a message closes its sender. Zero means 4 MiB.
 	MaxMessageSize int
+	// MaxUnadmittedSize takes its place until Peer.Admit. Zero means that there is no such limit.
+	MaxUnadmittedSize int
 	// Timeout is how long a peer may be silent, or reliable data stand still. Zero means 30 s.
 	Timeout time.Duration
 	Logger  *slog.Logger // nil discards
@@ -60,7 +62,7 @@ func Listen(config ServerConfig) (*Server, error) {
 	switch {
 	case config.Accept == nil:
 		return nil, errors.New("litenet: no Accept function")
-	case config.MaxPeers < 0 || config.MaxMessageSize < 0 || config.Timeout < 0:
+	case config.MaxPeers < 0 || config.MaxMessageSize < 0 || config.MaxUnadmittedSize < 0 || config.Timeout < 0:
 		return nil, errNegativeLimit
 	case len(config.Key) > wire.MaxKey:
 		return nil, errKeyTooLong
@@ -86,6 +88,7 @@ func newServer(config ServerConfig, sockets []udpbatch.Socket) *Server {
 		version1Log: rate.Sometimes{Interval: time.Minute},
 		directory:   directory{limit: cmp.Or(config.MaxPeers, defaultMaxPeers), peers: map[int32]*Peer{}},
 	}
+	s.env.maxUnadmitted = config.MaxUnadmittedSize
 	for _, socket := range sockets {
 		shard := newShard(s.env, socket, serverBatch)
 		shard.gate = &serverGate{server: s, shard: shard}

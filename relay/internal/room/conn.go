@@ -26,6 +26,7 @@ type Conn struct {
 	registry *Registry
 	link     Link
 	room     atomic.Pointer[room] // set once, with its role
+	hosting  bool                 // set just before room
 
 	// The registry's lock guards these.
 	roleBy   time.Time
@@ -39,6 +40,7 @@ type Conn struct {
 
 	// The room's lock guards these.
 	limiter *rate.Limiter // of a client
+	share   int           // its packets in the host's backlog
 	paused  bool
 }
 
@@ -80,6 +82,12 @@ func (c *Conn) Handle(now time.Time, mode blitz.Channel, message []byte) {
 		return
 	}
 	handle(c, now, message)
+}
+
+// Entered says whether the connection has been let into a room, and whether as its host. Only Handle changes that.
+func (c *Conn) Entered() (entered, asHost bool) {
+	entered = c.room.Load() != nil
+	return entered, entered && c.hosting
 }
 
 // Closed takes the connection out of its room, once its link has ended.
@@ -214,7 +222,7 @@ func (c *Conn) refuse(code blitz.ErrorCode) {
 
 func (c *Conn) enter(r *room, as role, seat uint64) {
 	c.stopWaiting()
-	c.role, c.seat = as, seat
+	c.role, c.seat, c.hosting = as, seat, as == roleHost
 	c.room.Store(r)
 }
 

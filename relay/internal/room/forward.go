@@ -60,19 +60,21 @@ func (r *room) fromHost(mode blitz.Channel, message []byte) (overrun []*Conn) {
 		targets = r.clients[i : i+1]
 	}
 	header, _ := blitz.ClientData{Channel: mode}.AppendBinary(r.header[:0])
+	limits := &r.registry.limits
 	for _, c := range targets {
-		if mode == blitz.Reliable &&
-			c.link.Backlog()+c.link.Packets(len(header)+len(data.Payload)) > r.registry.limits.CloseBacklog {
+		switch backlog := c.link.Backlog(); {
+		case mode == blitz.Reliable && backlog+c.link.Packets(len(header)+len(data.Payload)) > limits.CloseBacklog:
 			overrun = append(overrun, c)
-		} else {
+		case mode != blitz.Reliable && backlog >= limits.DropBacklog:
+			r.registry.drops.add(dropBacklog)
+		default:
 			r.pass(c, mode, header, data.Payload)
 		}
 	}
 	return overrun
 }
 
-// fromClient never closes the host for its backlog, whose cause is the clients. It pauses them instead, each
-// after one message, so that a flood adds little to the wait of the others.
+// fromClient never closes the host for its backlog, whose cause is the clients. Each answers for its own share.
 func (r *room) fromClient(now time.Time, c *Conn, mode blitz.Channel, message []byte) {
 	var data blitz.ClientData
 	switch err := data.Parse(message); {
@@ -83,21 +85,19 @@ func (r *room) fromClient(now time.Time, c *Conn, mode blitz.Channel, message []
 		r.registry.drops.add(dropOverRate)
 	default:
 		header, _ := blitz.HostData{ClientID: c.id, Channel: mode}.AppendBinary(r.header[:0])
-		r.pass(r.host, mode, header, data.Payload)
-		// Pausing at half the threshold keeps a flood from costing the host its unreliable data.
-		pauseAt := max(r.registry.limits.DropBacklog/2, 1)
-		if mode == blitz.Reliable && !c.paused && r.host.link.Backlog() >= pauseAt {
-			c.paused, r.paused = true, append(r.paused, c)
-			c.link.Pause()
-			r.host.link.NotifyBelow(max(pauseAt/2, 1))
+		if mode == blitz.Reliable {
+			r.pass(r.host, mode, header, data.Payload)
+			r.addShare(c, r.host.link.Packets(len(header)+len(data.Payload)))
+		} else if r.overShare(c) {
+			r.registry.drops.add(dropBacklog)
+		} else {
+			r.pass(r.host, mode, header, data.Payload)
 		}
 	}
 }
 
 func (r *room) pass(to *Conn, mode blitz.Channel, header, payload []byte) {
-	if mode != blitz.Reliable && to.link.Backlog() >= r.registry.limits.DropBacklog {
-		r.registry.drops.add(dropBacklog)
-	} else if to.link.Send(mode, header, payload) != nil {
+	if to.link.Send(mode, header, payload) != nil {
 		r.registry.drops.add(dropUnsendable)
 	}
 }
@@ -113,20 +113,4 @@ func (r *room) closeOverrun(now time.Time, clients []*Conn) {
 			}
 		}
 	})
-}
-
-// Drained answers [Link.NotifyBelow].
-func (c *Conn) Drained() {
-	if r := c.room.Load(); r != nil {
-		r.locked(r.resumeClients)
-	}
-}
-
-func (r *room) resumeClients() {
-	for _, c := range r.paused {
-		c.paused = false
-		c.link.Resume()
-	}
-	clear(r.paused)
-	r.paused = r.paused[:0]
 }

@@ -66,6 +66,7 @@ type Limits struct {
 	// ClientRate is the most unreliable and sequenced bytes a second from one client to its host.
 	ClientRate int
 	// A recipient's backlog, in packets, at which unreliable data is dropped, and past which a client is closed.
+	// Of a host's backlog, only the sender's own share counts.
 	DropBacklog, CloseBacklog int
 }
 

@@ -31,7 +31,7 @@ type room struct {
 	mu      sync.Mutex
 	host    *Conn
 	clients []*Conn // by rising id
-	paused  []*Conn // clients that wait for the host's backlog to drain
+	shares  shares
 	header  [blitz.HostDataHeader]byte
 }
 
@@ -120,9 +120,6 @@ func (r *room) loseClient(now time.Time, c *Conn) {
 	i, _ := r.findClient(c.id)
 	r.clients = slices.Delete(r.clients, i, i+1)
 	r.publish()
-	if c.paused {
-		r.paused = slices.DeleteFunc(r.paused, func(other *Conn) bool { return other == c })
-	}
 	r.vacate(now, c.seat)
 	if r.host != nil {
 		r.host.send(blitz.Disconnected{ClientID: c.id})
@@ -141,7 +138,7 @@ func (r *room) loseHost(now time.Time) {
 		return
 	}
 	r.vacate(now, seat)
-	r.resumeClients()
+	r.settleShares(0)
 	r.seekHost(now)
 }
 
@@ -202,7 +199,7 @@ func (r *room) dissolve(now time.Time) {
 }
 
 func (r *room) end(now time.Time, reason string) {
-	r.host, r.hostToken, r.clients, r.paused = nil, nil, nil, nil
+	r.host, r.hostToken, r.clients, r.shares = nil, nil, nil, shares{}
 	g := r.registry
 	delete(g.rooms, r.code)
 	g.log.Info("room ended", "room", r.code, "reason", reason)

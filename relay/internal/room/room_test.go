@@ -146,11 +146,17 @@ func TestClientsArePausedAndTheHostNeverClosed(t *testing.T) {
 	r := newRig(t)
 	host, clients := r.ephemeral(2)
 	host.backlog = 1 << 20
-	clients[0].send(blitz.ClientData{})
-	host.expect("050100000000")
+	clients[0].send(blitz.ClientData{Payload: make([]byte, 500_000)})
+	clients[1].send(blitz.ClientData{})
 	if !clients[0].paused || clients[1].paused || host.notifyBelow == 0 {
-		t.Fatal("the sender alone must be paused")
+		t.Fatal("the sender of the large message alone must be paused")
 	}
+	host.log = nil
+	for _, client := range clients {
+		client.sendOn(blitz.Unreliable, blitz.ClientData{Channel: blitz.Unreliable})
+	}
+	host.expect("050200000001")
+	r.wait(time.Second)
 	clients[1].leave()
 	r.join(host.code).expect("0902")
 	host.backlog = 0
@@ -164,6 +170,19 @@ func TestClientsArePausedAndTheHostNeverClosed(t *testing.T) {
 	}
 	if len(host.log) != 10 || r.Drops()["over_rate"] != 90 {
 		t.Fatalf("%d messages passed the rate", len(host.log))
+	}
+}
+
+func TestAClientIsResumedWhileOthersKeepTheBacklogLong(t *testing.T) {
+	r := newRig(t)
+	host, clients := r.ephemeral(2)
+	for _, client := range clients {
+		host.backlog += 1000
+		client.send(blitz.ClientData{Payload: make([]byte, 1000*1340-blitz.HostDataHeader)})
+	}
+	host.backlog = 1000
+	if host.conn.Drained(); clients[0].paused || !clients[1].paused || host.notifyBelow > host.backlog {
+		t.Fatalf("paused: %v and %v, until %d", clients[0].paused, clients[1].paused, host.notifyBelow)
 	}
 }
 
