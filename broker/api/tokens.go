@@ -17,6 +17,8 @@ type TokenRequest struct {
 	Members []Member `json:"members"`
 	// Region is where a new match is placed. Empty means any. It does not move a match that has a relay.
 	Region string `json:"region,omitempty"`
+	// Players, instead of Region, has a new match placed in the region that is best for them all.
+	Players []Measurements `json:"players,omitempty"`
 	// StayInRegion makes a new match wait, when its region has lost its last relay, rather than move to another.
 	StayInRegion bool `json:"stayInRegion,omitempty"`
 	// TTLSeconds is how long the tokens can wait to be used. Zero means [DefaultTTL].

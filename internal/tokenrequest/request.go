@@ -14,10 +14,12 @@ import (
 
 // Request is a request that has been checked, with its defaults filled in.
 type Request struct {
-	Match   string
-	Region  string
-	TTL     time.Duration
-	Members []Member
+	Match        string
+	Region       string
+	Players      []api.Measurements
+	StayInRegion bool
+	TTL          time.Duration
+	Members      []Member
 }
 
 // Member is a grant that lacks its ID and Match.
@@ -29,8 +31,14 @@ type Member struct {
 
 // Parse reads an [api.TokenRequest]. Its error is an [*api.Error].
 func Parse(body []byte) (Request, error) {
-	fields := readObject("", body, "match", "members", "region", "ttlSeconds")
-	request := Request{Match: fields.name("match"), Region: strings.ToLower(fields.optionalName("region"))}
+	fields := readObject("", body, "match", "members", "region", "players", "stayInRegion", "ttlSeconds")
+	request := Request{
+		Match: fields.name("match"), Region: strings.ToLower(fields.optionalName("region")),
+		StayInRegion: fields.boolean("stayInRegion", false), Players: fields.players("players"),
+	}
+	if request.Region != "" && len(request.Players) > 0 {
+		fields.fail("region", "and players both choose where the match goes: give only one")
+	}
 	return request.withMembers(fields)
 }
 

@@ -8,12 +8,13 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strconv"
 	"time"
 
 	"github.com/quic-go/quic-go"
 	"golang.org/x/time/rate"
+
+	"github.com/culvert/culvert/internal/udpdial"
 )
 
 const (
@@ -80,11 +81,11 @@ func (q QUIC) dial(ctx context.Context, rawURL string, config *tls.Config) (Conn
 	if err != nil || u.Scheme != "quic" || u.Hostname() == "" {
 		return nil, errors.New("the URL must have the form quic://host:port")
 	}
-	addr, err := resolve(ctx, u.Hostname())
+	addr, err := udpdial.Resolve(ctx, u.Hostname())
 	if err != nil {
 		return nil, err
 	}
-	socket, err := QUIC{Network: q.Network}.openSocket(localAddressFor(addr))
+	socket, err := QUIC{Network: q.Network}.openSocket(udpdial.LocalAddressFor(addr))
 	if err != nil {
 		return nil, err
 	}
@@ -100,31 +101,6 @@ func (q QUIC) dial(ctx context.Context, rawURL string, config *tls.Config) (Conn
 		return nil, err
 	}
 	return conn.asConn(), nil
-}
-
-// resolve prefers IPv4, as the standard library does for UDP: nothing says that an IPv6 route is dead.
-func resolve(ctx context.Context, host string) (netip.Addr, error) {
-	if addr, err := netip.ParseAddr(host); err == nil {
-		return addr.Unmap(), nil
-	}
-	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	if err != nil {
-		return netip.Addr{}, err
-	}
-	firstIPv4 := slices.IndexFunc(addrs, func(addr netip.Addr) bool { return addr.Unmap().Is4() })
-	return addrs[max(firstIPv4, 0)].Unmap(), nil
-}
-
-// localAddressFor keeps local traffic on loopback, where it draws no firewall prompt.
-func localAddressFor(remote netip.Addr) string {
-	switch {
-	case !remote.IsLoopback():
-		return ":0"
-	case remote.Is4():
-		return "127.0.0.1:0"
-	default:
-		return "[::1]:0"
-	}
 }
 
 // Listen binds a UDP address. Bound to the wildcard, it answers each peer from the address that was dialled.
