@@ -19,7 +19,10 @@ const (
 // The largest payloads, in bytes.
 const (
 	MaxReliableSize = 1 << 20
-	// MaxPacketPayload is the largest unreliable or sequenced payload that always fits one packet.
+	// MaxUnreliableSize is for sequenced messages too. It holds a video frame.
+	MaxUnreliableSize = 256 << 10
+	// MaxPacketPayload is the largest of those that always fits one packet. Lost parts of a larger one are
+	// repaired until a deadline, and it arrives whole or not at all.
 	MaxPacketPayload = 1000
 )
 
@@ -48,7 +51,7 @@ func (d Delivery) MaxSize() int {
 	case Reliable:
 		return MaxReliableSize
 	case Unreliable, Sequenced:
-		return MaxPacketPayload
+		return MaxUnreliableSize
 	}
 	return 0
 }

@@ -34,6 +34,13 @@ const (
 	ErrBacklogFull  Reason = "backlog_full"  // a reliable message would have had to wait
 )
 
+// Why a stream is refused or ends. The pipe stays open.
+const (
+	ErrNoSuchMember Reason = "no_such_member" // the other player is not in the pipe, or has left it
+	ErrRefused      Reason = "refused"        // the other member turned the stream down, or gave it up
+	ErrStreamClosed Reason = "stream_closed"  // one of the two members closed it
+)
+
 // Why a member loses a pipe, or a connection ends.
 const (
 	ErrLeft               Reason = "left"                // the member chose to go

@@ -14,6 +14,7 @@ import (
 	"github.com/culvert/culvert/internal/link"
 	"github.com/culvert/culvert/internal/outbox"
 	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/pipe/transport"
 )
 
 // heartbeat keeps a NAT's mapping open, tells the relay of a new one, and gives silenceLimit three chances.
@@ -31,16 +32,19 @@ type connection struct {
 	hangUp context.CancelFunc
 	live   atomic.Pointer[liveLink] // nil while dialling
 
-	welcomed bool // the stream's reader alone uses it
+	capabilities atomic.Uint64
+	lastStream   atomic.Uint64
+	welcomed     bool // the stream's reader alone uses it
 
 	mu          sync.Mutex
 	seats       map[uint64]*seat // by channel
 	lastChannel uint64
+	streams     map[uint64]*Stream
 }
 
 type liveLink struct {
 	*link.Link
-	transport string
+	conn transport.Conn
 }
 
 // takeSeat sends a Join on the connection that the ticket belongs on, dialling it if there is none.
@@ -70,6 +74,9 @@ func (c *Client) takeSeat(p *Pipe, ticket Ticket, join frame.Join) (*seat, error
 func (c *Client) freeSeat(s *seat) {
 	conn := s.conn
 	s.out.Close(time.Now())
+	for _, stream := range s.streams() {
+		stream.fail(time.Now(), s.cause)
+	}
 	outbox.Control(conn.box, frame.Leave{Channel: s.channel}) // a relay ignores it if the channel has ended
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -85,9 +92,12 @@ func (c *Client) freeSeat(s *seat) {
 func (c *Client) connect(key poolKey, dial dialer) *connection {
 	ctx, hangUp := context.WithCancel(context.Background())
 	conn := &connection{
-		key: key, box: outbox.New(outbox.Client), opened: time.Now(), hangUp: hangUp, seats: map[uint64]*seat{},
+		key: key, box: outbox.New(outbox.Client), opened: time.Now(), hangUp: hangUp,
+		seats: map[uint64]*seat{}, streams: map[uint64]*Stream{},
 	}
-	outbox.Control(conn.box, frame.Hello{MinVersion: frame.MinVersion, MaxVersion: frame.Version})
+	outbox.Control(conn.box, frame.Hello{
+		MinVersion: frame.MinVersion, MaxVersion: frame.Version, Capabilities: frame.Capabilities,
+	})
 	c.connections[key] = conn
 	c.workers.Go(func() {
 		cause := conn.run(ctx, dial)
@@ -111,7 +121,7 @@ func (conn *connection) run(ctx context.Context, dial dialer) *pipe.Error {
 		return cause
 	}
 	l := link.New(raw, conn.box, heartbeat)
-	conn.live.Store(&liveLink{l, raw.Info().Transport})
+	conn.live.Store(&liveLink{l, raw})
 	return l.Run(ctx, conn, &pipe.Error{Reason: pipe.ErrLeft})
 }
 
@@ -143,7 +153,12 @@ func (conn *connection) Handle(now time.Time, f frame.Frame) error {
 	if !conn.welcomed {
 		return conn.handleWelcome(f)
 	}
+	if f.Type.OfStream() {
+		return conn.handleStream(now, f)
+	}
 	switch f.Type {
+	case frame.TypeStreamOpen:
+		return deliver(conn, now, f, frame.ParseStreamOpen, (*seat).onStreamOpen)
 	case frame.TypeJoined:
 		return deliver(conn, now, f, frame.ParseJoined, (*seat).onJoined)
 	case frame.TypeEnded:
@@ -174,6 +189,7 @@ func (conn *connection) handleWelcome(f frame.Frame) error {
 		return pipe.ErrUnsupportedVersion.Errorf("the relay chose version %d: upgrade the SDK", welcome.Version)
 	}
 	conn.welcomed = true
+	conn.capabilities.Store(welcome.Capabilities)
 	return err
 }
 

@@ -30,11 +30,14 @@ const (
 	// EventPermissions says that the game server has changed what From, who may be this member, may do.
 	// [Pipe.Self] and [Pipe.Members] have the result.
 	EventPermissions
+	// EventStream is From's offer of a Stream. Accept it or refuse it: its opener is waiting.
+	EventStream
 )
 
 var eventNames = [...]string{
 	EventMessage: "message", EventJoined: "joined", EventLeft: "left", EventReconnecting: "reconnecting",
 	EventRejoined: "rejoined", EventRefused: "refused", EventClosed: "closed", EventPermissions: "permissions",
+	EventStream: "stream",
 }
 
 func (k EventKind) String() string {
@@ -55,7 +58,11 @@ type Event struct {
 	// Seq counts the sender's unreliable messages, and apart from them its sequenced ones, from 1 at each join.
 	// A gap is a message that was lost or sent to others. It is 0 for reliable messages.
 	Seq uint64
-	Err error
+	// Missed is how many numbers this message skips, after the first from its sender: on video, a cue to ask for a
+	// keyframe. An unreliable message that is counted here may still come, out of order.
+	Missed uint64
+	Stream *Stream
+	Err    error
 }
 
 // Poll returns the next event if one is waiting. It never blocks, so a game loop can call it every frame.
@@ -72,8 +79,9 @@ func (p *Pipe) Poll() (Event, bool) {
 // Events yields events as they come, until [EventClosed] has been taken or ctx ends. Each event goes to one
 // caller of Events or Poll.
 //
-// Keep taking events. Past 1 MiB untaken, the oldest unreliable messages are dropped and reliable senders are
-// slowed to the caller's pace. If that is under 4 KiB/s for 10 s, the pipe closes with [pipe.ErrSlowReceiver].
+// Keep taking events. Past 4 MiB untaken the oldest unreliable messages are dropped, and past 1 MiB reliable
+// senders are slowed to the caller's pace. If that is under 4 KiB/s for 10 s, the pipe closes with
+// [pipe.ErrSlowReceiver].
 func (p *Pipe) Events(ctx context.Context) iter.Seq[Event] {
 	return func(yield func(Event) bool) {
 		for ctx.Err() == nil {

@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// inboxRoom is how much may wait for the game in each of the inbox's two queues.
-	inboxRoom = 1 << 20
+	// These are how much may wait for the game: reliable data, and several members' video.
+	inboxRoom     = 1 << 20
+	droppableRoom = 4 << 20
 	// maxKeptEvents is far above what credit lets in, so only joins and leaves that nobody reads can reach it.
 	maxKeptEvents = 1 << 16
 )
@@ -30,28 +31,30 @@ type eventQueue struct {
 type arrival struct {
 	Event
 	order uint64
+	// newest is the highest Seq that the game has taken from its sender, for a message that has one.
+	newest *uint64
 }
 
 func (a *arrival) cost() int { return len(a.Data) + frame.PartOverhead }
 
-func (q *eventQueue) pop() Event {
+func (q *eventQueue) pop() arrival {
 	a := q.Pop()
 	q.bytes -= a.cost()
 	q.taken += int64(a.cost())
-	return a.Event
+	return a
 }
 
 // push adds an event, and returns how many unreliable messages it displaced.
-func (in *inbox) push(event Event) (dropped int) {
+func (in *inbox) push(event Event, newest *uint64) (dropped int) {
 	q := &in.kept
 	if event.Kind == EventMessage && event.Delivery != pipe.Reliable {
 		q = &in.droppable
 	}
 	in.arrivals++
-	a := arrival{event, in.arrivals}
+	a := arrival{event, in.arrivals, newest}
 	q.Push(a)
 	q.bytes += a.cost()
-	for ; in.droppable.bytes > inboxRoom; dropped++ {
+	for ; in.droppable.bytes > droppableRoom; dropped++ {
 		in.droppable.pop()
 	}
 	in.signal()
@@ -66,11 +69,17 @@ func (in *inbox) pop() (Event, bool) {
 	if q.Len() == 0 {
 		return Event{}, false
 	}
-	event := q.pop()
+	a := q.pop()
+	if a.newest != nil && a.Seq > *a.newest { // counted now, so that the inbox's own drops show too
+		if *a.newest > 0 {
+			a.Missed = a.Seq - *a.newest - 1
+		}
+		*a.newest = a.Seq
+	}
 	if in.kept.Len()+in.droppable.Len() > 0 {
 		in.signal()
 	}
-	return event, true
+	return a.Event, true
 }
 
 // full reports whether reliable senders should be paused.

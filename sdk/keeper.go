@@ -133,7 +133,7 @@ func (k *keeper) noteLoss(s *seat) bool {
 		return false
 	}
 	k.renewal, k.lostAt, k.backoff = s.renewal, time.Now(), backoff{}
-	k.pipe.inbox.push(Event{Kind: EventReconnecting, Err: s.cause})
+	k.pipe.inbox.push(Event{Kind: EventReconnecting, Err: s.cause}, nil)
 	return true
 }
 

@@ -82,6 +82,15 @@ type Stats struct {
 	Transport string
 	// RTT is the smoothed round trip to the relay, or 0 until it has been measured.
 	RTT time.Duration
+	// QueueDelay is how much of the latest round trip was spent queueing on the way to the relay. When it stays
+	// high, more is being sent than the link carries.
+	QueueDelay time.Duration
+	// Loss is the share of packets to the relay that were lost since the connection began, from 0 to 1. It is 0
+	// where the transport cannot tell.
+	Loss float64
+	// Drops counts the messages that this end has discarded, by reason. "stale" and "backlog" are those that waited
+	// too long or were pushed out of a queue. For those that the relay dropped, see [Event.Missed].
+	Drops map[string]uint64
 }
 
 // Stats describes the pipe's connection now.
@@ -93,7 +102,11 @@ func (p *Pipe) Stats() Stats {
 		return Stats{}
 	}
 	l := s.conn.live.Load()
-	return Stats{Transport: l.transport, RTT: l.RTT()}
+	info := l.conn.Info()
+	return Stats{
+		Transport: info.Transport, RTT: l.RTT(), QueueDelay: l.QueueDelay(), Loss: info.Loss,
+		Drops: s.conn.box.Drops.Counts().ByName(),
+	}
 }
 
 // Block has the relay stop sending this member what the player sends, until Unblock. The player need not be
@@ -138,9 +151,11 @@ func (p *Pipe) Err() error {
 	return p.err
 }
 
-// Leave gives up the pipe once the relay has passed on every reliable message sent so far. If ctx ends or the
-// pipe is lost first, it leaves all the same and returns that error.
+// Leave gives up the pipe once the relay has passed on every reliable message sent so far, and has all the data
+// of the streams that were closed. If ctx ends or the pipe is lost first, it leaves all the same and returns
+// that error.
 func (p *Pipe) Leave(ctx context.Context) error {
+	p.flushStreams(ctx)
 	p.mu.Lock()
 	delay := time.NewTimer(time.Until(p.castAt.Add(leaveDelay)))
 	defer delay.Stop()
@@ -201,6 +216,6 @@ func (p *Pipe) finish(err error) {
 	defer p.mu.Unlock()
 	p.err, p.held = err, nil
 	clear(p.members)
-	p.inbox.push(Event{Kind: EventClosed, Err: err})
+	p.inbox.push(Event{Kind: EventClosed, Err: err}, nil)
 	close(p.done)
 }

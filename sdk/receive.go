@@ -32,6 +32,16 @@ func (s *seat) onData(now time.Time, data frame.Data) error {
 	if data.Delivery == pipe.Reliable {
 		return s.onReliable(s.peers[from], data)
 	}
+	if data.Large {
+		// Parts come in the stream, so their sender is known unless it has left.
+		var whole bool
+		if m := s.peers[from]; m != nil {
+			data, whole = m.large.Add(data)
+		}
+		if !whole {
+			return nil
+		}
+	}
 	data.Route, data.Payload = nil, slices.Clone(data.Payload)
 	s.onUnreliable(earlyData{data, from, now})
 	return nil
@@ -109,11 +119,13 @@ func (s *seat) emitMessage(from *peer, event Event) {
 		return
 	}
 	event.Kind, event.From = EventMessage, from.Player
-	s.emit(event)
+	s.emitCounted(event, &from.taken[event.Delivery])
 }
 
-func (s *seat) emit(event Event) {
-	for range s.pipe.inbox.push(event) {
+func (s *seat) emit(event Event) { s.emitCounted(event, nil) }
+
+func (s *seat) emitCounted(event Event, newest *uint64) {
+	for range s.pipe.inbox.push(event, newest) {
 		s.conn.box.Drops.Add(drop.Backlog)
 	}
 	if s.pipe.inbox.overflowed() {

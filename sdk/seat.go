@@ -31,6 +31,7 @@ type seat struct {
 	repaidAt    int64 // how much the game had taken when credit was last returned
 	unconfirmed bool  // reliable messages have been sent, which only the end of a leave confirms
 	sent        [pipe.Sequenced + 1]uint64
+	largeAt     time.Time // when a large sequenced message was last sent
 	route       frame.Route
 	routes      uint64 // how many have been built
 }
@@ -41,7 +42,9 @@ type peer struct {
 	number  uint64
 	parts   []byte // of an unfinished reliable message
 	lastSeq uint64 // of the newest sequenced message delivered
-	routed  uint64 // the last route that named it
+	large   frame.Assembly
+	taken   [pipe.Sequenced + 1]uint64 // the highest Seq of each delivery that the game has taken
+	routed  uint64                     // the last route that named it
 }
 
 func newSeat(p *Pipe, conn *connection, channel uint64) *seat {

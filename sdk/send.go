@@ -12,8 +12,13 @@ import (
 	"github.com/culvert/culvert/pipe"
 )
 
-// backlogRoom is how much reliable data may wait in one pipe before its sender has to.
-const backlogRoom = 2 << 20
+const (
+	// backlogRoom is how much reliable data may wait in one pipe before its sender has to.
+	backlogRoom = 2 << 20
+	// followTime is how long small sequenced messages take the path of a large one. As datagrams they would
+	// overtake it, and a keyframe would be discarded for the small frame after it.
+	followTime = time.Second
+)
 
 // Message is something to send. Its data is copied, so the caller may reuse it at once.
 type Message struct {
@@ -73,14 +78,10 @@ func (p *Pipe) SendMessage(ctx context.Context, m Message) error {
 func (p *Pipe) trySend(m Message) (freed <-chan struct{}, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch {
-	case p.err != nil:
-		return nil, p.err
-	case p.leaving:
-		return nil, errLeft
-	case !p.permissions.Send:
-		return nil, pipe.ErrNotPermitted.Errorf(`this member is muted, or its ticket says "send": false: ask the game server`)
-	case m.Delivery != pipe.Reliable:
+	if err := p.maySend(); err != nil {
+		return nil, err
+	}
+	if m.Delivery != pipe.Reliable {
 		if p.seat != nil {
 			p.castAt = time.Now()
 			p.seat.sendUnreliable(p.castAt, m)
@@ -97,6 +98,18 @@ func (p *Pipe) trySend(m Message) (freed <-chan struct{}, err error) {
 		p.held = append(p.held, m)
 	}
 	return nil, nil
+}
+
+func (p *Pipe) maySend() error {
+	switch {
+	case p.err != nil:
+		return p.err
+	case p.leaving:
+		return errLeft
+	case !p.permissions.Send:
+		return pipe.ErrNotPermitted.Errorf(`this member is muted, or its ticket says "send": false: ask the game server`)
+	}
+	return nil
 }
 
 func reliableCost(m Message) int { return len(m.Data) + frame.PartOverhead }
@@ -120,6 +133,18 @@ func (s *seat) sendUnreliable(now time.Time, m Message) {
 	}
 	s.sent[m.Delivery]++
 	data := frame.Data{Channel: s.channel, Delivery: m.Delivery, Seq: s.sent[m.Delivery], Payload: m.Data}
+	data.Large = len(m.Data) > pipe.MaxPacketPayload
+	if m.Delivery == pipe.Sequenced {
+		if data.Large {
+			s.largeAt = now
+		}
+		data.Large = now.Sub(s.largeAt) < followTime
+	}
+	if data.Large {
+		data.Route = route
+		s.push(now, data, nil)
+		return
+	}
 	const longerLengths = 2 // a route can add a byte to its own length and to the frame's
 	room := frame.MaxDatagramFill - data.Size() - longerLengths
 	for more := true; more; more = len(route) > 0 {

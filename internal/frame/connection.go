@@ -8,6 +8,14 @@ import (
 	"github.com/culvert/culvert/pipe"
 )
 
+// The capabilities, which a simple client may lack.
+const (
+	CanStream = 1 << iota
+	// CanJoinParts is for unreliable and sequenced messages of more than one packet.
+	CanJoinParts
+	Capabilities = CanStream | CanJoinParts
+)
+
 // Hello is a client's first frame.
 type Hello struct {
 	MinVersion, MaxVersion uint64

@@ -19,14 +19,17 @@ const (
 const (
 	flagDelivery = 0b011
 	flagMore     = 0b100
+	flagLarge    = 0b1000
 )
 
-// Data is a message, or one part of a reliable message.
+// Data is a message, or one part of a message.
 type Data struct {
 	Channel  uint64
 	Delivery pipe.Delivery
 	// More is set on every part but the last.
 	More bool
+	// Large is set on the parts of an unreliable or sequenced message that travels in the ordered stream.
+	Large bool
 	// Seq counts a sender's unreliable messages, and apart from them its sequenced ones, from 1.
 	Seq uint64
 	// Route holds the recipients on the way to the relay, where none means all, and the sender on the way out.
@@ -51,7 +54,7 @@ func (f *Data) Append(b []byte) []byte {
 	b = append(b, byte(TypeData))
 	b = binary.AppendUvarint(b, uint64(f.bodySize()))
 	b = binary.AppendUvarint(b, f.Channel)
-	b = append(b, byte(f.Delivery)|byte(bit(f.More, flagMore)))
+	b = append(b, byte(f.Delivery)|byte(bit(f.More, flagMore)|bit(f.Large, flagLarge)))
 	b = binary.AppendUvarint(b, f.Seq)
 	b = binary.AppendUvarint(b, uint64(len(f.Route)))
 	b = append(b, f.Route...)
@@ -66,6 +69,7 @@ func ParseData(body []byte) (Data, error) {
 		Channel:  channel,
 		Delivery: pipe.Delivery(flags & flagDelivery),
 		More:     flags&flagMore != 0,
+		Large:    flags&flagLarge != 0,
 		Seq:      r.uint(),
 		Route:    r.bytes(),
 	}
@@ -74,8 +78,9 @@ func ParseData(body []byte) (Data, error) {
 	for len(route.rest) > 0 {
 		route.uint()
 	}
-	if route.failed || flags > flagDelivery|flagMore || f.Delivery > pipe.Sequenced ||
-		f.More && f.Delivery != pipe.Reliable || len(f.Payload) > MaxPartSize {
+	reliable := f.Delivery == pipe.Reliable
+	if route.failed || flags > flagDelivery|flagMore|flagLarge || f.Delivery > pipe.Sequenced ||
+		reliable && f.Large || f.More && !reliable && !f.Large || len(f.Payload) > MaxPartSize {
 		r.fail()
 	}
 	return f, r.err("Data")

@@ -30,7 +30,7 @@ const (
 // Type is a frame's first byte. A receiver skips the types it does not know.
 type Type uint8
 
-// The frames of a connection, of a pipe's membership, and of a pipe's data.
+// The frames of a connection, of a pipe's membership, of a pipe's data, and of a stream.
 const (
 	TypeHello   Type = 0x01
 	TypeWelcome Type = 0x02
@@ -50,11 +50,19 @@ const (
 	TypePermitted    Type = 0x19
 
 	TypeData Type = 0x20
+
+	TypeStreamOpen   Type = 0x30
+	TypeStreamAccept Type = 0x31
+	TypeStreamData   Type = 0x32
+	TypeStreamCredit Type = 0x33
+	TypeStreamEnd    Type = 0x34
+	TypeStreamClose  Type = 0x35
 )
 
 // Known reports whether this version defines the type.
 func (t Type) Known() bool {
-	return TypeHello <= t && t <= TypePong || TypeJoin <= t && t <= TypePermitted || t == TypeData
+	return TypeHello <= t && t <= TypePong || TypeJoin <= t && t <= TypePermitted || t == TypeData ||
+		t == TypeStreamOpen || t.OfStream()
 }
 
 // Frame is one frame whose body has not been parsed.
@@ -92,7 +100,8 @@ func (f Frame) AllowedInDatagram() bool {
 	}
 	r := reader{rest: f.Body}
 	r.uint()
-	return pipe.Delivery(r.uint()&flagDelivery) != pipe.Reliable
+	flags := r.uint()
+	return pipe.Delivery(flags&flagDelivery) != pipe.Reliable && flags&flagLarge == 0
 }
 
 // writer builds a control frame at the end of a buffer.

@@ -30,6 +30,13 @@ var examples = []Appender{
 	Block{Channel: 1, Blocked: true, Player: "bob"},
 	Refused{Channel: 1, Cause: &pipe.Error{Reason: pipe.ErrTooLarge, Message: "no", Remote: true}},
 	Permitted{Channel: 1, Member: 2, Permissions: pipe.Permissions{Receive: true}},
+	&Data{Channel: 1, Delivery: pipe.Sequenced, More: true, Large: true, Seq: 9, Route: Route{}, Payload: []byte("hi")},
+	StreamOpen{Channel: 1, Stream: 1, Member: 2, Label: "map"},
+	Stream{Type: TypeStreamAccept, Stream: 1},
+	Stream{Type: TypeStreamCredit, Stream: 1, Credit: 65536},
+	Stream{Type: TypeStreamData, Stream: 1, Payload: []byte("hi")},
+	Stream{Type: TypeStreamEnd, Stream: 1},
+	Stream{Type: TypeStreamClose, Stream: 1, Cause: &pipe.Error{Reason: pipe.ErrRefused, Message: "no", Remote: true}},
 	Ping{ID: 5},
 	Pong{ID: 5, ReadAt: time.Second},
 	MemberLeft{Channel: 1, Member: 1, Reason: pipe.ErrLeft},
@@ -55,6 +62,13 @@ var parsers = map[Type]parser{
 		data, err := ParseData(body)
 		return &data, err
 	},
+}
+
+func init() {
+	parsers[TypeStreamOpen] = parserOf(ParseStreamOpen)
+	for t := TypeStreamAccept; t.OfStream(); t++ {
+		parsers[t] = func(body []byte) (Appender, error) { return ParseStream(Frame{t, body}) }
+	}
 }
 
 func unhex(t *testing.T, text string) []byte {
@@ -113,6 +127,8 @@ func TestTruncationsAndAdditions(t *testing.T) {
 		f, _, _ := Next(whole)
 		if data, ok := example.(*Data); ok {
 			f.Body = f.Body[:len(f.Body)-len(data.Payload)]
+		} else if f.Type == TypeStreamData {
+			f.Body = f.Body[:1]
 		} else if got, err := parsers[f.Type](append(f.Body, 1, 2, 3)); err != nil || !reflect.DeepEqual(got, example) {
 			t.Errorf("%T with a later field: %+v, %v", example, got, err)
 		}
@@ -130,7 +146,8 @@ func TestMalformedFrames(t *testing.T) {
 		"a length that never ends":    "20 808080",
 		"an integer of 2^53":          "12 08 8080808080808010",
 		"an unknown delivery":         "20 04 01 03 00 00",
-		"an unknown Data flag":        "20 04 01 08 00 00",
+		"an unknown Data flag":        "20 04 01 10 00 00",
+		"a large reliable message":    "20 04 01 08 00 00",
 		"an unreliable part":          "20 04 01 05 00 00",
 		"a route that ends mid-way":   "20 05 01 00 00 01 80",
 		"a reason that is no name":    "15 06 01 01 03 611b62",
@@ -183,7 +200,8 @@ func FuzzFrames(f *testing.F) {
 				t.Fatalf("%+v was read again as %+v, %v", first, second, err)
 			}
 			data, isData := first.(*Data)
-			if allowed != (isData && data.Delivery != pipe.Reliable) || isData && data.Size() != len(written) {
+			if allowed != (isData && data.Delivery != pipe.Reliable && !data.Large) ||
+				isData && data.Size() != len(written) {
 				t.Fatalf("%+v: allowed in a datagram is %v, and it is %d bytes", first, allowed, len(written))
 			}
 		}

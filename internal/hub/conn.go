@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -33,6 +34,10 @@ type Conn struct {
 	serial uint64 // rises with each connection accepted
 	box    *outbox.Outbox
 
+	lastStream   atomic.Uint64 // the last number that the relay gave a stream
+	opened       atomic.Int32  // how many of its streams the client opened
+	capabilities uint64        // fixed before the first join
+
 	// Only frames from the stream touch these.
 	greeted     bool
 	lastChannel uint64
@@ -42,8 +47,9 @@ type Conn struct {
 	app, player string
 	reconnects  int
 	members     map[uint64]*member // by channel
-	leaving     []*member          // those that have left, and whose backlog has not
-	usedAt      time.Time          // when it last held a pipe
+	streams     map[uint64]*streamEnd
+	leaving     []*member // those that have left, and whose backlog has not
+	usedAt      time.Time // when it last held a pipe
 }
 
 // Accept adds a connection. Its driver calls Handle and Tick, writes its outbox, and at last calls Close.
@@ -51,7 +57,8 @@ func (h *Hub) Accept(now time.Time) *Conn {
 	h.connections.Add(1)
 	return &Conn{
 		hub: h, serial: h.accepted.Add(1), box: outbox.New(outbox.Relay),
-		refusals: rate.NewLimiter(1, refusalBurst), members: map[uint64]*member{}, usedAt: now,
+		refusals: rate.NewLimiter(1, refusalBurst), usedAt: now,
+		members: map[uint64]*member{}, streams: map[uint64]*streamEnd{},
 	}
 }
 
@@ -87,7 +94,11 @@ func (c *Conn) Handle(now time.Time, f frame.Frame) error {
 	case f.Type == frame.TypeCredit:
 		return c.handleCredit(f.Body)
 	case f.Type == frame.TypeBlock:
-		return c.handleBlock(f.Body)
+		return c.handleBlock(now, f.Body)
+	case f.Type == frame.TypeStreamOpen:
+		return c.handleStreamOpen(f.Body)
+	case f.Type.OfStream():
+		return c.handleStream(now, f)
 	case f.Type.Known():
 		return pipe.ErrProtocol.Errorf("a client may not send frame %#02x here", byte(f.Type))
 	}
@@ -108,8 +119,8 @@ func (c *Conn) handleHello(f frame.Frame) error {
 			"the client speaks versions %d to %d and the relay %d to %d: upgrade the older one",
 			hello.MinVersion, hello.MaxVersion, frame.MinVersion, frame.Version)
 	}
-	c.greeted = true
-	outbox.Control(c.box, frame.Welcome{Version: version})
+	c.greeted, c.capabilities = true, hello.Capabilities&frame.Capabilities
+	outbox.Control(c.box, frame.Welcome{Version: version, Capabilities: c.capabilities})
 	return nil
 }
 
@@ -191,13 +202,13 @@ func (c *Conn) handleCredit(body []byte) error {
 	return nil
 }
 
-func (c *Conn) handleBlock(body []byte) error {
+func (c *Conn) handleBlock(now time.Time, body []byte) error {
 	block, err := frame.ParseBlock(body)
 	if err != nil {
 		return err
 	}
 	if m := c.member(block.Channel); m != nil {
-		return m.pipe.block(m, block.Player, block.Blocked)
+		return m.pipe.block(now, m, block.Player, block.Blocked)
 	}
 	return nil
 }
@@ -234,6 +245,7 @@ func (c *Conn) Tick(now time.Time) (next time.Time, err error) {
 	for _, m := range c.members {
 		members = append(members, m)
 	}
+	streams := slices.Collect(maps.Values(c.streams))
 	if c.pruneLeaving(); len(c.members)+len(c.leaving) > 0 {
 		c.usedAt = now
 	}
@@ -246,6 +258,11 @@ func (c *Conn) Tick(now time.Time) (next time.Time, err error) {
 		return now, cause
 	}
 	wait := min(tickInterval, JoinTimeout-unused)
+	for _, e := range streams {
+		if e.meter.tick(now) {
+			wait = min(wait, throttleInterval)
+		}
+	}
 	for _, m := range members {
 		if m.meter.tick(now) {
 			wait = min(wait, throttleInterval)

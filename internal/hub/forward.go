@@ -12,6 +12,9 @@ import (
 // refusalInterval spaces Refused frames, so that refusing a flood is not a flood.
 const refusalInterval = time.Second
 
+var errMayNotSend = pipe.ErrNotPermitted.Errorf(
+	`this member is muted, or its ticket says "send": false: ask the game server`)
+
 // partial is a reliable message whose last part has not come. The hub forwards parts and never joins them.
 type partial struct {
 	open bool
@@ -23,12 +26,21 @@ type partial struct {
 func (p *pipeState) forwardUnreliable(now time.Time, from *member, data frame.Data) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	limit := pipe.MaxPacketPayload
+	if data.Large {
+		// Joining the parts here is what lets each recipient's queue drop whole messages.
+		var whole bool
+		if data, whole = from.large.Add(data); !whole {
+			return
+		}
+		limit = pipe.MaxUnreliableSize
+	}
 	switch {
 	case from.gone:
 		from.conn.box.Drops.Add(drop.PipeClosed)
 	case !from.allowed.Send:
 		from.refuse(now, drop.NotPermitted)
-	case len(data.Payload) > data.Delivery.MaxSize():
+	case len(data.Payload) > limit:
 		from.refuse(now, drop.TooLarge)
 	case !from.meter.allowUnreliable(now, len(data.Payload)):
 		from.refuse(now, drop.OverRate)
@@ -99,7 +111,11 @@ func (m *member) fanOut(now time.Time, data frame.Data, payer outbox.Payer, to [
 	data.Route = m.asSender
 	message := outbox.NewMessage(data, payer)
 	for _, recipient := range to {
-		recipient.out.Push(now, m.Player, message)
+		if data.Large && recipient.conn.capabilities&frame.CanJoinParts == 0 {
+			recipient.conn.box.Drops.Add(drop.TooLarge)
+		} else {
+			recipient.out.Push(now, m.Player, message)
+		}
 	}
 	message.Release(now)
 }
@@ -115,12 +131,13 @@ func (m *member) refuse(now time.Time, reason drop.Reason) {
 	switch reason {
 	case drop.TooLarge:
 		cause = pipe.ErrTooLarge.Errorf(
-			"an unreliable or sequenced message is at most %d bytes: split it, or send it reliably", pipe.MaxPacketPayload)
+			"an unreliable or sequenced message is at most %d bytes, or %d in one frame: split it, or send it reliably",
+			pipe.MaxUnreliableSize, pipe.MaxPacketPayload)
 	case drop.OverRate:
 		cause = pipe.ErrRateLimited.Errorf(
 			"over %d bytes a second: send less, or ask for a ticket with a higher bytesPerSecond", m.BytesPerSecond)
 	default:
-		cause = pipe.ErrNotPermitted.Errorf(`this member is muted, or its ticket says "send": false: ask the game server`)
+		cause = errMayNotSend
 	}
 	outbox.Control(m.conn.box, frame.Refused{Channel: m.channel, Cause: cause})
 }

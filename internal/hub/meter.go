@@ -24,6 +24,7 @@ const (
 type meter struct {
 	box     *outbox.Outbox
 	channel uint64
+	stream  bool // the channel is a stream's number
 	window  int
 	limiter *rate.Limiter // nil without a rate
 	// confirmed is set once a member that left has been told that its backlog has gone out.
@@ -43,6 +44,18 @@ func (m *meter) init(box *outbox.Outbox, channel uint64, limiter *rate.Limiter) 
 	if limiter != nil {
 		m.window = min(limiter.Burst(), share)
 	}
+}
+
+// initStream starts with the whole window owed, so that many streams are no way around the member's rate.
+func (m *meter) initStream(now time.Time, box *outbox.Outbox, id uint64, limiter *rate.Limiter) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.box, m.channel, m.stream, m.limiter, m.window = box, id, true, limiter, streamShare
+	if limiter != nil {
+		m.window = min(limiter.Burst(), streamShare)
+	}
+	m.owed = m.window
+	m.credit(now)
 }
 
 // allowUnreliable counts an empty message as one byte, so that none is free.
@@ -72,7 +85,7 @@ func (m *meter) Refund(now time.Time, cost int) {
 
 // credit pays what is owed, in lumps so that Credit frames are few.
 func (m *meter) credit(now time.Time) {
-	if m.stopped || m.owed < m.window/4 {
+	if m.stopped || m.owed == 0 || m.owed < m.window/4 {
 		return
 	}
 	amount := m.owed
@@ -85,7 +98,11 @@ func (m *meter) credit(now time.Time) {
 		}
 	}
 	m.owed -= amount
-	outbox.Control(m.box, frame.Credit{Channel: m.channel, Bytes: uint64(amount)})
+	if m.stream {
+		outbox.Control(m.box, frame.Stream{Type: frame.TypeStreamCredit, Stream: m.channel, Credit: uint64(amount)})
+	} else {
+		outbox.Control(m.box, frame.Credit{Channel: m.channel, Bytes: uint64(amount)})
+	}
 }
 
 // tick pays what the rate held back, and reports whether it has held any back since the last tick.
@@ -102,7 +119,7 @@ func (m *meter) stop(now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.stopped = true
-	if m.limiter != nil {
+	if m.limiter != nil && !m.stream {
 		m.limiter.ReserveN(now, m.held+m.owed)
 	}
 }

@@ -42,6 +42,8 @@ type member struct {
 	blocked   map[string]bool // by player
 	stamp     uint64          // of the last message whose list named it
 	sending   partial
+	large     frame.Assembly
+	streams   map[*streamEnd]bool
 	refusedAt time.Time
 }
 
@@ -69,6 +71,9 @@ func (m *member) retire(now time.Time) {
 	m.meter.stop(now)
 	m.conn.detach(now, m)
 	m.out.Close(now)
+	for e := range m.streams {
+		e.close(now, errOtherGone)
+	}
 }
 
 // add seats m in place of any earlier member of its player, and returns the change in the number of members.
@@ -160,7 +165,7 @@ func (p *pipeState) find(number uint64) (index int, found bool) {
 	return slices.BinarySearchFunc(p.members, number, func(m *member, n uint64) int { return cmp.Compare(m.number, n) })
 }
 
-func (p *pipeState) block(m *member, player string, blocked bool) error {
+func (p *pipeState) block(now time.Time, m *member, player string, blocked bool) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -173,5 +178,6 @@ func (p *pipeState) block(m *member, player string, blocked bool) error {
 	default:
 		m.blocked[player] = true
 	}
+	m.closeForbiddenStreams(now)
 	return nil
 }

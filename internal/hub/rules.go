@@ -52,20 +52,21 @@ func (h *Hub) apply(now time.Time, m *match, rules grant.Rules) {
 		if cause := merged.Refusal(who.Grant); cause != nil {
 			h.expel(now, who, cause)
 		} else {
-			who.pipe.permit(who, merged.Permissions(who.Grant))
+			who.pipe.permit(now, who, merged.Permissions(who.Grant))
 		}
 	}
 	h.count(now, m, 0)
 }
 
 // permit changes what a member may do, and tells the whole pipe.
-func (p *pipeState) permit(m *member, allowed pipe.Permissions) {
+func (p *pipeState) permit(now time.Time, m *member, allowed pipe.Permissions) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if m.allowed == allowed {
 		return
 	}
 	m.allowed = allowed
+	m.closeForbiddenStreams(now)
 	for _, other := range p.members {
 		outbox.Control(other.conn.box, frame.Permitted{Channel: other.channel, Member: m.number, Permissions: allowed})
 	}

@@ -27,7 +27,9 @@ const (
 	// rateHalfLife forgets a rate that is not in use, but not between a video's keyframes.
 	rateHalfLife = 2 * time.Second
 	maxFlight    = 8 << 20
-	firstRTT     = 100 * time.Millisecond
+	// maxDrift is one part in how many the two clocks may run apart.
+	maxDrift = 5000
+	firstRTT = 100 * time.Millisecond
 
 	// quietFlight is too little to queue behind, so such a ping shows the path's own round trip.
 	quietFlight = 1024
@@ -41,7 +43,7 @@ const (
 )
 
 // tally counts data bytes since the connection began.
-type tally struct{ all, reliable int64 }
+type tally struct{ all, reliable, bulk int64 }
 
 // mark is a ping that awaits its pong.
 type mark struct {
@@ -50,6 +52,7 @@ type mark struct {
 	sent    tally
 	acked   int64 // what had been acknowledged by then,
 	ackedAt time.Time
+	alone   bool // no stream data was in flight
 }
 
 // flight decides how much data may be on its way. It has no clock.
@@ -64,14 +67,17 @@ type flight struct {
 	filled   bool    // the link has been seen full since it was last quiet
 	measured bool
 	smoothed time.Duration
+	queue    time.Duration // how long the last ping waited on its way out
 	base     time.Duration // the round trip with no queue of ours
 	baseBack time.Duration // the way back on such a trip, plus the difference between the two clocks
 	// backQueue is the delay that the peer's own data adds to pongs. It is no reason for us to slow down.
 	backQueue time.Duration
+
+	pacer pacer
 }
 
 func newFlight(now time.Time) flight {
-	return flight{origin: now, ackedAt: now, rate: minRate, base: firstRTT}
+	return flight{origin: now, ackedAt: now, rate: minRate, base: firstRTT, pacer: newPacer()}
 }
 
 func (f *flight) limit(allowance time.Duration) int {
@@ -79,8 +85,9 @@ func (f *flight) limit(allowance time.Duration) int {
 }
 
 // budget is what the next batch may hold. Batches are a fraction of the limit, so that marks fall between them.
-func (f *flight) budget() outbox.Budget {
-	inFlight, reliableInFlight := int(f.sent.all-f.acked.all), int(f.sent.reliable-f.acked.reliable)
+func (f *flight) budget(now time.Time) outbox.Budget {
+	// Streams are left out, since they give way by themselves.
+	inFlight, reliableInFlight := int(f.sent.all-f.acked.all)-f.bulkInFlight(), int(f.sent.reliable-f.acked.reliable)
 	unreliable, reliable := f.limit(unreliableAllowance), f.limit(reliableAllowance)
 	batch := min(max(reliable/4, minBatch), maxBatch)
 	// Reliable data beyond its limit, as when the rate has just fallen, must not silence voice.
@@ -88,7 +95,12 @@ func (f *flight) budget() outbox.Budget {
 	if !f.filled {
 		reliable = f.limit(max(reliableAllowance, f.base*3/2)) // or a long path would take seconds to fill
 	}
+	bulk := 0
+	if f.bulkOpen() && !now.Before(f.pacer.nextAt) {
+		bulk = f.pacer.burst()
+	}
 	return outbox.Budget{
+		Bulk:       bulk,
 		Unreliable: min(unreliableRoom, batch),
 		Light:      min(unreliableRoom+unreliable/4, batch),
 		// Reliable data keeps a quarter of its limit whatever else flows, or a flood could starve it.
@@ -96,11 +108,17 @@ func (f *flight) budget() outbox.Budget {
 	}
 }
 
+func (f *flight) bulkInFlight() int { return int(f.sent.bulk - f.acked.bulk) }
+
+func (f *flight) bulkOpen() bool { return f.pacer.open(f.bulkInFlight(), f.base+f.backQueue) }
+
 func (f *flight) wrote(now time.Time, taken outbox.Budget) {
 	if f.sent == f.acked {
 		f.ackedAt = now // idle time says nothing about the rate
 	}
-	f.sent.all += int64(taken.Unreliable + taken.Reliable)
+	f.sent.all += int64(taken.Unreliable + taken.Reliable + taken.Bulk)
+	f.sent.bulk += int64(taken.Bulk)
+	f.pacer.wrote(now, taken.Bulk)
 	f.sent.reliable += int64(taken.Reliable)
 }
 
@@ -109,6 +127,7 @@ func (f *flight) wantsMark(now time.Time, blocked bool) bool {
 	unmarked := int(f.sent.all - f.last.sent.all)
 	return unmarked >= f.limit(unreliableAllowance)/3 ||
 		unmarked >= markBytes && now.Sub(f.last.at) >= markInterval ||
+		f.sent.bulk > f.last.sent.bulk && now.Sub(f.last.at) >= max(bulkMarkInterval, f.smoothed/(maxMarks/4)) ||
 		blocked && (unmarked >= minBatch || f.marks.Len() == 0)
 }
 
@@ -117,7 +136,9 @@ func (f *flight) mark(now time.Time) (id uint64, ok bool) {
 	if f.marks.Len() == maxMarks {
 		return 0, false
 	}
-	f.last = mark{id: f.last.id + 1, at: now, sent: f.sent, acked: f.acked.all, ackedAt: f.ackedAt}
+	f.last = mark{
+		id: f.last.id + 1, at: now, sent: f.sent, acked: f.acked.all, ackedAt: f.ackedAt, alone: f.bulkInFlight() == 0,
+	}
 	f.marks.Push(f.last)
 	return f.last.id, true
 }
@@ -141,15 +162,23 @@ func (f *flight) answered(now time.Time, pong frame.Pong) bool {
 	}
 	delivered := m.sent.all - m.acked
 	quiet := delivered <= quietFlight
+	f.baseBack += now.Sub(f.ackedAt) / maxDrift
 	queue := f.measureDelay(now.Sub(m.at), now.Sub(f.origin)-pong.ReadAt, quiet)
+	f.queue = queue
 	f.filled = !quiet && (f.filled || queue >= fullQueue)
 
-	sample := float64(delivered) / max(now.Sub(m.ackedAt), 100*time.Microsecond).Seconds()
+	if m.alone {
+		f.pacer.observeAlone()
+	} else if m.sent.bulk > f.acked.bulk {
+		f.pacer.observe(now, m.at, sample{queue: queue, readAt: pong.ReadAt, delivered: m.sent.bulk})
+	}
+
+	latest := float64(delivered) / max(now.Sub(m.ackedAt), 100*time.Microsecond).Seconds()
 	remembered := f.rate * math.Exp2(-now.Sub(f.ackedAt).Seconds()/rateHalfLife.Seconds())
 	if queue >= fullQueue {
 		remembered = 0
 	}
-	f.rate = max(sample, remembered, minRate)
+	f.rate = max(latest, remembered, minRate)
 	f.acked, f.ackedAt = m.sent, now
 	return true
 }
@@ -160,15 +189,12 @@ func (f *flight) measureDelay(rtt, back time.Duration, quiet bool) time.Duration
 		f.measured, f.smoothed, f.base, f.baseBack = true, rtt, rtt, back
 	}
 	f.smoothed += (rtt - f.smoothed) / 8
-	switch {
-	case rtt <= f.base:
+	// Only a quiet ping may raise the base. Any other could mistake our own queue for a longer path.
+	if rtt <= f.base || quiet {
 		f.base, f.baseBack = rtt, back
-	case quiet:
-		// Only a quiet ping may raise the base. Any other could mistake our own queue for a longer path.
-		f.base += (rtt - f.base) / 2
-		f.baseBack += (back - f.baseBack) / 2
 	}
-	backQueue := min(max(back-f.baseBack, 0), rtt-f.base, maxBackQueue)
+	f.baseBack = min(f.baseBack, back)
+	backQueue := min(back-f.baseBack, rtt-f.base, maxBackQueue)
 	f.backQueue = max(backQueue, f.backQueue*7/8) // it comes in waves, and the limit must span a whole one
 	return rtt - f.base - backQueue
 }

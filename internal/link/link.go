@@ -41,6 +41,7 @@ type Link struct {
 	origin    time.Time
 
 	bytesIn, bytesOut atomic.Uint64
+	nextBurst         *time.Timer // the writer's own
 
 	heardAt atomic.Int64 // since origin
 	cause   atomic.Pointer[pipe.Error]
@@ -147,4 +148,11 @@ func (l *Link) RTT() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.flight.smoothed
+}
+
+// QueueDelay is how long the last ping waited on its way to the peer.
+func (l *Link) QueueDelay() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.flight.queue
 }

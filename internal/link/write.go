@@ -14,8 +14,14 @@ var batches = sync.Pool{New: func() any { return new(outbox.Batch) }}
 
 // write is the only goroutine that writes. It takes all that is waiting at once, which batches without a timer.
 func (l *Link) write() {
+	l.nextBurst = time.NewTimer(time.Hour)
+	l.nextBurst.Stop()
+	defer l.nextBurst.Stop()
 	for {
-		<-l.box.Ready()
+		select {
+		case <-l.box.Ready():
+		case <-l.nextBurst.C:
+		}
 		batch := batches.Get().(*outbox.Batch)
 		batch.UseDatagrams = l.datagrams != nil
 		done := l.writeWaiting(batch)
@@ -45,10 +51,21 @@ func (l *Link) writeWaiting(batch *outbox.Batch) (done bool) {
 func (l *Link) fill(now time.Time, batch *outbox.Batch) (more bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.box.Take(now, l.flight.budget(), batch)
+	l.box.Take(now, l.flight.budget(now), batch)
 	l.flight.wrote(now, batch.Taken)
 
-	waits, more := batch.Left(l.flight.budget())
+	next := l.flight.budget(now)
+	waits, more := batch.Left(next)
+	switch pacer := &l.flight.pacer; {
+	case !batch.BulkWaits:
+	case next.Bulk > 0:
+		more = true
+	case l.flight.bulkOpen():
+		pacer.held = true
+		l.nextBurst.Reset(pacer.nextAt.Sub(now))
+	default:
+		waits = true
+	}
 	l.blocked = waits && !more
 
 	if l.pong.ID != 0 {

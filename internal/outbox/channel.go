@@ -31,17 +31,18 @@ type lane struct {
 	// farewell is a control frame to queue once the lane is empty.
 	farewell []byte
 
-	unreliable      fifo.Queue[queued]
-	unreliableBytes int
-	deficit         int // bytes left of its turn
-	inUnreliable    bool
+	small, large castQueue
 
 	reliable   fifo.Queue[queued]
 	offset     int // payload bytes of the first reliable message that have gone
 	inReliable bool
 }
 
-var lanePool = sync.Pool{New: func() any { return new(lane) }}
+var lanePool = sync.Pool{New: func() any {
+	l := new(lane)
+	l.small.lane, l.large.lane, l.large.large = l, l, true
+	return l
+}}
 
 // Open adds a channel, on which reliable messages wait for credit.
 func (o *Outbox) Open(id uint64) *Channel { return &Channel{box: o, id: id} }
@@ -56,10 +57,13 @@ func (c *Channel) Push(now time.Time, sender string, m *Message) {
 		return
 	}
 	m.refs.Add(1)
-	if l := c.laneOf(sender); m.reliable() {
+	switch l := c.laneOf(sender); {
+	case m.reliable():
 		l.pushReliable(now, m)
-	} else {
-		l.pushUnreliable(now, m)
+	case m.data.Large:
+		l.large.push(now, m)
+	default:
+		l.small.push(now, m)
 	}
 	c.box.Wake()
 }
@@ -99,6 +103,21 @@ func (c *Channel) Close(now time.Time) {
 	releaseAll(now, discarded)
 }
 
+// cut returns a message's next part, of up to room bytes, and moves the offset past it.
+func (c *Channel) cut(m *Message, offset *int, room int) (part frame.Data, last bool) {
+	part = m.data
+	part.Channel, part.Payload = c.id, part.Payload[*offset:]
+	if *offset > 0 && c.box.side == Client {
+		part.Route = nil
+	}
+	if room = min(room, frame.MaxPartSize); len(part.Payload) <= room {
+		return part, true
+	}
+	part.Payload, part.More = part.Payload[:room], true
+	*offset += room
+	return part, false
+}
+
 func (c *Channel) laneOf(sender string) *lane {
 	l := c.lanes[sender]
 	if l == nil {
@@ -115,9 +134,7 @@ func (c *Channel) laneOf(sender string) *lane {
 // discard empties the lane and detaches it. It stays in line until its turn comes, and is then passed over.
 func (l *lane) discard(discarded []*Message) []*Message {
 	before := len(discarded)
-	for l.unreliable.Len() > 0 {
-		discarded = append(discarded, l.popUnreliable())
-	}
+	discarded = l.large.discard(l.small.discard(discarded))
 	for l.reliable.Len() > 0 {
 		discarded = append(discarded, l.popReliable())
 	}
@@ -139,9 +156,9 @@ func (l *lane) detach() {
 	l.farewell = nil
 }
 
-// retireIfIdle recycles a lane that stands in neither line.
+// retireIfIdle recycles a lane that stands in no line.
 func (l *lane) retireIfIdle() {
-	if l.inUnreliable || l.inReliable {
+	if l.small.inLine || l.large.inLine || l.inReliable {
 		return
 	}
 	l.detach()

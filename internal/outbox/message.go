@@ -28,7 +28,7 @@ type Message struct {
 // Buffers come in powers of two, so one is never more than twice what its sender was charged for.
 const (
 	smallestClass = 6  // 64 B
-	largestClass  = 15 // 32 KiB; larger messages are rare enough to leave to the collector
+	largestClass  = 19 // 512 KiB holds any video frame; larger messages are rare enough to leave to the collector
 )
 
 var messagePools [largestClass + 1]sync.Pool
@@ -49,7 +49,8 @@ func NewMessage(data frame.Data, payer Payer) *Message {
 	split := copy(m.buf, data.Route)
 	end := split + copy(m.buf[split:], data.Payload)
 	m.data = frame.Data{
-		Delivery: data.Delivery, More: data.More, Seq: data.Seq, Route: m.buf[:split], Payload: m.buf[split:end],
+		Delivery: data.Delivery, More: data.More, Large: data.Large, Seq: data.Seq,
+		Route: m.buf[:split], Payload: m.buf[split:end],
 	}
 	m.payer = payer
 	m.refs.Store(1)

@@ -1,8 +1,8 @@
 // Package outbox holds what waits to leave on one connection, and decides what goes next. The relay and the
 // SDK both use it. It has no socket, goroutine or clock.
 //
-// The order of service is control, then unreliable and sequenced, then reliable. Within each of the last two,
-// every sender in every pipe has a lane of its own and the lanes take turns, so no backlog holds up another.
+// The order of service is control, then unreliable and sequenced, then reliable, then streams. Every sender in
+// every pipe has a lane of its own, and lanes take turns, as do streams, so no backlog holds up another.
 package outbox
 
 import (
@@ -42,10 +42,11 @@ type Outbox struct {
 	mu         sync.Mutex
 	control    []byte
 	overflowed bool
-	light      fifo.Queue[*lane]    // lanes with unreliable messages that are on their first turn
-	heavy      fifo.Queue[*lane]    // those that needed more
-	reliable   fifo.Queue[*Channel] // channels with reliable messages and credit, in turn
-	taken      uint64               // data bytes handed to the writer
+	light      fifo.Queue[*castQueue] // unreliable messages of senders that are on their first turn
+	heavy      fifo.Queue[*castQueue] // of those that needed more, and large ones
+	reliable   fifo.Queue[*Channel]   // channels with reliable messages and credit, in turn
+	streams    fifo.Queue[*Stream]    // those with something that can go, in turn
+	taken      uint64                 // data bytes handed to the writer
 	stats      Stats
 }
 
@@ -95,6 +96,8 @@ type Budget struct {
 	Unreliable, Reliable int
 	// Light, if larger, stands in for Unreliable for senders that have no backlog. So voice passes a flood.
 	Light int
+	// Bulk is for streams.
+	Bulk int
 }
 
 // Batch is what one Take yields. It can be reused.
@@ -105,12 +108,12 @@ type Batch struct {
 	// Taken is how much of the budget was used.
 	Taken Budget
 
-	// These say what only the budget held back.
-	lightWaits, heavyWaits, reliableWaits bool
-	finished                              []*Message
+	// BulkWaits and these say what only the budget held back.
+	BulkWaits, lightWaits, heavyWaits, reliableWaits bool
+	finished                                         []*Message
 }
 
-// Left reports whether the budget held any data back, and whether the next budget has room for some of it.
+// Left reports whether the budget held any message back, and whether the next budget has room for one.
 func (b *Batch) Left(next Budget) (waits, fits bool) {
 	return b.lightWaits || b.heavyWaits || b.reliableWaits,
 		b.lightWaits && next.light() > 0 || b.heavyWaits && next.Unreliable > 0 || b.reliableWaits && next.Reliable > 0
@@ -129,7 +132,9 @@ func (o *Outbox) Take(now time.Time, budget Budget, b *Batch) {
 		o.takeUnreliable(now, &o.light, budget.light(), b)
 		o.takeUnreliable(now, &o.heavy, budget.Unreliable, b)
 		o.takeReliable(now, budget.Reliable, b)
+		o.takeStreams(budget.Bulk, b)
 	}
+	b.BulkWaits = o.streams.Len() > 0
 	b.lightWaits, b.heavyWaits, b.reliableWaits = o.light.Len() > 0, o.heavy.Len() > 0, o.reliable.Len() > 0
 	o.taken += uint64(b.Taken.Unreliable + b.Taken.Reliable)
 	o.mu.Unlock()

@@ -17,10 +17,14 @@ const (
 func (c *Channel) Grant(bytes uint64) {
 	c.box.mu.Lock()
 	defer c.box.mu.Unlock()
-	c.credit = min(c.credit+int(min(bytes, maxCredit)), maxCredit)
+	c.credit = addCredit(c.credit, bytes)
 	if c.schedule() {
 		c.box.Wake()
 	}
+}
+
+func addCredit(credit int, bytes uint64) int {
+	return min(credit+int(min(bytes, maxCredit)), maxCredit)
 }
 
 func (c *Channel) hasCredit() bool { return c.credit >= frame.PartOverhead+minPart }
@@ -73,15 +77,8 @@ func (o *Outbox) takeReliable(now time.Time, budget int, b *Batch) {
 
 func (l *lane) takePart(now time.Time, room int, b *Batch) {
 	c := l.channel
-	part := l.reliable.Front().message.data
-	part.Channel, part.Payload = c.id, part.Payload[l.offset:]
-	if l.offset > 0 && c.box.side == Client {
-		part.Route = nil
-	}
-	if room = min(room, frame.MaxPartSize, c.credit-frame.PartOverhead); len(part.Payload) > room {
-		part.Payload, part.More = part.Payload[:room], true
-		l.offset += room
-	} else {
+	part, last := c.cut(l.reliable.Front().message, &l.offset, min(room, c.credit-frame.PartOverhead))
+	if last {
 		c.box.stats.noteSent(now, *l.reliable.Front())
 		b.finished = append(b.finished, l.popReliable())
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // DelayBounds are the upper bounds of a [Histogram]'s buckets. One is MaxUnreliableWait, which only reliable
-// messages can pass.
+// and large messages can pass.
 var DelayBounds = [...]time.Duration{
 	100 * time.Microsecond, 500 * time.Microsecond, time.Millisecond, 5 * time.Millisecond, 10 * time.Millisecond,
 	20 * time.Millisecond, 50 * time.Millisecond, MaxUnreliableWait, 500 * time.Millisecond, 2 * time.Second,

@@ -45,6 +45,10 @@ func TestSizesAroundEachLimit(t *testing.T) {
 					w.Fatalf("%d %v bytes arrived as %d %v bytes", size, delivery, len(got.Data), got.Delivery)
 				}
 			}
+			for size := pipe.MaxPacketPayload - 16; size <= pipe.MaxPacketPayload+16; size++ {
+				w.must(alice.Broadcast(randomBytes(size), delivery))
+				bob.hears("alice", string(randomBytes(size)))
+			}
 			for _, text := range []string{"small", ""} {
 				w.must(alice.Broadcast([]byte(text), delivery))
 				bob.hears("alice", text)

@@ -311,7 +311,7 @@ func TestLaterClientIsUnderstood(t *testing.T) {
 		c := w.player("alice", via).dialRaw(ticket.Relay, via)
 		c.send(rawBytes{byte(frame.TypeHello), 5, 1, 9, 0x7f, 0xaa, 0xbb}, rawBytes{0x7e, 3, 1, 2, 3},
 			frame.Join{Channel: 1, Window: frame.MinWindow, Token: ticket.Token})
-		if welcome, err := frame.ParseWelcome(c.read().Body); err != nil || welcome != (frame.Welcome{Version: 1}) {
+		if welcome, err := frame.ParseWelcome(c.read().Body); err != nil || welcome != (frame.Welcome{Version: 1, Capabilities: frame.Capabilities}) {
 			w.Fatalf("got %+v, %v", welcome, err)
 		}
 		c.skipTo(frame.TypeJoined)

@@ -1,0 +1,127 @@
+package link
+
+import "time"
+
+// Streams have no deadline, so they get what the link has spare and no more: they leave in small, evenly spaced
+// bursts, at a rate that rises while pings find no queue and falls to just under the link's when they do.
+const (
+	// burstTime is how much of the rate leaves at once, which is the most that voice waits behind.
+	burstTime = 3 * time.Millisecond
+	minBurst  = 1100
+	// bulkMarkInterval spaces the pings that follow the bursts.
+	bulkMarkInterval = 8 * time.Millisecond
+
+	firstBulkRate = 128 << 10
+	minBulkRate   = 16 << 10
+	maxBulkRate   = 4 << 30
+
+	// After a queue is seen the rate rises by the least step, and each clear round makes the next step larger.
+	// So it hovers near a steady link's rate, and soon catches up with one that has become faster.
+	leastStep, stepGrowth, greatestStep = 0.01, 1.4, 0.4
+	// retreat is the share of the link's rate that is taken after a queue, less what drains that within drainTime.
+	retreat   = 0.95
+	drainTime = 250 * time.Millisecond
+
+	// bulkAllowance caps the queue when the link slows suddenly, before any pong can say so.
+	bulkAllowance = 30 * time.Millisecond
+	// patience is how long a queue may outlast our retreat before we check whether it is ours at all.
+	patience = time.Second
+	// idleRestart is the pause after which the rate is no longer trusted.
+	idleRestart = 2 * time.Second
+)
+
+// sample is what one pong says of the streams.
+type sample struct {
+	queue     time.Duration
+	readAt    time.Duration // on the peer's clock
+	delivered int64
+}
+
+// pacer sets the rate of stream data. It has no clock.
+type pacer struct {
+	rate, step float64
+	nextAt     time.Time // when the next burst may leave
+	sentAt     time.Time // when the last one did
+	held       bool      // data has had to wait for the rate since it last changed
+
+	changedAt time.Time
+	recent    [4]sample // of pings sent since then, oldest first
+	count     int
+	jitter    time.Duration
+	lastQueue time.Duration
+
+	queuedSince time.Time // zero while the link is clear
+	// pausing stops the streams until a ping has crossed the link without them. That shows a longer path, or
+	// someone else's queue, for what it is.
+	pausing bool
+}
+
+func newPacer() pacer { return pacer{rate: firstBulkRate, step: greatestStep} }
+
+func (p *pacer) burst() int { return int(min(max(p.rate*burstTime.Seconds(), minBurst), maxBatch)) }
+
+func (p *pacer) timeFor(bytes int) time.Duration {
+	return time.Duration(float64(bytes) / p.rate * float64(time.Second))
+}
+
+// open reports whether more may be in flight, given the round trip with no queue of ours.
+func (p *pacer) open(inFlight int, roundTrip time.Duration) bool {
+	return !p.pausing && float64(inFlight-p.burst()) < p.rate*(roundTrip+bulkAllowance+4*p.jitter).Seconds()
+}
+
+func (p *pacer) wrote(now time.Time, bytes int) {
+	if bytes == 0 {
+		return
+	}
+	if now.Sub(p.sentAt) > idleRestart && !p.sentAt.IsZero() {
+		p.step, p.queuedSince = greatestStep, time.Time{}
+		p.setRate(now, max(p.rate/2, min(p.rate, firstBulkRate)))
+	}
+	// A timer that fires late must not lower the rate, so up to one burst's time is made up for.
+	if earliest := now.Add(-burstTime); p.nextAt.Before(earliest) {
+		p.nextAt = earliest
+	}
+	p.nextAt, p.sentAt = p.nextAt.Add(p.timeFor(bytes)), now
+}
+
+// observe takes the answer to a ping that was sent with stream data in flight.
+func (p *pacer) observe(now, sentAt time.Time, s sample) {
+	p.jitter += (min((s.queue-p.lastQueue).Abs(), bulkAllowance) - p.jitter) / 16
+	if p.lastQueue = s.queue; sentAt.Before(p.changedAt) {
+		return
+	}
+	if p.recent[p.count] = s; p.count+1 < len(p.recent) {
+		p.count++
+		return
+	}
+	p.count = 0
+
+	// Jitter and repairs delay some pings, and a queue delays them all.
+	oldest, queue := p.recent[0], min(p.recent[1].queue, p.recent[2].queue, s.queue)
+	// Each ping waits for the burst before it, even with no queue.
+	if queue <= p.timeFor(p.burst())+time.Millisecond+p.jitter {
+		if p.queuedSince = (time.Time{}); p.held {
+			p.setRate(now, p.rate*(1+p.step))
+			p.step = min(p.step*stepGrowth, greatestStep)
+		}
+		return
+	}
+	delivery := float64(s.delivered-oldest.delivered) / max(s.readAt-oldest.readAt, time.Microsecond).Seconds()
+	p.step = leastStep
+	p.setRate(now, min(max(delivery*(retreat-queue.Seconds()/drainTime.Seconds()), delivery/2, p.rate/4), p.rate))
+	if p.queuedSince.IsZero() {
+		p.queuedSince = now
+	}
+	p.pausing = now.Sub(p.queuedSince) >= patience
+}
+
+// observeAlone takes the answer to a ping that had no stream data before it.
+func (p *pacer) observeAlone() {
+	if p.pausing {
+		p.pausing, p.queuedSince, p.step = false, time.Time{}, greatestStep/2
+	}
+}
+
+func (p *pacer) setRate(now time.Time, rate float64) {
+	p.rate, p.changedAt, p.count, p.held = min(max(rate, minBulkRate), maxBulkRate), now, 0, false
+}
