@@ -17,15 +17,17 @@ const (
 
 	// After a queue is seen the rate rises by the least step, and each clear round makes the next step larger.
 	// So it hovers near a steady link's rate, and soon catches up with one that has become faster.
-	leastStep, stepGrowth, greatestStep = 0.01, 1.4, 0.4
+	leastStep, stepGrowth, greatestStep = 0.01, 1.4, 0.25
 	// retreat is the share of the link's rate that is taken after a queue, less what drains that within drainTime.
 	retreat   = 0.95
 	drainTime = 250 * time.Millisecond
 
 	// bulkAllowance caps the queue when the link slows suddenly, before any pong can say so.
 	bulkAllowance = 30 * time.Millisecond
-	// patience is how long a queue may outlast our retreat before we check whether it is ours at all.
-	patience = time.Second
+	// A check of whether a queue is ours at all costs a round trip, so it is made at most once in this many, and
+	// at most once in checkInterval.
+	checkSpacing  = 30
+	checkInterval = 2 * time.Second
 	// idleRestart is the pause after which the rate is no longer trusted.
 	idleRestart = 2 * time.Second
 )
@@ -50,8 +52,8 @@ type pacer struct {
 	jitter    time.Duration
 	lastQueue time.Duration
 
-	queuedSince time.Time // zero while the link is clear
-	// pausing stops the streams until a ping has crossed the link without them. That shows a longer path, or
+	checkedAt time.Time
+	// pausing stops the streams until a ping can cross the link without them. That shows a longer path, or
 	// someone else's queue, for what it is.
 	pausing bool
 }
@@ -74,7 +76,7 @@ func (p *pacer) wrote(now time.Time, bytes int) {
 		return
 	}
 	if now.Sub(p.sentAt) > idleRestart && !p.sentAt.IsZero() {
-		p.step, p.queuedSince = greatestStep, time.Time{}
+		p.step = greatestStep
 		p.setRate(now, max(p.rate/2, min(p.rate, firstBulkRate)))
 	}
 	// A timer that fires late must not lower the rate, so up to one burst's time is made up for.
@@ -100,7 +102,7 @@ func (p *pacer) observe(now, sentAt time.Time, s sample) {
 	oldest, queue := p.recent[0], min(p.recent[1].queue, p.recent[2].queue, s.queue)
 	// Each ping waits for the burst before it, even with no queue.
 	if queue <= p.timeFor(p.burst())+time.Millisecond+p.jitter {
-		if p.queuedSince = (time.Time{}); p.held {
+		if p.held {
 			p.setRate(now, p.rate*(1+p.step))
 			p.step = min(p.step*stepGrowth, greatestStep)
 		}
@@ -109,18 +111,19 @@ func (p *pacer) observe(now, sentAt time.Time, s sample) {
 	delivery := float64(s.delivered-oldest.delivered) / max(s.readAt-oldest.readAt, time.Microsecond).Seconds()
 	p.step = leastStep
 	p.setRate(now, min(max(delivery*(retreat-queue.Seconds()/drainTime.Seconds()), delivery/2, p.rate/4), p.rate))
-	if p.queuedSince.IsZero() {
-		p.queuedSince = now
-	}
-	p.pausing = now.Sub(p.queuedSince) >= patience
+	p.pausing = now.Sub(p.checkedAt) >= max(checkInterval, checkSpacing*now.Sub(sentAt))
 }
 
-// observeAlone takes the answer to a ping that had no stream data before it.
-func (p *pacer) observeAlone() {
+// resume follows a ping that has no stream data before it.
+func (p *pacer) resume(now time.Time) {
 	if p.pausing {
-		p.pausing, p.queuedSince, p.step = false, time.Time{}, greatestStep/2
+		p.pausing, p.checkedAt = false, now
+		p.setRate(now, p.rate)
 	}
 }
+
+// forgive follows the news that the path is longer than it was, so that the last retreats were from no queue.
+func (p *pacer) forgive() { p.step = greatestStep }
 
 func (p *pacer) setRate(now time.Time, rate float64) {
 	p.rate, p.changedAt, p.count, p.held = min(max(rate, minBulkRate), maxBulkRate), now, 0, false

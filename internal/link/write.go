@@ -77,6 +77,7 @@ func (l *Link) fill(now time.Time, batch *outbox.Batch) (more bool) {
 			batch.Stream = frame.Ping{ID: id, Padded: l.beat}.Append(batch.Stream)
 		}
 		l.beat = false
+		more = more || l.blocked && batch.BulkWaits && l.flight.bulkOpen() // the ping has ended a pause
 	}
 	return more
 }
