@@ -15,9 +15,11 @@ const (
 	minBulkRate   = 16 << 10
 	maxBulkRate   = 4 << 30
 
-	// After a queue is seen the rate rises by the least step, and each clear round makes the next step larger.
-	// So it hovers near a steady link's rate, and soon catches up with one that has become faster.
-	leastStep, stepGrowth, greatestStep = 0.01, 1.4, 0.25
+	// After a queue is seen the rate creeps up by the least step. Once it is well past the rate at which that queue
+	// formed, each clear round makes the next step larger. So it hovers near a steady link's rate, and soon catches
+	// up with one that has become faster.
+	leastStep, stepGrowth, greatestStep = 0.012, 1.5, 0.25
+	wellPast                            = 1.04
 	// retreat is the share of the link's rate that is taken after a queue, less what drains that within drainTime.
 	retreat   = 0.95
 	drainTime = 250 * time.Millisecond
@@ -42,6 +44,7 @@ type sample struct {
 // pacer sets the rate of stream data. It has no clock.
 type pacer struct {
 	rate, step float64
+	ceiling    float64   // the rate of delivery when a queue was last seen
 	nextAt     time.Time // when the next burst may leave
 	sentAt     time.Time // when the last one did
 	held       bool      // data has had to wait for the rate since it last changed
@@ -103,15 +106,22 @@ func (p *pacer) observe(now, sentAt time.Time, s sample) {
 	// Each ping waits for the burst before it, even with no queue.
 	if queue <= p.timeFor(p.burst())+time.Millisecond+p.jitter {
 		if p.held {
-			p.setRate(now, p.rate*(1+p.step))
-			p.step = min(p.step*stepGrowth, greatestStep)
+			p.speedUp(now)
 		}
 		return
 	}
 	delivery := float64(s.delivered-oldest.delivered) / max(s.readAt-oldest.readAt, time.Microsecond).Seconds()
-	p.step = leastStep
+	p.step, p.ceiling = leastStep, min(delivery, p.rate/retreat)
 	p.setRate(now, min(max(delivery*(retreat-queue.Seconds()/drainTime.Seconds()), delivery/2, p.rate/4), p.rate))
 	p.pausing = now.Sub(p.checkedAt) >= max(checkInterval, checkSpacing*now.Sub(sentAt))
+}
+
+func (p *pacer) speedUp(now time.Time) {
+	halfwayBack := (p.rate + retreat*p.ceiling) / 2 // after a deep retreat
+	p.setRate(now, max(p.rate*(1+p.step), halfwayBack))
+	if p.rate > wellPast*p.ceiling {
+		p.step = min(p.step*stepGrowth, greatestStep)
+	}
 }
 
 // resume follows a ping that has no stream data before it.

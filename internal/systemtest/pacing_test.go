@@ -91,12 +91,12 @@ func TestPacingFollowsTheLink(t *testing.T) {
 		longer.Delay, jittery.Jitter = 45*time.Millisecond, time.Millisecond
 		for _, link := range []simnet.Link{shaped(10_000_000), shaped(1_000_000), shaped(20_000_000), longer, jittery} {
 			bob.host.SetLink(link, link)
-			time.Sleep(8 * time.Second)
+			time.Sleep(6 * time.Second)
 			recording.take()
-			share := poured.share(link.BitsPerSecond, 5*time.Second)
+			share := poured.share(link.BitsPerSecond, 4*time.Second)
 			added := percentile(recording.take().ages["alice"], 50) - link.Delay - nearby.Delay
 			w.Logf("%+v: %.0f%%, and %v more", link, 100*share, added)
-			if share < 0.5 || added > 15*time.Millisecond {
+			if share < 0.7 || added > 15*time.Millisecond {
 				w.Fail()
 			}
 		}
