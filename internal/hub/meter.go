@@ -15,6 +15,8 @@ import (
 const (
 	// share is the reliable backlog that one member may have in the relay.
 	share = 256 << 10
+	// maxLump is the most that is owed before it is paid. More would make a paused sender go in bursts.
+	maxLump = 32 << 10
 	// throttleInterval is how often a member that is paused by its rate gets credit.
 	throttleInterval = 100 * time.Millisecond
 )
@@ -85,7 +87,7 @@ func (m *meter) Refund(now time.Time, cost int) {
 
 // credit pays what is owed, in lumps so that Credit frames are few.
 func (m *meter) credit(now time.Time) {
-	if m.stopped || m.owed == 0 || m.owed < m.window/4 {
+	if m.stopped || m.owed == 0 || m.owed < min(m.window/4, maxLump) {
 		return
 	}
 	amount := m.owed

@@ -47,9 +47,9 @@ type pacer struct {
 	ceiling    float64   // the rate of delivery when a queue was last seen
 	nextAt     time.Time // when the next burst may leave
 	sentAt     time.Time // when the last one did
-	held       bool      // data has had to wait for the rate since it last changed
 
-	changedAt time.Time
+	changedAt time.Time // or was last judged
+	used      int       // bytes sent since then
 	recent    [4]sample // of pings sent since then, oldest first
 	count     int
 	jitter    time.Duration
@@ -87,6 +87,7 @@ func (p *pacer) wrote(now time.Time, bytes int) {
 		p.nextAt = earliest
 	}
 	p.nextAt, p.sentAt = p.nextAt.Add(p.timeFor(bytes)), now
+	p.used += bytes
 }
 
 // observe takes the answer to a ping that was sent with stream data in flight.
@@ -99,14 +100,16 @@ func (p *pacer) observe(now, sentAt time.Time, s sample) {
 		p.count++
 		return
 	}
-	p.count = 0
 
 	// Jitter and repairs delay some pings, and a queue delays them all.
 	oldest, queue := p.recent[0], min(p.recent[1].queue, p.recent[2].queue, s.queue)
 	// Each ping waits for the burst before it, even with no queue.
 	if queue <= p.timeFor(p.burst())+time.Millisecond+p.jitter {
-		if p.held {
+		// A rate that is not used up has not been tested, and would only turn the flow into bursts.
+		if p.timeFor(p.used) >= now.Sub(p.changedAt)*4/5 {
 			p.speedUp(now)
+		} else {
+			p.setRate(now, p.rate)
 		}
 		return
 	}
@@ -136,5 +139,5 @@ func (p *pacer) resume(now time.Time) {
 func (p *pacer) forgive() { p.step = greatestStep }
 
 func (p *pacer) setRate(now time.Time, rate float64) {
-	p.rate, p.changedAt, p.count, p.held = min(max(rate, minBulkRate), maxBulkRate), now, 0, false
+	p.rate, p.changedAt, p.count, p.used = min(max(rate, minBulkRate), maxBulkRate), now, 0, 0
 }

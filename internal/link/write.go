@@ -56,13 +56,12 @@ func (l *Link) fill(now time.Time, batch *outbox.Batch) (more bool) {
 
 	next := l.flight.budget(now)
 	waits, more := batch.Left(next)
-	switch pacer := &l.flight.pacer; {
+	switch {
 	case !batch.BulkWaits:
 	case next.Bulk > 0:
 		more = true
 	case l.flight.bulkOpen():
-		pacer.held = true
-		l.nextBurst.Reset(pacer.nextAt.Sub(now))
+		l.nextBurst.Reset(l.flight.pacer.nextAt.Sub(now))
 	default:
 		waits = true
 	}
