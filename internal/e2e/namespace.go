@@ -11,6 +11,8 @@ import (
 // ServerAddress is the server's end of [LinkedNamespaces].
 const ServerAddress = "192.0.2.1"
 
+const playerAddress = "192.0.2.2"
+
 // LinkedNamespaces returns shells on two new networks, which a veth pair joins to each other and to nothing else.
 func LinkedNamespaces(t testing.TB) (server, player Shell) {
 	t.Helper()
@@ -19,12 +21,16 @@ func LinkedNamespaces(t testing.TB) (server, player Shell) {
 	server.Namespace, player.Namespace = newNamespace(t), newNamespace(t)
 	ip(t, "-n", server.Namespace, "link", "add", "name", "eth0", "type", "veth",
 		"peer", "name", "eth0", "netns", player.Namespace)
-	for namespace, address := range map[string]string{server.Namespace: ServerAddress, player.Namespace: "192.0.2.2"} {
-		ip(t, "-n", namespace, "address", "add", address+"/24", "dev", "eth0")
-		ip(t, "-n", namespace, "link", "set", "eth0", "up")
-		ip(t, "-n", namespace, "link", "set", "lo", "up")
-	}
+	bringUp(t, server.Namespace, ServerAddress)
+	bringUp(t, player.Namespace, playerAddress)
 	return server, player
+}
+
+func bringUp(t testing.TB, namespace, address string) {
+	t.Helper()
+	ip(t, "-n", namespace, "address", "add", address+"/24", "dev", "eth0")
+	ip(t, "-n", namespace, "link", "set", "eth0", "up")
+	ip(t, "-n", namespace, "link", "set", "lo", "up")
 }
 
 func newNamespace(t testing.TB) string {
