@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/culvert/culvert/internal/inbox"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -65,15 +66,31 @@ type Event struct {
 	Err    error
 }
 
+// arrival is an event in the inbox.
+type arrival struct {
+	Event
+	// newest is the highest Seq that the game has taken from its sender, for a message.
+	newest *uint64
+}
+
+// announce adds an event that is not a message.
+func (p *Pipe) announce(event Event) { p.inbox.Push(arrival{Event: event}, 0, false) }
+
 // Poll returns the next event if one is waiting. It never blocks, so a game loop can call it every frame.
 func (p *Pipe) Poll() (Event, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	event, ok := p.inbox.pop()
+	a, ok := p.inbox.Pop()
+	if a.newest != nil && a.Seq > *a.newest { // counted now, so that the inbox's own drops show too
+		if *a.newest > 0 {
+			a.Missed = a.Seq - *a.newest - 1
+		}
+		*a.newest = a.Seq
+	}
 	if p.seat != nil {
 		p.seat.repay()
 	}
-	return event, ok
+	return a.Event, ok
 }
 
 // Events yields events as they come, until [EventClosed] has been taken or ctx ends. Each event goes to one
@@ -83,20 +100,5 @@ func (p *Pipe) Poll() (Event, bool) {
 // senders are slowed to the caller's pace. If that is under 4 KiB/s for 10 s, the pipe closes with
 // [pipe.ErrSlowReceiver].
 func (p *Pipe) Events(ctx context.Context) iter.Seq[Event] {
-	return func(yield func(Event) bool) {
-		for ctx.Err() == nil {
-			closed := isClosed(p.done)
-			event, ok := p.Poll()
-			switch {
-			case ok && !yield(event), !ok && closed:
-				return
-			case !ok:
-				select {
-				case <-p.inbox.ready:
-				case <-p.done:
-				case <-ctx.Done():
-				}
-			}
-		}
-	}
+	return inbox.Events(ctx, &p.inbox, p.done, p.Poll)
 }

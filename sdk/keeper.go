@@ -128,12 +128,12 @@ func (k *keeper) watch(ctx context.Context, s *seat) (elsewhere *offer) {
 func (k *keeper) noteLoss(s *seat) bool {
 	k.pipe.mu.Lock()
 	defer k.pipe.mu.Unlock()
-	unread := s.cause.Reason == pipe.ErrSlowReceiver && k.pipe.inbox.full() // as opposed to a link that stalled
+	unread := s.cause.Reason == pipe.ErrSlowReceiver && k.pipe.inbox.Full() // as opposed to a link that stalled
 	if !s.cause.Temporary || unread || k.pipe.leaving {
 		return false
 	}
 	k.renewal, k.lostAt, k.backoff = s.renewal, time.Now(), backoff{}
-	k.pipe.inbox.push(Event{Kind: EventReconnecting, Err: s.cause}, nil)
+	k.pipe.announce(Event{Kind: EventReconnecting, Err: s.cause})
 	return true
 }
 

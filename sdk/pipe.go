@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/inbox"
 	"github.com/culvert/culvert/internal/outbox"
 	"github.com/culvert/culvert/pipe"
 )
@@ -16,6 +17,8 @@ import (
 const (
 	// closeTimeout is how long Close waits for the last messages to go.
 	closeTimeout = 2 * time.Second
+	// unreadRoom holds a moment of several members' video.
+	unreadRoom = 4 << 20
 	// leaveDelay keeps a leave from overtaking the last unreliable message, which travels apart from it.
 	leaveDelay = 50 * time.Millisecond
 )
@@ -39,7 +42,7 @@ type Pipe struct {
 	permissions pipe.Permissions
 	members     map[string]*peer // by player; while reconnecting, as last known
 	blocked     map[string]bool
-	inbox       inbox
+	inbox       inbox.Inbox[arrival]
 	held        []Message // reliable messages sent while reconnecting; the backlog bounds them
 	castAt      time.Time // when the last unreliable message was sent
 	gap         error     // why reliable messages may have been lost, until a rejoin reports it
@@ -51,7 +54,7 @@ func newPipe(ticket Ticket, stop context.CancelCauseFunc) *Pipe {
 	return &Pipe{
 		name: ticket.Pipe, player: ticket.Player, stop: stop,
 		established: make(chan struct{}), done: make(chan struct{}),
-		members: map[string]*peer{}, blocked: map[string]bool{}, inbox: inbox{ready: make(chan struct{}, 1)},
+		members: map[string]*peer{}, blocked: map[string]bool{}, inbox: inbox.New[arrival](unreadRoom),
 	}
 }
 
@@ -216,6 +219,6 @@ func (p *Pipe) finish(err error) {
 	defer p.mu.Unlock()
 	p.err, p.held = err, nil
 	clear(p.members)
-	p.inbox.push(Event{Kind: EventClosed, Err: err}, nil)
+	p.announce(Event{Kind: EventClosed, Err: err})
 	close(p.done)
 }

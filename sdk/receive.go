@@ -16,6 +16,8 @@ const (
 	// A datagram can overtake the news of its sender's join. It is held for that news, but not for long.
 	maxEarly     = 256
 	maxEarlyWait = 400 * time.Millisecond
+	// maxKeptEvents is far above what credit lets in, so only joins and leaves that nobody reads can reach it.
+	maxKeptEvents = 1 << 16
 )
 
 type earlyData struct {
@@ -68,15 +70,15 @@ func (s *seat) onReliable(from *peer, part frame.Data) error {
 // repay returns credit: all of it, or only what the game has read if it is behind. Unfinished messages do not
 // count against it, or several large ones could use up the window with none able to finish.
 func (s *seat) repay() {
-	in := &s.pipe.inbox
+	_, taken := s.pipe.inbox.Kept()
 	amount, lump := s.owed, receiveWindow/16
-	if in.full() {
+	if s.pipe.inbox.Full() {
 		// The relay judges a receiver by its credit, so that must follow the game's reading closely.
-		amount, lump = int(min(int64(s.owed), in.kept.taken-s.repaidAt)), frame.MinWindow
+		amount, lump = int(min(int64(s.owed), taken-s.repaidAt)), frame.MinWindow
 	}
 	if amount >= lump {
 		outbox.Control(s.conn.box, frame.Credit{Channel: s.channel, Bytes: uint64(amount)})
-		s.owed, s.repaidAt = s.owed-amount, in.kept.taken
+		s.owed, s.repaidAt = s.owed-amount, taken
 	}
 }
 
@@ -119,16 +121,14 @@ func (s *seat) emitMessage(from *peer, event Event) {
 		return
 	}
 	event.Kind, event.From = EventMessage, from.Player
-	s.emitCounted(event, &from.taken[event.Delivery])
-}
-
-func (s *seat) emit(event Event) { s.emitCounted(event, nil) }
-
-func (s *seat) emitCounted(event Event, newest *uint64) {
-	for range s.pipe.inbox.push(event, newest) {
+	for range s.pipe.inbox.Push(arrival{event, &from.taken[event.Delivery]}, len(event.Data), event.Delivery != pipe.Reliable) {
 		s.conn.box.Drops.Add(drop.Backlog)
 	}
-	if s.pipe.inbox.overflowed() {
+}
+
+func (s *seat) emit(event Event) {
+	s.pipe.announce(event)
+	if waiting, _ := s.pipe.inbox.Kept(); waiting > maxKeptEvents {
 		s.endLocked(pipe.ErrSlowReceiver.Errorf("%d events were left untaken: call Events or Poll", maxKeptEvents))
 	}
 }

@@ -31,7 +31,7 @@ func (r *Room) run(ctx context.Context, request encoding.BinaryAppender) {
 	defer r.mu.Unlock()
 	r.end(pipe.ErrLeft)
 	clear(r.clients)
-	r.inbox.push(Event{Kind: EventClosed, Err: r.err})
+	r.emit(Event{Kind: EventClosed, Err: r.err})
 	close(r.done)
 }
 

@@ -5,8 +5,12 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/culvert/culvert/internal/inbox"
 	"github.com/culvert/culvert/pipe"
 )
+
+// unreadRoom is how many bytes of unreliable messages wait for the game.
+const unreadRoom = 1 << 20
 
 // EventKind says what an [Event] reports. Later versions may add kinds, so ignore those you do not know.
 type EventKind uint8
@@ -57,9 +61,9 @@ type Event struct {
 func (r *Room) Poll() (Event, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	wasFull := r.inbox.full()
-	event, ok := r.inbox.pop()
-	if wasFull && !r.inbox.full() {
+	wasFull := r.inbox.Full()
+	event, ok := r.inbox.Pop()
+	if wasFull && !r.inbox.Full() {
 		r.peer.Resume()
 	}
 	return event, ok
@@ -71,20 +75,9 @@ func (r *Room) Poll() (Event, bool) {
 // Keep taking events. Past 1 MiB untaken, the oldest unreliable messages are dropped and everything reliable waits
 // at the relay, which closes a connection that falls too far behind.
 func (r *Room) Events(ctx context.Context) iter.Seq[Event] {
-	return func(yield func(Event) bool) {
-		for ctx.Err() == nil {
-			closed := isClosed(r.done)
-			event, ok := r.Poll()
-			switch {
-			case ok && !yield(event), !ok && closed:
-				return
-			case !ok:
-				select {
-				case <-r.inbox.ready:
-				case <-r.done:
-				case <-ctx.Done():
-				}
-			}
-		}
-	}
+	return inbox.Events(ctx, &r.inbox, r.done, r.Poll)
+}
+
+func (r *Room) emit(event Event) {
+	r.inbox.Push(event, len(event.Data), event.Delivery != pipe.Reliable)
 }

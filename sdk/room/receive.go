@@ -27,7 +27,7 @@ func (c *connection) Message(_ time.Time, mode litenet.Mode, message []byte) {
 	case c.role == roleHost:
 		c.receiveAsHost(mode, message)
 	}
-	if mode == litenet.Reliable && c.inbox.full() {
+	if mode == litenet.Reliable && c.inbox.Full() {
 		c.peer.Pause()
 	}
 }
@@ -38,7 +38,7 @@ func (c *connection) receiveAnswer(message []byte) {
 	case created.Parse(message) == nil:
 		c.code, c.hostToken = string(created.RoomCode), string(created.HostToken)
 		if c.role == roleClaimant {
-			c.inbox.push(Event{Kind: EventPromoted})
+			c.emit(Event{Kind: EventPromoted})
 		}
 		c.assume(roleHost)
 	case c.role == roleClaimant:
@@ -74,7 +74,7 @@ func (c *connection) receiveAsClient(mode litenet.Mode, message []byte) {
 func (c *connection) setHostAway(away bool, kind EventKind) {
 	if c.hostAway != away {
 		c.hostAway = away
-		c.inbox.push(Event{Kind: kind})
+		c.emit(Event{Kind: kind})
 		c.changed.Broadcast()
 	}
 }
@@ -114,7 +114,7 @@ func (c *connection) receiveAsHost(mode litenet.Mode, message []byte) {
 			return
 		}
 		c.clients[connected.ClientID] = struct{}{}
-		c.inbox.push(Event{Kind: EventConnected, From: connected.ClientID})
+		c.emit(Event{Kind: EventConnected, From: connected.ClientID})
 	case disconnected.Parse(message) == nil:
 		c.forget(disconnected.ClientID)
 	}
@@ -129,13 +129,13 @@ func (r *Room) hasClient(id int32) bool {
 func (r *Room) forget(id int32) {
 	if r.hasClient(id) {
 		delete(r.clients, id)
-		r.inbox.push(Event{Kind: EventDisconnected, From: id})
+		r.emit(Event{Kind: EventDisconnected, From: id})
 	}
 }
 
 // deliver relies on channels, modes and deliveries being numbered alike.
 func (c *connection) deliver(from int32, mode litenet.Mode, channel blitz.Channel, payload []byte) {
 	if channel == blitz.Channel(mode) {
-		c.inbox.push(Event{Kind: EventMessage, From: from, Data: bytes.Clone(payload), Delivery: pipe.Delivery(mode)})
+		c.emit(Event{Kind: EventMessage, From: from, Data: bytes.Clone(payload), Delivery: pipe.Delivery(mode)})
 	}
 }

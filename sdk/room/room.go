@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/culvert/culvert/internal/inbox"
 	"github.com/culvert/culvert/internal/litenet"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
@@ -63,7 +64,7 @@ type Room struct {
 	code      string
 	hostToken string
 	clients   map[int32]struct{}
-	inbox     inbox
+	inbox     inbox.Inbox[Event]
 	err       error
 	drained   bool // the relay has acknowledged everything since Close began
 }
@@ -109,7 +110,7 @@ func enter(ctx context.Context, config Config, code string, request encoding.Bin
 	life, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	r := &Room{
 		config: config, hangUp: hangUp, entered: make(chan struct{}), done: make(chan struct{}),
-		code: code, clients: map[int32]struct{}{}, inbox: inbox{ready: make(chan struct{}, 1)},
+		code: code, clients: map[int32]struct{}{}, inbox: inbox.New[Event](unreadRoom),
 	}
 	r.changed.L = &r.mu
 	go r.run(life, request)
