@@ -39,6 +39,8 @@ var (
 	roomsMetric           = newMetric("rooms", "Open rooms.")
 	roomConnectionsMetric = newMetric("room_connections", "Open connections for rooms.")
 	roomPacketDropsMetric = newMetric("room_packet_drops_total", "Packets discarded on the room port.", "reason")
+	roomBytesMetric       = newMetric("room_bytes_total", "Bytes of rooms' Data messages.", "direction")
+	roomClosesMetric      = newMetric("room_closes_total", "Connections for rooms that ended.", "reason")
 	roomDropsMetric       = newMetric("room_message_drops_total", "Room messages discarded.", "reason")
 )
 
@@ -60,6 +62,10 @@ func (r *Relay) collect(metrics chan<- prometheus.Metric) {
 		out.gauge(roomConnectionsMetric, float64(r.rooms.engine.Peers()))
 		countByReason(out, roomPacketDropsMetric, r.rooms.engine.Drops())
 		countByReason(out, roomDropsMetric, r.rooms.registry.Drops())
+		countByReason(out, roomClosesMetric, r.rooms.registry.Closes())
+		bytes := r.rooms.registry.Traffic()
+		out.counter(roomBytesMetric, bytes.In, "in")
+		out.counter(roomBytesMetric, bytes.Out, "out")
 	}
 }
 

@@ -237,6 +237,7 @@ func (c *Conn) stopWaiting() {
 func (c *Conn) retire(reason string) {
 	c.stopWaiting()
 	c.role = roleGone
+	c.registry.closes[reason]++
 	if r := c.room.Load(); r != nil {
 		c.registry.log.Debug("left a room", "room", r.code, "client", c.id, "reason", reason)
 	} else {

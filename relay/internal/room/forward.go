@@ -17,6 +17,7 @@ func (c *Conn) forward(now time.Time, mode blitz.Channel, message []byte) {
 	}
 	var overrun []*Conn
 	r.mu.Lock()
+	r.traffic.In += uint64(len(message))
 	switch c.role {
 	case roleHost:
 		overrun = r.fromHost(mode, message)
@@ -99,6 +100,8 @@ func (r *room) fromClient(now time.Time, c *Conn, mode blitz.Channel, message []
 func (r *room) pass(to *Conn, mode blitz.Channel, header, payload []byte) {
 	if to.link.Send(mode, header, payload) != nil {
 		r.registry.drops.add(dropUnsendable)
+	} else {
+		r.traffic.Out += uint64(len(header) + len(payload))
 	}
 }
 

@@ -80,7 +80,9 @@ type Registry struct {
 	alarm     chan struct{}
 
 	mu       sync.Mutex
-	rooms    map[string]*room // by code
+	rooms    map[string]*room  // by code
+	closes   map[string]uint64 // by reason
+	ended    Traffic           // of the rooms that have ended
 	draining bool
 	// Each kind of deadline has one duration, so arrival order is deadline order.
 	roleless list.List // of *Conn
@@ -92,6 +94,7 @@ func NewRegistry(limits Limits, watcher Watcher, directory Directory, log *slog.
 	return &Registry{
 		limits: limits, watcher: watcher, directory: directory, log: log,
 		alarm: make(chan struct{}, 1), rooms: map[string]*room{},
+		closes: map[string]uint64{},
 	}
 }
 

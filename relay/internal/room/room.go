@@ -33,6 +33,7 @@ type room struct {
 	clients []*Conn // by rising id
 	shares  shares
 	header  [blitz.HostDataHeader]byte
+	traffic Traffic
 }
 
 // offer is a client's chance to become host.
@@ -202,6 +203,7 @@ func (r *room) end(now time.Time, reason string) {
 	r.host, r.hostToken, r.clients, r.shares = nil, nil, nil, shares{}
 	g := r.registry
 	delete(g.rooms, r.code)
+	g.ended.add(r.traffic)
 	g.log.Info("room ended", "room", r.code, "reason", reason)
 	if g.directory != nil {
 		g.directory.Release(r.code)

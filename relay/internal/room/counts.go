@@ -1,6 +1,9 @@
 package room
 
-import "sync/atomic"
+import (
+	"maps"
+	"sync/atomic"
+)
 
 // dropReason is why a message was discarded. The protocol has no way to tell its sender.
 type dropReason uint8
@@ -34,4 +37,27 @@ func (g *Registry) Drops() map[string]uint64 {
 		counts[name] = g.drops[reason].Load()
 	}
 	return counts
+}
+
+// Closes counts the connections that have ended, by reason.
+func (g *Registry) Closes() map[string]uint64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return maps.Clone(g.closes)
+}
+
+// Traffic counts the bytes of Data messages. Each room keeps its own, so that forwarding shares no counter.
+type Traffic struct{ In, Out uint64 }
+
+func (t *Traffic) add(more Traffic) { t.In, t.Out = t.In+more.In, t.Out+more.Out }
+
+// Traffic is that of every room there has been.
+func (g *Registry) Traffic() Traffic {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	total := g.ended
+	for _, r := range g.rooms {
+		r.locked(func() { total.add(r.traffic) })
+	}
+	return total
 }
