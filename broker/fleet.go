@@ -8,6 +8,7 @@ import (
 	mathrand "math/rand/v2"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
@@ -35,6 +36,8 @@ type fleet struct {
 	log   *slog.Logger
 	// soleRelay says that no match can predate this broker, so that there is never a rebuild to wait for.
 	soleRelay bool
+	// wholeSince is when the store last may have lost something, in Unix microseconds.
+	wholeSince atomic.Int64
 }
 
 // wish is what a ticket needs of a match.
@@ -130,12 +133,23 @@ func (f *fleet) decide(ctx context.Context, w wish, match store.Match) (store.Re
 			return f.roomRelay(ctx, time.Now(), match, w.renewing.Seat)
 		}
 	}
-	if running(match) {
-		relay, err := f.store.Relay(ctx, match.RelayID)
-		if err != nil || relay.Run == match.Run && keepsMatches(time.Now(), relay) {
-			return relay, err
-		}
+	if !running(match) {
+		return f.findRelay(ctx, w, match)
 	}
+	home, err := f.store.Relay(ctx, match.RelayID)
+	lives := home.Run == match.Run && alive(time.Now(), home)
+	if err != nil || lives && home.State != heartbeat.Drained {
+		return home, err
+	}
+	relay, err := f.findRelay(ctx, w, match)
+	if lives && errors.Is(err, api.ErrNoRelay) {
+		return home, nil // a drained relay is better than none
+	}
+	return relay, err
+}
+
+// findRelay chooses a relay for a new match, or for one that must move.
+func (f *fleet) findRelay(ctx context.Context, w wish, match store.Match) (store.Relay, error) {
 	// A relay that has yet to report may hold the match, and one that looks dead may only not have been heard.
 	if err := f.awaitRebuild(ctx); err != nil {
 		return store.Relay{}, err

@@ -66,6 +66,12 @@ func (f *fleet) runningMatch(ctx context.Context, app, name string) (store.Match
 	if err != nil || running(match) {
 		return match, err
 	}
+	if match.Exists() {
+		// The call that ended it may have failed before its relay was told.
+		if _, err := f.orderFor(ctx, match, heartbeat.Order{Action: heartbeat.Apply, Rules: match.Rules}); err != nil {
+			return match, err
+		}
+	}
 	return match, f.unlessRebuilding(ctx, unknownMatch(name))
 }
 

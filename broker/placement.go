@@ -21,11 +21,6 @@ func alive(now time.Time, relay store.Relay) bool {
 	return relay.Exists() && relay.State != heartbeat.Stopping && now.Sub(relay.Heard) <= silenceLimit
 }
 
-// keepsMatches is false once a drain's time is up.
-func keepsMatches(now time.Time, relay store.Relay) bool {
-	return alive(now, relay) && relay.State != heartbeat.Drained
-}
-
 // fit reports whether a relay can take a new match.
 func fit(now time.Time, relay store.Relay) bool {
 	full := relay.Capacity > 0 && relay.Connections >= relay.Capacity

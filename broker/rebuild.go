@@ -17,6 +17,9 @@ const (
 // untilRebuilt is how long until the store's silence about a match or a relay means that there is none.
 func (f *fleet) untilRebuilt(ctx context.Context) (time.Duration, error) {
 	age, err := f.store.Age(ctx)
+	if err == nil {
+		f.wholeSince.Store(time.Now().Add(-age).UnixMicro())
+	}
 	if err != nil || f.soleRelay {
 		return 0, err
 	}
@@ -52,7 +55,7 @@ func (f *fleet) unlessRebuilding(ctx context.Context, refusal error) error {
 // pulse keeps the store's age rising until ctx ends, and logs when the store comes and goes.
 func (f *fleet) pulse(ctx context.Context) {
 	for reachable := true; ctx.Err() == nil; _ = sleep(ctx, pulseInterval) {
-		_, err := f.store.Age(ctx)
+		_, err := f.untilRebuilt(ctx)
 		switch {
 		case ctx.Err() != nil || reachable == (err == nil):
 		case err != nil:

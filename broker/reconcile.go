@@ -2,37 +2,56 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/internal/grant"
 	"github.com/culvert/culvert/internal/heartbeat"
 )
 
+// concurrentUpdates lets a full report fit in a heartbeat's time, with Redis some milliseconds away.
+const concurrentUpdates = 16
+
 // reconcile brings the store into line with what a relay holds, and returns what the relay must change in turn.
 func (f *fleet) reconcile(ctx context.Context, relay store.Relay, held []heartbeat.Match) ([]heartbeat.Order, error) {
-	now := time.Now()
-	var corrections []heartbeat.Order
-	for _, match := range held {
-		var before store.Match
-		after, err := f.store.UpdateMatch(ctx, match.App, match.Name, func(current store.Match) store.Match {
-			before = current
-			return claimed(now, current, relay, match)
+	now, corrections := time.Now(), make([]heartbeat.Order, len(held))
+	var updates errgroup.Group
+	updates.SetLimit(concurrentUpdates)
+	for i, match := range held {
+		updates.Go(func() (err error) {
+			corrections[i], err = f.reconcileMatch(ctx, now, relay, match)
+			return err
 		})
-		if err != nil {
-			return nil, err
-		}
-		if !after.Exists() {
-			after = before
-		} else if running(before) && before.Run != after.Run {
-			f.noteMove(ctx, before, relay.ID)
-		}
-		if order, needed := correction(now, after, relay, match); needed {
-			corrections = append(corrections, order)
-		}
 	}
-	return corrections, nil
+	err := updates.Wait()
+	return slices.DeleteFunc(corrections, func(o heartbeat.Order) bool { return o.Action == "" }), err
+}
+
+// reconcileMatch returns the zero order if the relay has it right.
+func (f *fleet) reconcileMatch(
+	ctx context.Context, now time.Time, relay store.Relay, held heartbeat.Match,
+) (heartbeat.Order, error) {
+	var before store.Match
+	after, err := f.store.UpdateMatch(ctx, held.App, held.Name, func(current store.Match) store.Match {
+		before = current
+		return claimed(now, current, relay, held)
+	})
+	if errors.Is(err, store.ErrFull) {
+		return heartbeat.Order{}, nil // it is reported again, and must not cost the relay its heartbeat
+	}
+	if !after.Exists() {
+		after = before
+	} else if running(before) && before.Run != after.Run {
+		f.noteMove(ctx, before, relay.ID)
+	}
+	if order, needed := correction(now, after, relay, held); needed && err == nil {
+		return order, nil
+	}
+	return heartbeat.Order{}, err
 }
 
 // claimed returns a match's record after a relay has reported it, or the zero value if that changes nothing.

@@ -2,14 +2,15 @@ package broker
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/culvert/culvert/broker/internal/store"
+	"github.com/culvert/culvert/internal/grant"
 	"github.com/culvert/culvert/internal/heartbeat"
 	"github.com/culvert/culvert/internal/reply"
 	"github.com/culvert/culvert/pipe"
@@ -90,7 +91,7 @@ func (f *fleet) register(ctx context.Context, report heartbeat.Report) (store.Re
 	var before store.Relay
 	relay, err := f.store.UpdateRelay(ctx, report.Relay.ID, func(current store.Relay) store.Relay {
 		before = current
-		return heard(now, current, report)
+		return heard(now, current, report, f.wholeSince.Load())
 	})
 	switch {
 	case err != nil:
@@ -109,15 +110,16 @@ func (f *fleet) register(ctx context.Context, report heartbeat.Report) (store.Re
 }
 
 // heard returns a relay's record after a report, or the zero value if a later report or run has overtaken it.
-func heard(now time.Time, current store.Relay, report heartbeat.Report) store.Relay {
+func heard(now time.Time, current store.Relay, report heartbeat.Report, wholeSince int64) store.Relay {
 	sameRun, live := current.Run == report.Relay.Run, alive(now, current)
 	if sameRun && report.Sequence < current.Sequence || !sameRun && live && report.Started.Before(current.Started) {
 		return store.Relay{}
 	}
 	registration := current.Registration
-	if !sameRun || !live {
-		// The relay is new to the store, or its matches may have moved while it was silent: ask for them all.
-		registration = rand.Text()
+	if registered, _ := strconv.ParseInt(registration, 10, 64); !sameRun || !live || registered < wholeSince {
+		// The relay is new to the store, or its matches may have moved while it was silent, or been lost with a part
+		// of the store: ask for them all. A registration is the time at which that was last done.
+		registration = strconv.FormatUint(grant.Rise(now, uint64(registered)), 10)
 	}
 	var orders []heartbeat.Order
 	if sameRun {

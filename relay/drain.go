@@ -96,9 +96,10 @@ func (r *Relay) steer(ctx context.Context) {
 		if state != reported && r.pipes.heartbeat.Flush(ctx) == nil {
 			reported = state
 			r.log.Info("drain", "state", state, "stopping", final, "connections", r.Connections())
-		}
-		if reported == heartbeat.Drained && state == reported {
-			r.pipes.moveMatches(ctx)
+			// Only once, as a match with nowhere to go comes back. Its next ticket moves it when it can.
+			if state == heartbeat.Drained {
+				r.pipes.moveMatches(ctx)
+			}
 		}
 		if state == heartbeat.Drained && final {
 			sleep(ctx, lastWordTime)

@@ -29,7 +29,7 @@ func (l ledger) record(now time.Time, matches []Match) {
 
 // due returns the next report's matches, and whether news was left over. Matches with players come first, as
 // a broker waits only so long to hear of them, and reminders last.
-func (l ledger) due(now time.Time) (matches []Match, more bool) {
+func (l ledger) due(now time.Time, most int) (matches []Match, more bool) {
 	var emptied, reminders []Match
 	kept := 0
 	for instance, e := range l {
@@ -50,7 +50,7 @@ func (l ledger) due(now time.Time) (matches []Match, more bool) {
 	news := len(matches) + len(emptied)
 	matches = append(append(matches, emptied...), reminders...)
 	count := 0
-	for weight := 0; count < len(matches) && weight < MaxMatches; count++ {
+	for weight := 0; count < len(matches) && weight < most; count++ {
 		weight += 1 + len(matches[count].Rules.List)
 	}
 	return matches[:count], count < news

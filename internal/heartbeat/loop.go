@@ -57,6 +57,7 @@ type Loop struct {
 	sequence     uint64
 	registration string
 	ledger       ledger
+	batch        int // the most matches in a report
 	obeyed       uint64
 	snapshots    []Snapshot
 	skewed       bool
@@ -67,7 +68,7 @@ type Loop struct {
 func NewLoop(node Node, broker *brokerclient.Client, relaySecret string, log *slog.Logger) *Loop {
 	l := &Loop{
 		node: node, broker: broker, log: log, started: time.Now(), registered: make(chan struct{}),
-		flushes: make(chan chan<- error), state: Starting, ledger: ledger{},
+		flushes: make(chan chan<- error), state: Starting, ledger: ledger{}, batch: MaxMatches,
 	}
 	l.Rekey(relaySecret)
 	return l
@@ -151,7 +152,7 @@ func (l *Loop) beat(ctx context.Context) (more bool, err error) {
 	sent, directory := time.Now(), l.node.Directory()
 	l.ledger.record(sent, l.node.Changes())
 	report := Report{Snapshots: l.snapshots}
-	report.Matches, more = l.ledger.due(sent)
+	report.Matches, more = l.ledger.due(sent, l.batch)
 	if directory != nil {
 		var moreCodes bool
 		report.Codes, moreCodes = directory.Due(sent)
@@ -159,8 +160,14 @@ func (l *Loop) beat(ctx context.Context) (more bool, err error) {
 	}
 	l.snapshots = nil // those who asked wait only briefly
 	reply, err := l.send(ctx, report)
+	if errors.Is(err, context.DeadlineExceeded) {
+		l.batch = max(l.batch/4, 1) // a report that is too much for a slow store must not be tried for ever
+	}
 	if err != nil {
 		return false, err
+	}
+	if time.Since(sent) < timeout/4 {
+		l.batch = min(2*l.batch, MaxMatches)
 	}
 	l.trust(reply, sent, time.Now())
 	l.ledger.acknowledge(sent, report.Matches)

@@ -311,6 +311,20 @@ func TestDrainCanBeUndoneUnlessItIsAShutdown(t *testing.T) {
 	})
 }
 
+func TestDrainedRelayKeepsAMatchWithNowhereToGo(t *testing.T) {
+	inWorld(t, func(w *world) {
+		alice, bob := w.pair("quic", "websocket")
+		w.must(w.admin(http.MethodPost, drainPath(w.relay), nil))
+		time.Sleep(relay.DefaultDrainTimeout)
+		w.talkAgain(alice, bob)
+		bob.hearsNothing()
+
+		w.startRelay(w.relayAt(spareIP, "us"))
+		w.wantRelay("match", spareIP)
+		bob.skipTo(sdk.EventRejoined)
+	})
+}
+
 func TestFullRelayKeepsItsMatchesAndTakesNoMore(t *testing.T) {
 	emptyWorld(t, func(w *world) {
 		w.startBroker()

@@ -138,15 +138,16 @@ func TestPrefixesKeepFleetsApart(t *testing.T) {
 	}
 }
 
-func TestAFullRedisRefusesWritesAndKeepsAnswering(t *testing.T) {
+func TestAFullRedisRefusesOnlyNewMatches(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t, redistest.Options{})
 	s := open(t, server.URL())
 	must(s.UpdateMatch(t.Context(), "app", "m", countUp))
 	must(server.Client().ConfigSet(t.Context(), "maxmemory", "1").Result())
-	if _, err := s.UpdateMatch(t.Context(), "app", "m", countUp); !errors.Is(err, store.ErrFull) {
+	if _, err := s.UpdateMatch(t.Context(), "app", "new", countUp); !errors.Is(err, store.ErrFull) {
 		t.Errorf("got %v, want %v", err, store.ErrFull)
 	}
-	expectCount(t, s, 1)
+	must(s.UpdateMatch(t.Context(), "app", "m", countUp))
+	expectCount(t, s, 2)
 	must(s.Age(t.Context()))
 }

@@ -42,7 +42,11 @@ if (current[1] or '') ~= expected then
 	return {current[1] or '', current[2] or ''}
 end
 
--- Redis checks maxmemory at a script's first write only, and only if that one could use memory.
+-- Redis checks maxmemory at a script's first write only, and only if that one could use memory. So a
+-- full Redis refuses new matches and rooms, and goes on hearing relays and serving the matches that it has.
+if current[1] or region ~= '' then
+	redis.call('DEL', receipt)
+end
 redis.call('SET', receipt, '', 'PX', receiptLife)
 unfile(id)
 if tonumber(life) <= 0 then
