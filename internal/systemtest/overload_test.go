@@ -153,8 +153,9 @@ func TestSteadyReaderOutlastsAFlood(t *testing.T) {
 				w.Fatalf("got message %d, want %d", got, n)
 			}
 		}
-		w.must(bob.Err())
-		alice.hearsNothing()
+		if event, ok := alice.Poll(); ok || bob.Err() != nil {
+			w.Fatalf("alice got %v, and bob's error is %v", event.Kind, bob.Err())
+		}
 	})
 }
 
