@@ -51,7 +51,8 @@ A secret comes from its variable NAME, or from the file that NAME_FILE names.`,
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	root.AddCommand(devCommand(), serveCommand(), brokerCommand(), relayCommand(),
-		keygenCommand(), tokenCommand(), pipeCommand(), regionsCommand(), healthCommand(), versionCommand())
+		keygenCommand(), tokenCommand(), pipeCommand(), sendCommand(), receiveCommand(),
+		regionsCommand(), healthCommand(), versionCommand())
 	addVersionFlag(root)
 	return root
 }

@@ -9,10 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/culvert/culvert/internal/linepipe"
-	"github.com/culvert/culvert/internal/ticketfile"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
-	"github.com/culvert/culvert/sdk"
 )
 
 func pipeCommand() *cobra.Command {
@@ -30,40 +28,32 @@ all is sent. With a ticket that may not send, it listens until interrupted.`,
 		Args: flagsOnly,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.talk(cmd.Context()) },
 	}
-	flags := cmd.Flags()
-	flags.StringVar(&f.ticket, "ticket", "", "`FILE` that holds a ticket from culvert token (required)")
-	flags.StringVar(&f.transport, "transport", "", "`NAME`: quic or websocket (default quic, falling back to websocket)")
-	flags.StringVar(&f.delivery, "delivery", "reliable", "`NAME`: reliable, unreliable or sequenced")
+	f.addTo(cmd)
+	cmd.Flags().StringVar(&f.delivery, "delivery", "reliable", "`NAME`: reliable, unreliable or sequenced")
 	return cmd
 }
 
-type pipeFlags struct{ ticket, transport, delivery string }
+type pipeFlags struct {
+	playerFlags
+	delivery string
+}
 
 func (f *pipeFlags) talk(ctx context.Context) error {
-	if err := require(need{f.ticket != "", "--ticket FILE (make it with: culvert token ... > FILE)"}); err != nil {
+	if err := require(f.needTicket()); err != nil {
 		return err
 	}
 	delivery, err := pipe.ParseDelivery(strings.ToLower(f.delivery))
 	if err != nil {
 		return err
 	}
-	transports, err := transportsNamed(f.transport)
+	client, p, err := f.join(ctx)
 	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
 		return err
 	}
-	ticket, err := ticketfile.Read(f.ticket)
-	if err != nil {
-		return err
-	}
-	client := sdk.NewClient(sdk.Config{Transports: transports})
 	defer client.Close()
-	p, err := client.Join(ctx, ticket)
-	if ctx.Err() != nil {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
 	return linepipe.Run(ctx, p, delivery, linepipe.Streams{In: os.Stdin, Out: os.Stdout, Notes: os.Stderr})
 }
 

@@ -8,7 +8,7 @@ import (
 func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 	t.Parallel()
 	overview := bare.Run(t, "--help").ExpectSuccess()
-	for _, name := range strings.Fields("dev serve broker relay keygen token pipe regions health version") {
+	for _, name := range strings.Fields("dev serve broker relay keygen token pipe send receive regions health version") {
 		_, examples, _ := strings.Cut(bare.Run(t, name, "--help").ExpectSuccess(), "Examples:")
 		if !strings.Contains(examples, "culvert "+name) || !strings.Contains(overview, "\n  "+name+" ") {
 			t.Errorf("%s has no example, or is not in the overview", name)
@@ -30,6 +30,10 @@ func TestMistakesGetOneLineWithTheCure(t *testing.T) {
 		"pipe":                       {"--ticket"},
 		"pipe --ticket=none":         {"read the ticket", "none"},
 		"pipe --ticket=x --delivery": {"--delivery", "--help"},
+		"send":                       {"--ticket", "--to", "PATH"},
+		"send --ticket=x --to=b .":   {"not a plain file"},
+		"receive":                    {"--ticket", "--dir"},
+		"receive --max-size=lots":    {"--max-size", "2GiB"},
 		"dev -l loud":                {"Information"},
 		"dev --broker-port=70000":    {"65535"},
 		"server":                     {"unknown command"},

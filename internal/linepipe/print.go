@@ -50,6 +50,8 @@ func (p printer) describe(event sdk.Event) {
 		p.note("reconnected over %s; messages may have been lost", p.pipe.Stats().Transport)
 	case sdk.EventRefused:
 		p.note("the relay is discarding lines (%v)", event.Err)
+	case sdk.EventStream:
+		event.Stream.Refuse("that member runs culvert pipe, which takes only lines")
 	case sdk.EventPermissions:
 		p.describePermissions(event.From)
 	}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/culvert/culvert/internal/progress"
+	"github.com/culvert/culvert/internal/ticketfile"
+	"github.com/culvert/culvert/sdk"
+)
+
+// playerFlags are those of every command that joins a pipe.
+type playerFlags struct{ ticket, transport string }
+
+func (f *playerFlags) addTo(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.ticket, "ticket", "", "`FILE` that holds a ticket from culvert token (required)")
+	flags.StringVar(&f.transport, "transport", "", "`NAME`: quic or websocket (default quic, falling back to websocket)")
+}
+
+func (f *playerFlags) needTicket() need {
+	return need{f.ticket != "", "--ticket FILE (make it with: culvert token ... > FILE)"}
+}
+
+// join spends the ticket. The caller closes the client.
+func (f *playerFlags) join(ctx context.Context) (*sdk.Client, *sdk.Pipe, error) {
+	transports, err := transportsNamed(f.transport)
+	if err != nil {
+		return nil, nil, err
+	}
+	ticket, err := ticketfile.Read(f.ticket)
+	if err != nil {
+		return nil, nil, err
+	}
+	client := sdk.NewClient(sdk.Config{Transports: transports})
+	p, err := client.Join(ctx, ticket)
+	if err != nil {
+		_ = client.Close() // it has no pipe to flush
+		return nil, nil, err
+	}
+	return client, p, nil
+}
+
+// watchPipe takes events for a transfer, until the pipe closes or ctx ends.
+func watchPipe(ctx context.Context, p *sdk.Pipe, board *progress.Board, onOffer func(*sdk.Stream)) {
+	board.Println(os.Stderr, fmt.Sprintf("joined %s as %s over %s", p.Name(), p.Self().Player, p.Stats().Transport))
+	for event := range p.Events(ctx) {
+		switch event.Kind {
+		case sdk.EventStream:
+			onOffer(event.Stream)
+		case sdk.EventReconnecting:
+			board.Println(os.Stderr, fmt.Sprintf("reconnecting (%v)", event.Err))
+		case sdk.EventRejoined:
+			board.Println(os.Stderr, "reconnected over "+p.Stats().Transport)
+		}
+	}
+}
