@@ -24,7 +24,7 @@ type rig struct {
 
 var (
 	theMatch  = grant.Match{App: "app", Name: "match", Instance: "1", Generation: 2}
-	unlimited = outbox.Budget{Unreliable: 1 << 30, Reliable: 1 << 30}
+	unlimited = outbox.Budget{Unreliable: 1 << 30, Reliable: 1 << 30, Bulk: 1 << 30}
 )
 
 func newRig(t testing.TB) *rig {
@@ -60,7 +60,7 @@ func must[T any](value T, err error) T {
 
 func (r *rig) connect(player string) *wire {
 	w := &wire{rig: r, conn: r.hub.Accept(r.now), player: player}
-	w.send(frame.Hello{MinVersion: 1, MaxVersion: 1})
+	w.send(frame.Hello{MinVersion: 1, MaxVersion: 1, Capabilities: frame.Capabilities})
 	return w
 }
 
@@ -105,7 +105,7 @@ func (w *wire) wantLast(t frame.Type, want pipe.Reason) {
 	if len(frames) == 0 || frames[len(frames)-1].Type != t {
 		w.Fatalf("%s's frames do not end with type %#02x: %v", w.player, t, frames)
 	}
-	// Refused has Ended's layout.
+	// Refused and StreamClose have Ended's layout.
 	if got := must(frame.ParseEnded(frames[len(frames)-1].Body)).Cause; got.Reason != want {
 		w.Fatalf("%s got %v, want %v", w.player, got, want)
 	}

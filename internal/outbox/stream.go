@@ -118,6 +118,15 @@ func (s *Stream) discard() (discarded []*Message) {
 	for s.queue.Len() > 0 {
 		discarded = append(discarded, s.queue.Pop())
 	}
+	if s.opening != nil {
+		// Nothing bounds how many streams are opened and withdrawn, so it must not stay in line.
+		for range s.box.streams.Len() {
+			if other := s.box.streams.Pop(); other != s {
+				s.box.streams.Push(other)
+			}
+		}
+		s.scheduled = false
+	}
 	s.opening, s.tail, s.ended = nil, nil, true
 	return discarded
 }
