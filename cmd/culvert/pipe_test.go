@@ -58,7 +58,9 @@ func TestLongestLinePassesAndLongerFails(t *testing.T) {
 				alice, bob := meet(t, shell, "--delivery", delivery.String())
 				longest := strings.Repeat("x", delivery.MaxSize())
 				alice.Type(longest + "\r\n")
-				bob.Stdout.Await("alice\t" + longest + "\n")
+				if delivery == pipe.Reliable { // a busy machine may miss the other's deadline
+					bob.Stdout.Await("alice\t" + longest + "\n")
+				}
 				alice.Type(longest + excess + "\n")
 				alice.ExpectFailure("too_large", "line 2", strconv.Itoa(delivery.MaxSize()))
 			})

@@ -60,7 +60,8 @@ func (s *source) current(ctx context.Context, doubted *version) (*version, error
 // check returns errChanged if the file no longer looks like the version. The receiver's hash catches what it misses.
 func (s *source) check(v *version) error {
 	info, err := os.Stat(s.path)
-	if err != nil || !os.SameFile(info, v.info) || info.Size() != v.info.Size() || !info.ModTime().Equal(v.info.ModTime()) {
+	if err != nil || !os.SameFile(info, v.info) ||
+		info.Size() != v.info.Size() || !info.ModTime().Equal(v.info.ModTime()) {
 		return errChanged
 	}
 	return nil

@@ -24,7 +24,7 @@ func (d *delivery) try(ctx context.Context, v *version) (err error) {
 	if errors.Is(err, context.DeadlineExceeded) {
 		return errUnanswered
 	} else if err != nil {
-		return err
+		return streamError(err)
 	}
 
 	ctx, cancel := context.WithCancelCause(ctx)
