@@ -90,7 +90,7 @@ func (f *receiveFlags) receive(ctx context.Context) error {
 func (f *receiveFlags) save(ctx context.Context, folder *files.Folder, stream *sdk.Stream, board *progress.Board) error {
 	got, err := folder.Receive(ctx, stream, files.ReceiveOptions{
 		MaxSize:  int64(f.maxSize),
-		Progress: func(at files.Progress) { board.Update(stream, at.Name+" from "+at.Player, at.Done, at.Size) },
+		Progress: func(at files.Progress) { board.Update(stream, "from "+at.Player+": "+at.Name, at.Done, at.Size) },
 	})
 	board.Remove(stream)
 	if err != nil {

@@ -69,7 +69,7 @@ func (f *sendFlags) send(ctx context.Context, paths []string) error {
 	name := filepath.Base(paths[0])
 	results, _ := files.Send(ctx, p, paths[0], f.to, files.SendOptions{ // each result has its own error
 		JoinWait: f.wait, ResumeWait: max(f.resumeWait, 1), // zero would mean the default
-		Progress: func(at files.Progress) { board.Update(at.Player, name+" to "+at.Player, at.Done, at.Size) },
+		Progress: func(at files.Progress) { board.Update(at.Player, "to "+at.Player+": "+name, at.Done, at.Size) },
 	})
 	var failures []error
 	for _, result := range results {
