@@ -87,6 +87,9 @@ func (p *Pipe) Poll() (Event, bool) {
 		}
 		*a.newest = a.Seq
 	}
+	if a.Kind == EventStream {
+		p.offers--
+	}
 	if p.seat != nil {
 		p.seat.repay()
 	}

@@ -43,6 +43,7 @@ type Pipe struct {
 	members     map[string]*peer // by player; while reconnecting, as last known
 	blocked     map[string]bool
 	inbox       inbox.Inbox[arrival]
+	offers      int       // of streams, in the inbox
 	held        []Message // reliable messages sent while reconnecting; the backlog bounds them
 	castAt      time.Time // when the last unreliable message was sent
 	gap         error     // why reliable messages may have been lost, until a rejoin reports it

@@ -89,6 +89,9 @@ func (s *Stream) close(cause *pipe.Error, deliver bool) {
 		cause.Reason, deliver = pipe.ErrRefused, false
 	}
 	again := s.closed
+	if s.err == nil && s.uncredited > 0 {
+		s.grant(s.uncredited)
+	}
 	s.closed, s.err, s.inbound = true, errStreamClosed, bytes.Buffer{}
 	s.signal()
 	s.mu.Unlock()
@@ -263,6 +266,8 @@ func (s *Stream) handle(now time.Time, f frame.Stream) error {
 	defer s.mu.Unlock()
 	defer s.signal()
 	switch {
+	case s.closed && f.Type == frame.TypeStreamData:
+		s.grant(len(f.Payload) + frame.PartOverhead) // the other's close may be behind this, as ours is behind our data
 	case s.err != nil:
 	case f.Type == frame.TypeStreamAccept && !s.accepted:
 		s.start()

@@ -11,8 +11,12 @@ import (
 	"github.com/culvert/culvert/pipe"
 )
 
-// maxStreams bounds the streams of one connection, offers that nobody has answered included.
-const maxStreams = 512
+const (
+	// maxStreams bounds the streams of one connection, offers that nobody has answered included.
+	maxStreams = 512
+	// maxOffers bounds the offers among a pipe's untaken events, which stay there when they are withdrawn.
+	maxOffers = 256
+)
 
 // OpenStream offers a member a byte stream, and returns it once that member has accepted. The label says what it
 // is for, and follows the rules of a name. The context bounds the opening alone.
@@ -69,9 +73,11 @@ func (s *seat) onStreamOpen(_ time.Time, f frame.StreamOpen) error {
 	if from != nil {
 		stream.player = from.Player
 	}
-	if !s.conn.addStream(stream, nil) || from == nil || !s.live() || s.pipe.blocked[from.Player] {
+	if !s.conn.addStream(stream, nil) || from == nil || !s.live() || s.pipe.blocked[from.Player] ||
+		s.pipe.offers == maxOffers {
 		stream.Refuse("that member takes no more streams")
 	} else {
+		s.pipe.offers++
 		s.emit(Event{Kind: EventStream, From: from.Player, Stream: stream})
 	}
 	return nil

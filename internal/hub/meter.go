@@ -93,9 +93,15 @@ func (m *meter) credit(now time.Time) {
 	amount := m.owed
 	if m.limiter != nil {
 		// Half of the bucket is left for unreliable data, so that a member's flood does not cut off its voice.
-		amount = min(amount, int(m.limiter.TokensAt(now))-m.limiter.Burst()/2)
+		// Streams get only what is about to overflow it, and so come after reliable data too.
+		burst := m.limiter.Burst()
+		reserve := burst / 2
+		if m.stream {
+			reserve = burst - burst/8
+		}
+		amount = min(amount, int(m.limiter.TokensAt(now))-reserve)
 		m.throttled = m.throttled || amount < m.owed
-		if amount < min(m.window/4, 1024) || !m.limiter.AllowN(now, amount) {
+		if amount < min(m.window/16, 1024) || !m.limiter.AllowN(now, amount) {
 			return
 		}
 	}

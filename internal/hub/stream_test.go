@@ -71,6 +71,15 @@ func TestOpeningAndClosingStreamsFloodsNobody(t *testing.T) {
 	}
 }
 
+func TestBlockFreesOffersThatWereNeverSent(t *testing.T) {
+	r := newRig(t)
+	alice, bob := r.connect("alice").join("files"), r.connect("bob").join("files")
+	alice.send(frame.StreamOpen{Channel: 1, Stream: 1, Member: 2, Label: "map"})
+	if bob.send(frame.Block{Channel: 1, Blocked: true, Player: "alice"}); len(bob.conn.streams)+len(alice.conn.streams) > 0 {
+		t.Fatal("the stream is still counted")
+	}
+}
+
 func TestMemberCannotSpeakForTheRelay(t *testing.T) {
 	alice, bob := streaming(t)
 	alice.send(frame.Stream{Type: frame.TypeStreamClose, Stream: 1, Cause: &pipe.Error{Reason: pipe.ErrKicked}})

@@ -52,6 +52,7 @@ type mark struct {
 	sent    tally
 	acked   int64 // what had been acknowledged by then,
 	ackedAt time.Time
+	alone   bool // the streams were paused for it
 }
 
 // flight decides how much data may be on its way. It has no clock.
@@ -136,9 +137,7 @@ func (f *flight) mark(now time.Time) (id uint64, ok bool) {
 		return 0, false
 	}
 	f.last = mark{id: f.last.id + 1, at: now, sent: f.sent, acked: f.acked.all, ackedAt: f.ackedAt}
-	if f.bulkInFlight() == 0 {
-		f.pacer.resume(now)
-	}
+	f.last.alone = f.bulkInFlight() == 0 && f.pacer.resume(now)
 	f.marks.Push(f.last)
 	return f.last.id, true
 }
@@ -163,11 +162,14 @@ func (f *flight) answered(now time.Time, pong frame.Pong) bool {
 	delivered := m.sent.all - m.acked
 	quiet := delivered <= quietFlight
 	f.baseBack += now.Sub(f.ackedAt) / maxDrift
+	oldBase := f.base
 	queue := f.measureDelay(now.Sub(m.at), now.Sub(f.origin)-pong.ReadAt, quiet)
 	f.queue = queue
 	f.filled = !quiet && (f.filled || queue >= fullQueue)
 
-	if m.sent.bulk > f.acked.bulk {
+	if m.alone {
+		f.pacer.observeAlone(queue, f.base-oldBase)
+	} else if m.sent.bulk > f.acked.bulk {
 		f.pacer.observe(now, m.at, sample{queue: queue, readAt: pong.ReadAt, delivered: m.sent.bulk})
 	}
 
@@ -189,9 +191,6 @@ func (f *flight) measureDelay(rtt, back time.Duration, quiet bool) time.Duration
 	f.smoothed += (rtt - f.smoothed) / 8
 	// Only a quiet ping may raise the base. Any other could mistake our own queue for a longer path.
 	if rtt <= f.base || quiet {
-		if rtt > f.base+time.Millisecond+2*f.pacer.jitter {
-			f.pacer.forgive()
-		}
 		f.base, f.baseBack = rtt, back
 	}
 	f.baseBack = min(f.baseBack, back)

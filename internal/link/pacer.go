@@ -55,6 +55,8 @@ type pacer struct {
 	jitter    time.Duration
 	lastQueue time.Duration
 
+	// foreign is the part of every queue that a ping found with no stream data before it.
+	foreign   time.Duration
 	checkedAt time.Time
 	// pausing stops the streams until a ping can cross the link without them. That shows a longer path, or
 	// someone else's queue, for what it is.
@@ -71,7 +73,7 @@ func (p *pacer) timeFor(bytes int) time.Duration {
 
 // open reports whether more may be in flight, given the round trip with no queue of ours.
 func (p *pacer) open(inFlight int, roundTrip time.Duration) bool {
-	return !p.pausing && float64(inFlight-p.burst()) < p.rate*(roundTrip+bulkAllowance+4*p.jitter).Seconds()
+	return !p.pausing && float64(inFlight-p.burst()) < p.rate*(roundTrip+p.foreign+bulkAllowance+4*p.jitter).Seconds()
 }
 
 func (p *pacer) wrote(now time.Time, bytes int) {
@@ -93,7 +95,8 @@ func (p *pacer) wrote(now time.Time, bytes int) {
 // observe takes the answer to a ping that was sent with stream data in flight.
 func (p *pacer) observe(now, sentAt time.Time, s sample) {
 	p.jitter += (min((s.queue-p.lastQueue).Abs(), bulkAllowance) - p.jitter) / 16
-	if p.lastQueue = s.queue; sentAt.Before(p.changedAt) {
+	p.lastQueue, p.foreign = s.queue, min(p.foreign, s.queue)
+	if s.queue -= p.foreign; sentAt.Before(p.changedAt) {
 		return
 	}
 	if p.recent[p.count] = s; p.count+1 < len(p.recent) {
@@ -127,16 +130,22 @@ func (p *pacer) speedUp(now time.Time) {
 	}
 }
 
-// resume follows a ping that has no stream data before it.
-func (p *pacer) resume(now time.Time) {
-	if p.pausing {
+// resume ends a pause, if there is one, when a ping leaves with no stream data before it.
+func (p *pacer) resume(now time.Time) (resumed bool) {
+	if resumed = p.pausing; resumed {
 		p.pausing, p.checkedAt = false, now
 		p.setRate(now, p.rate)
 	}
+	return resumed
 }
 
-// forgive follows the news that the path is longer than it was, so that the last retreats were from no queue.
-func (p *pacer) forgive() { p.step = greatestStep }
+// observeAlone takes the answer to that ping: the queue it found, and how much longer it showed the path to be.
+func (p *pacer) observeAlone(queue, longer time.Duration) {
+	if queue+longer > p.foreign+time.Millisecond+p.jitter {
+		p.step = greatestStep // the last retreats were from no queue of ours
+	}
+	p.foreign = queue
+}
 
 func (p *pacer) setRate(now time.Time, rate float64) {
 	p.rate, p.changedAt, p.count, p.used = min(max(rate, minBulkRate), maxBulkRate), now, 0, 0

@@ -20,6 +20,7 @@ type Stream struct {
 	offset    int    // bytes of the first message that have gone
 	tail      []byte // frames that follow the queue
 	credit    int
+	announced bool // the peer knows of it
 	scheduled bool
 	ended     bool // it takes no more data
 	closed    bool // nor any frame
@@ -27,7 +28,7 @@ type Stream struct {
 
 // OpenStream adds a stream. The opening is nil for one that the peer opened.
 func (o *Outbox) OpenStream(id uint64, opening *frame.StreamOpen) *Stream {
-	s := &Stream{box: o, id: id, flushed: make(chan struct{})}
+	s := &Stream{box: o, id: id, announced: opening == nil, flushed: make(chan struct{})}
 	if opening != nil {
 		s.change(func() { s.opening = opening.Append(nil) })
 	}
@@ -82,7 +83,7 @@ func (s *Stream) End() {
 func (s *Stream) Close(now time.Time, cause *pipe.Error) (announced bool) {
 	var discarded []*Message
 	s.change(func() {
-		if announced = s.opening == nil; !announced || !s.ended {
+		if announced = s.announced; !announced || !s.ended {
 			discarded = s.discard()
 		}
 		if announced && !s.closed {
@@ -100,9 +101,8 @@ func (s *Stream) Discard(now time.Time) {
 	var discarded []*Message
 	s.change(func() {
 		if s.queue.Len() > 0 || s.opening != nil {
-			announced := s.opening == nil
 			// An end after missing data would pass for a whole stream, so only the close is kept.
-			if discarded = s.discard(); s.closed && announced {
+			if discarded = s.discard(); s.closed && s.announced {
 				s.tail = frame.Stream{Type: frame.TypeStreamClose, Stream: s.id, Cause: errCutShort}.Append(nil)
 			}
 		}
@@ -150,7 +150,7 @@ func (o *Outbox) takeStreams(budget int, b *Batch) {
 		s, before := o.streams.Pop(), len(b.Stream)
 		switch {
 		case s.opening != nil:
-			b.Stream, s.opening = append(b.Stream, s.opening...), nil
+			b.Stream, s.opening, s.announced = append(b.Stream, s.opening...), nil, true
 		case s.queue.Len() == 0:
 		case s.credit >= frame.PartOverhead+minPart:
 			s.takePart(budget-b.Taken.Bulk, b)

@@ -38,6 +38,7 @@ func (w *world) describe() api.Match {
 }
 
 func TestMatchShowsItsMembersAndTheirLinks(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, bob := w.pair("quic", "websocket")
 		alice.join("alice/camera")
@@ -70,6 +71,7 @@ func TestMatchShowsItsMembersAndTheirLinks(t *testing.T) {
 }
 
 func TestTeamSwitchAndStraightBack(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		red, mate := w.meet(w.player("alice", ""), w.player("bob", ""), "red")
 		lobby, unused := red.join("lobby"), w.ticket("alice", "red")
@@ -96,6 +98,7 @@ func TestTeamSwitchAndStraightBack(t *testing.T) {
 }
 
 func TestPlayerKickedWhileOffline(t *testing.T) {
+	t.Parallel()
 	for name, meanwhile := range map[string]func(*world){
 		"briefly":            func(*world) { time.Sleep(5 * time.Second) },
 		"past the timeout":   func(*world) { time.Sleep(time.Minute) },
@@ -120,6 +123,7 @@ func TestPlayerKickedWhileOffline(t *testing.T) {
 }
 
 func TestMuteHoldsUntilItIsLifted(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, bob := w.pair("websocket", "quic")
 		chat, early := alice.join("chat"), w.ticket("alice", "voice")
@@ -163,6 +167,7 @@ func TestMuteHoldsUntilItIsLifted(t *testing.T) {
 }
 
 func TestEndedMatchStaysEndedAndItsNameIsFree(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, unused := w.player("alice", "", w.askTheGame).join("voice"), w.ticket("carol", "voice")
 		offline := w.player("bob", "", w.askTheGame).join("voice")
@@ -189,6 +194,7 @@ func TestEndedMatchStaysEndedAndItsNameIsFree(t *testing.T) {
 }
 
 func TestMatchEndedAndRemadeAtOnce(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, bob := w.player("alice", ""), w.player("bob", "")
 		var a, b *member
@@ -210,6 +216,7 @@ func TestMatchEndedAndRemadeAtOnce(t *testing.T) {
 }
 
 func TestNamesInPaths(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		for _, name := range []string{"76561198000000001", "auth0|x:y", "Zoë", "alice/camera", "/", "a/../b", "50% ?#&+", "..."} {
 			ticket, err := w.game.Ticket(w.Context(), name, gameserver.Member{Player: name, Pipe: name})

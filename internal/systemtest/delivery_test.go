@@ -26,6 +26,7 @@ func randomBytes(size int) []byte {
 }
 
 func TestSizesAroundEachLimit(t *testing.T) {
+	t.Parallel()
 	onEachPair(t, func(w *world, from, to string) {
 		alice, bob := w.pair(from, to)
 		for _, delivery := range deliveries {
@@ -59,6 +60,7 @@ func TestSizesAroundEachLimit(t *testing.T) {
 }
 
 func TestReliableOnceAndInOrderThroughLossAndReordering(t *testing.T) {
+	t.Parallel()
 	const count = 100_000
 	onEachTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
@@ -83,6 +85,7 @@ func TestReliableOnceAndInOrderThroughLossAndReordering(t *testing.T) {
 }
 
 func TestSequencedNeverGoesBackwards(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, bob := w.pair("quic", "quic")
 		bad := simnet.Link{Delay: 10 * time.Millisecond, Jitter: 40 * time.Millisecond, Loss: 0.05, Duplicate: 0.05}
@@ -110,6 +113,7 @@ func TestSequencedNeverGoesBackwards(t *testing.T) {
 }
 
 func TestListIsUploadedOnceAndSkipsThoseWhoLeft(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		alice := w.player("alice", via).join("voice")
 		others := map[string]*member{}
@@ -144,6 +148,7 @@ func TestListIsUploadedOnceAndSkipsThoseWhoLeft(t *testing.T) {
 }
 
 func TestListLongerThanAPacket(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice := w.player("alice", "quic").join("voice")
 		var names []string
@@ -167,6 +172,7 @@ func TestListLongerThanAPacket(t *testing.T) {
 }
 
 func TestBlockStopsASenderAtTheRelay(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		w.must(bob.Block("alice"))
@@ -194,6 +200,7 @@ func TestBlockStopsASenderAtTheRelay(t *testing.T) {
 }
 
 func TestPermissions(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		speaker := w.player("speaker", via).joinWith(
 			w.ticketFor(gameserver.Member{Player: "speaker", Pipe: "voice", Receive: new(false)}))
@@ -227,6 +234,7 @@ func TestPermissions(t *testing.T) {
 }
 
 func TestMessageSentTheMomentAJoinIsReported(t *testing.T) {
+	t.Parallel()
 	onEachPair(t, func(w *world, from, to string) {
 		alice, bob := w.player("alice", from).join("voice"), w.player("bob", to)
 		bob.join("another pipe, which keeps the connection")
@@ -253,6 +261,7 @@ func TestMessageSentTheMomentAJoinIsReported(t *testing.T) {
 }
 
 func TestDatagramThatOvertakesAJoinWaitsForIt(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, ticket := w.player("alice", "quic").join("voice"), w.ticket("bob", "voice")
 		bob := w.player("bob", "websocket")
@@ -273,6 +282,7 @@ func TestDatagramThatOvertakesAJoinWaitsForIt(t *testing.T) {
 }
 
 func TestLeaveComesAfterEverythingSent(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		bob.host.SetLink(nearby, simnet.Link{Delay: nearby.Delay, BitsPerSecond: 1_000_000})
@@ -292,6 +302,7 @@ func TestLeaveComesAfterEverythingSent(t *testing.T) {
 }
 
 func TestSeveralLargestMessagesAtOnce(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		bob, large := w.player("bob", "quic").join("voice"), randomBytes(pipe.MaxReliableSize)
 		var senders []*member
@@ -310,6 +321,7 @@ func TestSeveralLargestMessagesAtOnce(t *testing.T) {
 }
 
 func TestQUICThroughATunnel(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		tunnel := simnet.Link{Delay: nearby.Delay, MaxPayload: 1232}
 		first, second := w.player("alice", ""), w.player("bob", "")

@@ -99,6 +99,7 @@ func (f *roomFleet) persistentRoom(public bool) string {
 }
 
 func TestDirectoryFindsANewRoomAtOnce(t *testing.T) {
+	t.Parallel()
 	inRoomFleet(t, func(f *roomFleet) {
 		for _, ip := range []string{relayIP, usRoomRelayIP} {
 			host, guest := f.hostAt(ip), f.player("guest", "")
@@ -118,6 +119,7 @@ func TestDirectoryFindsANewRoomAtOnce(t *testing.T) {
 }
 
 func TestDirectoryListsWhatIsListed(t *testing.T) {
+	t.Parallel()
 	inRoomFleet(t, func(f *roomFleet) {
 		public, host := f.persistentRoom(true), f.listedHostAt(usRoomRelayIP)
 		f.persistentRoom(false)
@@ -148,6 +150,7 @@ func TestDirectoryListsWhatIsListed(t *testing.T) {
 }
 
 func TestDirectoryPages(t *testing.T) {
+	t.Parallel()
 	inRoomFleet(t, func(f *roomFleet) {
 		var codes []string
 		for range 120 {
@@ -178,6 +181,7 @@ func TestDirectoryPages(t *testing.T) {
 }
 
 func TestDirectoryCanBeOpenToAll(t *testing.T) {
+	t.Parallel()
 	emptyWorld(t, func(w *world) {
 		config := w.brokerConfig(brokerIP)
 		config.PublicRoomList = true
@@ -196,6 +200,7 @@ func TestDirectoryCanBeOpenToAll(t *testing.T) {
 }
 
 func TestDirectoryDropsAKilledHostAndAKilledRelay(t *testing.T) {
+	t.Parallel()
 	inRoomFleet(t, func(f *roomFleet) {
 		doomed, eu, us := f.listedHostAt(usRoomRelayIP), f.listedHostAt(relayIP), f.listedHostAt(usRoomRelayIP)
 		time.Sleep(nextReport)
@@ -218,6 +223,7 @@ func TestDirectoryDropsAKilledHostAndAKilledRelay(t *testing.T) {
 }
 
 func TestDirectoryIsRebuiltForAnEmptyBroker(t *testing.T) {
+	t.Parallel()
 	inRoomFleet(t, func(f *roomFleet) {
 		host, ended := f.listedHostAt(relayIP), f.listedHostAt(usRoomRelayIP)
 		guest := host.admit("guest", 1)
@@ -243,6 +249,7 @@ func TestDirectoryIsRebuiltForAnEmptyBroker(t *testing.T) {
 }
 
 func TestDirectoryGivesACodeToTheFirstLiveRelay(t *testing.T) {
+	t.Parallel()
 	inRoomFleet(t, func(f *roomFleet) {
 		code, caller := f.hostAt(relayIP).Code(), f.caller(brokerURL(brokerIP), f.brokerPin)
 		report := heartbeat.Report{Version: heartbeat.Version, Started: time.Now(), State: heartbeat.Ready}
@@ -268,6 +275,7 @@ func TestDirectoryGivesACodeToTheFirstLiveRelay(t *testing.T) {
 }
 
 func TestDirectoryLimitsASweepOfCodes(t *testing.T) {
+	t.Parallel()
 	inRoomFleet(t, func(f *roomFleet) {
 		code, sweeper := f.hostAt(relayIP).Code(), f.caller(brokerURL(brokerIP), f.brokerPin)
 		err := error(api.ErrUnknownRoom)
@@ -280,6 +288,7 @@ func TestDirectoryLimitsASweepOfCodes(t *testing.T) {
 }
 
 func TestRoomHostMutesAPipeMember(t *testing.T) {
+	t.Parallel()
 	withRooms(t, func(w *world) {
 		const name = "Bob/1"
 		host := w.player("host", "quic").hostRoom(4)

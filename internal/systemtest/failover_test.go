@@ -60,6 +60,7 @@ func (w *world) longestGap(from, to *member) func() time.Duration {
 }
 
 func TestManyClientsReturnSpreadOut(t *testing.T) {
+	t.Parallel()
 	const clients = 500
 	inWorld(t, func(w *world) {
 		var members []*member
@@ -94,6 +95,7 @@ func TestManyClientsReturnSpreadOut(t *testing.T) {
 }
 
 func TestRefusedClientBacksOff(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice := w.player("alice", "websocket").join("voice")
 		w.killRelay()
@@ -107,6 +109,7 @@ func TestRefusedClientBacksOff(t *testing.T) {
 }
 
 func TestBrokerComesBackWithAnEmptyStore(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, bob := w.pair("quic", "websocket")
 		offline := w.player("carol", "quic").join("voice")
@@ -131,6 +134,7 @@ func TestBrokerComesBackWithAnEmptyStore(t *testing.T) {
 }
 
 func TestUnusedMatchAndDeadRelayAreForgotten(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		w.ticket("alice", "voice")
 		state := func() string {
@@ -160,6 +164,7 @@ func TestUnusedMatchAndDeadRelayAreForgotten(t *testing.T) {
 }
 
 func TestFailoverPrefersTheRegionAndMayBeKeptInIt(t *testing.T) {
+	t.Parallel()
 	const farIP = "192.0.2.10"
 	inWorld(t, func(w *world) {
 		w.wantRelay("free", relayIP)
@@ -195,6 +200,7 @@ func (c cuttable) Dial(ctx context.Context, address string) (net.Conn, error) {
 }
 
 func TestSplitHealsWhenTheRelayHearsFromABroker(t *testing.T) {
+	t.Parallel()
 	emptyWorld(t, func(w *world) {
 		w.startBroker()
 		config, uplink := w.relayConfig(), w.net.Host(w.nextIP())
@@ -222,6 +228,7 @@ func TestSplitHealsWhenTheRelayHearsFromABroker(t *testing.T) {
 }
 
 func TestDrainLetsMatchesRunAndThenMovesThem(t *testing.T) {
+	t.Parallel()
 	const timeout = 30 * time.Second
 	for _, how := range []string{"shutdown", "admin"} {
 		t.Run(how, func(t *testing.T) {
@@ -281,6 +288,7 @@ func (w *world) runRelay(config relay.Config) (_ *relay.Relay, stopped *atomic.B
 }
 
 func TestDrainCanBeUndoneUnlessItIsAShutdown(t *testing.T) {
+	t.Parallel()
 	emptyWorld(t, func(w *world) {
 		w.startBroker()
 		r, stopped := w.runRelay(w.relayConfig())
@@ -312,6 +320,7 @@ func TestDrainCanBeUndoneUnlessItIsAShutdown(t *testing.T) {
 }
 
 func TestDrainedRelayKeepsAMatchWithNowhereToGo(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, bob := w.pair("quic", "websocket")
 		w.must(w.admin(http.MethodPost, drainPath(w.relay), nil))
@@ -326,6 +335,7 @@ func TestDrainedRelayKeepsAMatchWithNowhereToGo(t *testing.T) {
 }
 
 func TestFullRelayKeepsItsMatchesAndTakesNoMore(t *testing.T) {
+	t.Parallel()
 	emptyWorld(t, func(w *world) {
 		w.startBroker()
 		config := w.relayConfig()

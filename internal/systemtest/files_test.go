@@ -125,6 +125,7 @@ func withFolder(t *testing.T, options files.ReceiveOptions, test func(w *world, 
 }
 
 func TestFileGoesToAListWithAResultForEach(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		data := randomBytes(100_000)
 		players := []string{"absent", "picky", "picky"}
@@ -154,6 +155,7 @@ func TestFileGoesToAListWithAResultForEach(t *testing.T) {
 }
 
 func TestFilesNeverOverwriteAndCopiesCostNothing(t *testing.T) {
+	t.Parallel()
 	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
 		for i, text := range []string{"one", "two", "", "one", "two", ""} {
 			result := alice.sendBob(w.fileOf([]byte(text)), files.SendOptions{})
@@ -168,6 +170,7 @@ func TestFilesNeverOverwriteAndCopiesCostNothing(t *testing.T) {
 }
 
 func TestFilesOfOneNameRacePastTheStreamLimit(t *testing.T) {
+	t.Parallel()
 	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
 		var sending sync.WaitGroup
 		for i := range 40 {
@@ -187,6 +190,7 @@ func TestFilesOfOneNameRacePastTheStreamLimit(t *testing.T) {
 }
 
 func TestFileNamesStayInTheFolder(t *testing.T) {
+	t.Parallel()
 	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
 		want, long := map[string][]byte{}, strings.Repeat("語", 85)
 		for name, savedAs := range map[string]string{"../x": ".._x", "/x": "_x", `..\y`: ".._y", "..": "_", long: long} {
@@ -200,6 +204,7 @@ func TestFileNamesStayInTheFolder(t *testing.T) {
 }
 
 func TestFileOverALimit(t *testing.T) {
+	t.Parallel()
 	withFolder(t, files.ReceiveOptions{MaxSize: 3}, func(w *world, alice *member, saved *downloads) {
 		w.wantErr(alice.sendBob(w.fileOf([]byte("four")), files.SendOptions{}).Err, pipe.ErrTooLarge)
 		saved.wantFailure(pipe.ErrTooLarge)
@@ -211,6 +216,7 @@ func TestFileOverALimit(t *testing.T) {
 }
 
 func TestFileThatIsNotWhatWasOffered(t *testing.T) {
+	t.Parallel()
 	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
 		for sent, want := range map[string]pipe.Reason{"wrong": files.ErrWrongHash, "too long": pipe.ErrProtocol} {
 			stream, _ := alice.offerBob([]byte("right"))
@@ -225,6 +231,7 @@ func TestFileThatIsNotWhatWasOffered(t *testing.T) {
 }
 
 func TestSenderGivesUpOnABadReceiver(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		answer func(*sdk.Stream)
 		want   pipe.Reason
@@ -253,6 +260,7 @@ func TestSenderGivesUpOnABadReceiver(t *testing.T) {
 }
 
 func TestFileTakesOverFromItsOwnSenderAlone(t *testing.T) {
+	t.Parallel()
 	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
 		data := randomBytes(5000)
 		stalled, _ := alice.offerBob(data)
@@ -272,6 +280,7 @@ func TestFileTakesOverFromItsOwnSenderAlone(t *testing.T) {
 }
 
 func TestDamagedPartialFileStartsAgain(t *testing.T) {
+	t.Parallel()
 	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
 		data := randomBytes(5000)
 		stream, _ := alice.offerBob(data)
@@ -284,6 +293,7 @@ func TestDamagedPartialFileStartsAgain(t *testing.T) {
 }
 
 func TestFileResumesAfterAnOutage(t *testing.T) {
+	t.Parallel()
 	for name, outage := range map[string]func(w *world, alice, bob *member){
 		"the sender's":   func(_ *world, alice, _ *member) { alice.host.CutTCP() },
 		"the receiver's": func(_ *world, _, bob *member) { bob.unplug(); time.Sleep(time.Minute); bob.plugIn() },
@@ -309,6 +319,7 @@ func TestFileResumesAfterAnOutage(t *testing.T) {
 }
 
 func TestSenderWaitsForAReceiverOnlySoLong(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, path := w.player("alice", "websocket").join("voice"), w.fileOf(randomBytes(6<<20))
 		var result files.Result
@@ -327,6 +338,7 @@ func TestSenderWaitsForAReceiverOnlySoLong(t *testing.T) {
 }
 
 func TestEitherSideCancelsAFile(t *testing.T) {
+	t.Parallel()
 	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
 		path := w.fileOf(randomBytes(8 << 20))
 		ctx, cancel := context.WithCancel(w.Context())
@@ -343,6 +355,7 @@ func TestEitherSideCancelsAFile(t *testing.T) {
 }
 
 func TestChangedSourceStartsAgain(t *testing.T) {
+	t.Parallel()
 	for name, later := range map[string]time.Duration{"visibly": time.Hour, "keeping its size and time": 0} {
 		t.Run(name, func(t *testing.T) {
 			withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
@@ -359,6 +372,7 @@ func TestChangedSourceStartsAgain(t *testing.T) {
 }
 
 func TestSourceThatKeepsChangingFails(t *testing.T) {
+	t.Parallel()
 	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
 		path := w.fileOf(randomBytes(4 << 20))
 		touch := func(files.Progress) { w.must(os.Chtimes(path, time.Time{}, time.Now())) }

@@ -29,6 +29,7 @@ func (w *world) wantConnections(want int) {
 }
 
 func TestPipesShareOneConnection(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		pipes := []string{"voice", "team-red", "alice/camera"}
 		var members [3][3]*member
@@ -61,6 +62,7 @@ func TestPipesShareOneConnection(t *testing.T) {
 }
 
 func TestFallsBackToWebSocketWhenUDPIsDropped(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, ticket := w.player("alice", ""), w.ticket("alice", "voice")
 		noUDP := simnet.Link{Delay: 75 * time.Millisecond, DropUDP: true}
@@ -74,6 +76,7 @@ func TestFallsBackToWebSocketWhenUDPIsDropped(t *testing.T) {
 }
 
 func TestOneOfAHundredUsesOfATokenGetsIn(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		ticket := w.ticket("alice", "voice")
 		var admitted atomic.Int32
@@ -97,6 +100,7 @@ func TestOneOfAHundredUsesOfATokenGetsIn(t *testing.T) {
 }
 
 func TestUsedTicketNeverWorksAgain(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		ticket, thief := w.ticket("alice", "voice"), w.player("thief", "")
 		w.must(w.player("alice", "").joinWith(ticket).Close())
@@ -114,6 +118,7 @@ func TestUsedTicketNeverWorksAgain(t *testing.T) {
 }
 
 func TestRefusalsNameTheirReason(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		alice, good := w.player("alice", via), w.ticket("alice", "voice")
 		parts := strings.Split(good.Token, ".")
@@ -161,6 +166,7 @@ func TestRefusalsNameTheirReason(t *testing.T) {
 }
 
 func TestBrokersClock(t *testing.T) {
+	t.Parallel()
 	for _, ahead := range []time.Duration{25 * time.Second, -25 * time.Second, 10 * time.Minute, -10 * time.Minute} {
 		t.Run(ahead.String(), func(t *testing.T) {
 			emptyWorld(t, func(w *world) {
@@ -179,6 +185,7 @@ func TestBrokersClock(t *testing.T) {
 }
 
 func TestAppsNeverMeet(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, bob := w.pair("quic", "quic")
 		ticket, err := w.gameServer(brokerIP, otherAPIKey).Ticket(
@@ -199,6 +206,7 @@ func TestAppsNeverMeet(t *testing.T) {
 }
 
 func TestSecondJoinReplacesTheFirstForGood(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		first, bob := w.pair(via, via)
 		second := w.player("alice", via).join("voice")
@@ -217,6 +225,7 @@ func TestSecondJoinReplacesTheFirstForGood(t *testing.T) {
 }
 
 func TestJoinStopsWithItsContext(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, ticket := w.player("alice", ""), w.ticket("alice", "voice")
 		alice.unplug()
@@ -234,6 +243,7 @@ func TestJoinStopsWithItsContext(t *testing.T) {
 }
 
 func TestRemadePipesAndMatchesStartClean(t *testing.T) {
+	t.Parallel()
 	emptyWorld(t, func(w *world) {
 		relay, alice, bob := w.startBareRelay(), w.player("alice", "quic"), w.player("bob", "quic")
 		// Jitter lets datagrams of one round arrive in the next, on the connection that the lobby keeps open.
@@ -272,6 +282,7 @@ func TestRemadePipesAndMatchesStartClean(t *testing.T) {
 }
 
 func TestBadFramesCloseOnlyTheirOwnConnection(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		rogue := w.player("rogue", via)
@@ -306,6 +317,7 @@ func TestBadFramesCloseOnlyTheirOwnConnection(t *testing.T) {
 }
 
 func TestLaterClientIsUnderstood(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		bob, ticket := w.player("bob", via).join("voice"), w.ticket("alice", "voice")
 		c := w.player("alice", via).dialRaw(ticket.Relay, via)

@@ -24,6 +24,7 @@ func slow(bitsPerSecond int) simnet.Link {
 	return simnet.Link{Delay: nearby.Delay, BitsPerSecond: bitsPerSecond, Buffer: 5 * time.Second}
 }
 
+// heapInUse is the whole process's, so a test that calls it must not be parallel.
 func heapInUse() int {
 	var stats runtime.MemStats
 	runtime.GC()
@@ -50,6 +51,7 @@ func TestUnreliableIsDroppedRatherThanLate(t *testing.T) {
 }
 
 func TestFloodOnASlowLinkEvictsNobodyAndSparesVoice(t *testing.T) {
+	t.Parallel()
 	for _, slowSide := range []string{"receiver", "sender"} {
 		t.Run(slowSide, func(t *testing.T) {
 			onEachTransport(t, func(w *world, via string) {
@@ -78,6 +80,7 @@ func TestFloodOnASlowLinkEvictsNobodyAndSparesVoice(t *testing.T) {
 }
 
 func TestUnreliableFloodStarvesNeitherVoiceNorReliableData(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		carol := w.player("carol", via).join("voice")
@@ -100,6 +103,7 @@ func TestUnreliableFloodStarvesNeitherVoiceNorReliableData(t *testing.T) {
 
 // The transports' own acknowledgements queue in the flood too, so the other way is slowed, but no more.
 func TestFloodOneWayDoesNotStarveTheOther(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		bob.host.SetLink(slow(2_000_000), slow(500_000))
@@ -115,6 +119,7 @@ func TestFloodOneWayDoesNotStarveTheOther(t *testing.T) {
 }
 
 func TestUnreadPipeIsLostAloneAndPausesItsSenderBriefly(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		first, second := w.player("alice", via), w.player("bob", via)
 		aliceChat, bobChat := w.meet(first, second, "chat")
@@ -144,6 +149,7 @@ func TestUnreadPipeIsLostAloneAndPausesItsSenderBriefly(t *testing.T) {
 }
 
 func TestSteadyReaderOutlastsAFlood(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, bob := w.pair("quic", "quic")
 		alice.flood(1000)
@@ -160,6 +166,7 @@ func TestSteadyReaderOutlastsAFlood(t *testing.T) {
 }
 
 func TestFullBacklogWaitsOrRefuses(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, _ := w.pair("quic", "quic")
 		alice.unplug()
@@ -178,6 +185,7 @@ func TestFullBacklogWaitsOrRefuses(t *testing.T) {
 }
 
 func TestRatePausesReliableDataAndDropsUnreliable(t *testing.T) {
+	t.Parallel()
 	const rate = 20_000
 	onEachTransport(t, func(w *world, via string) {
 		recording := w.player("bob", via).join("voice").record()
@@ -204,6 +212,7 @@ func TestRatePausesReliableDataAndDropsUnreliable(t *testing.T) {
 }
 
 func TestStalledListenersDelayNobodyAndAreDropped(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice := w.player("alice", "quic").join("voice")
 		var recordings []*recording
@@ -235,6 +244,7 @@ func TestStalledListenersDelayNobodyAndAreDropped(t *testing.T) {
 }
 
 func TestManySendersToOneWebSocketMemberWhoIsThenKicked(t *testing.T) {
+	t.Parallel()
 	emptyWorld(t, func(w *world) {
 		relay, match := w.startBareRelay(), matchOf("match", "1")
 		target := w.player("target", "websocket").joinWith(relay.ticket(time.Now(), match, "target", "voice"))
@@ -262,6 +272,7 @@ func TestManySendersToOneWebSocketMemberWhoIsThenKicked(t *testing.T) {
 }
 
 func TestLongFastLinkIsFilled(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		far := simnet.Link{Delay: 75 * time.Millisecond, BitsPerSecond: 4_000_000}

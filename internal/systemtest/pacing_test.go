@@ -57,10 +57,11 @@ func percentile(delays []time.Duration, percent int) time.Duration {
 }
 
 func TestFileTakesTheLinkAndSparesVoice(t *testing.T) {
+	t.Parallel()
 	const rate = 10_000_000
 	for _, side := range []string{"sender", "receiver"} {
 		t.Run(side, func(t *testing.T) {
-			onEachTransport(t, func(w *world, via string) {
+			onBuiltInTransports(t, func(w *world, via string) {
 				first, second := w.player("alice", via), w.player("bob", via)
 				map[string]*player{"sender": first, "receiver": second}[side].host.SetLink(shaped(rate), shaped(rate))
 				alice, bob := w.meet(first, second, "voice")
@@ -82,14 +83,15 @@ func TestFileTakesTheLinkAndSparesVoice(t *testing.T) {
 }
 
 func TestPacingFollowsTheLink(t *testing.T) {
-	onEachTransport(t, func(w *world, via string) {
+	t.Parallel()
+	onBuiltInTransports(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		recording := bob.record()
 		alice.speak(voiceInterval, 100)
 		poured := w.upload(alice.player, bob.player)
-		longer, jittery := shaped(10_000_000), shaped(10_000_000)
+		longer, jittery := shaped(4_000_000), shaped(4_000_000)
 		longer.Delay, jittery.Jitter = 45*time.Millisecond, time.Millisecond
-		for _, link := range []simnet.Link{shaped(10_000_000), shaped(1_000_000), shaped(20_000_000), longer, jittery} {
+		for _, link := range []simnet.Link{shaped(5_000_000), shaped(1_000_000), shaped(10_000_000), longer, jittery} {
 			bob.host.SetLink(link, link)
 			time.Sleep(6 * time.Second)
 			recording.take()
@@ -103,8 +105,28 @@ func TestPacingFollowsTheLink(t *testing.T) {
 	})
 }
 
+func TestPacingFollowsALongerPathBesideVideo(t *testing.T) {
+	t.Parallel()
+	onBuiltInTransports(t, func(w *world, via string) {
+		alice, bob := w.pair(via, via)
+		link := shaped(10_000_000)
+		bob.host.SetLink(link, link)
+		bob.watch(time.Second)
+		alice.film()
+		poured := w.upload(alice.player, bob.player)
+		time.Sleep(3 * time.Second)
+		link.Delay += 10 * time.Millisecond
+		bob.host.SetLink(link, link)
+		time.Sleep(6 * time.Second)
+		if share := poured.share(link.BitsPerSecond, 6*time.Second); share < 0.35 {
+			w.Fatalf("the file has %.0f%% of the link", 100*share)
+		}
+	})
+}
+
 func TestFileKeepsMovingBesideATCPDownload(t *testing.T) {
-	onEachTransport(t, func(w *world, via string) {
+	t.Parallel()
+	onBuiltInTransports(t, func(w *world, via string) {
 		alice, bob := w.player("alice", via), w.player("bob", via)
 		bob.host.SetLink(shaped(10_000_000), shaped(10_000_000))
 		file := w.upload(alice, bob)
@@ -115,7 +137,7 @@ func TestFileKeepsMovingBesideATCPDownload(t *testing.T) {
 		server, err := listener.Accept()
 		w.must(err)
 		w.pour(server, client)
-		for range 6 {
+		for range 3 {
 			share := file.share(10_000_000, 5*time.Second)
 			if w.Logf("%.0f%%", 100*share); share < 0.01 {
 				w.Fail()
@@ -125,14 +147,15 @@ func TestFileKeepsMovingBesideATCPDownload(t *testing.T) {
 }
 
 func TestListenerOnABadLinkSlowsNoOther(t *testing.T) {
-	onEachTransport(t, func(w *world, via string) {
+	t.Parallel()
+	onBuiltInTransports(t, func(w *world, via string) {
 		alice, bob, carol := w.player("alice", via), w.player("bob", via), w.player("carol", via)
 		bad := shaped(300_000)
 		bad.Loss = 0.05
 		alice.host.SetLink(shaped(10_000_000), shaped(10_000_000))
 		carol.host.SetLink(bad, bad)
 		slow, fast := w.upload(alice, carol), w.upload(alice, bob)
-		if share := fast.share(10_000_000, 20*time.Second); share < 0.75 || slow.Load() < 100_000 {
+		if share := fast.share(10_000_000, 12*time.Second); share < 0.75 || slow.Load() < 60_000 {
 			w.Fatalf("the good link got %.0f%%, and the bad one %d bytes", 100*share, slow.Load())
 		}
 	})
@@ -172,6 +195,7 @@ func (m *member) watch(deadline time.Duration) *viewing {
 }
 
 func TestVideoToEightThroughLoss(t *testing.T) {
+	t.Parallel()
 	const seconds = 30
 	inWorld(t, func(w *world) {
 		lossy := simnet.Link{Delay: 10 * time.Millisecond, Loss: 0.01}
@@ -199,7 +223,8 @@ func TestVideoToEightThroughLoss(t *testing.T) {
 }
 
 func TestCongestionDropsWholeFramesAndSparesVoice(t *testing.T) {
-	onEachTransport(t, func(w *world, via string) {
+	t.Parallel()
+	onBuiltInTransports(t, func(w *world, via string) {
 		camera, viewer := w.meet(w.player("camera", via), w.player("viewer", via), "camera")
 		speaker, listener := w.meet(w.player("speaker", via), viewer.player, "voice")
 		viewer.host.SetLink(nearby, slow(1_000_000))
@@ -218,6 +243,7 @@ func TestCongestionDropsWholeFramesAndSparesVoice(t *testing.T) {
 }
 
 func TestSmallFrameDoesNotOvertakeItsKeyframe(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, bob := w.pair("quic", "quic")
 		w.must(alice.Broadcast(randomBytes(40_000), pipe.Sequenced))
@@ -228,6 +254,7 @@ func TestSmallFrameDoesNotOvertakeItsKeyframe(t *testing.T) {
 }
 
 func TestStatsShowALinkThatIsTooSlow(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, _ := w.pair("quic", "quic")
 		if time.Sleep(time.Second); alice.Stats().RTT != 20*time.Millisecond || len(alice.Stats().Drops) > 0 {

@@ -35,6 +35,7 @@ func (w *world) talkAgain(a, b *member) {
 }
 
 func TestPipesComeBackWithTheirRelay(t *testing.T) {
+	t.Parallel()
 	for _, away := range []time.Duration{0, time.Second, 2500 * time.Millisecond, 8 * time.Second, time.Minute} {
 		t.Run(fmt.Sprint("away for ", away), func(t *testing.T) {
 			onEachTransport(t, func(w *world, via string) {
@@ -57,6 +58,7 @@ func TestPipesComeBackWithTheirRelay(t *testing.T) {
 }
 
 func TestMatchMovesOffADeadRelay(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		w.startRelay(w.relayAt(spareIP, "eu"))
@@ -91,6 +93,7 @@ func (w *world) askTheGame(config *sdk.Config) {
 }
 
 func TestRestartOfServeNeedsTheGame(t *testing.T) {
+	t.Parallel()
 	emptyWorld(t, func(w *world) {
 		kill := w.startServe()
 		alice, bob := w.meet(w.player("alice", "quic", w.askTheGame), w.player("bob", "websocket", w.askTheGame), "voice")
@@ -114,6 +117,7 @@ func TestRestartOfServeNeedsTheGame(t *testing.T) {
 }
 
 func TestExpiredTicketIsReplacedByTheGame(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		ticket, errDown := w.ticket("alice", "voice"), errors.New("the game server is down")
 		time.Sleep(api.DefaultTTL + time.Minute)
@@ -128,6 +132,7 @@ func TestExpiredTicketIsReplacedByTheGame(t *testing.T) {
 }
 
 func TestShortOutageLosesNothingReliable(t *testing.T) {
+	t.Parallel()
 	for _, side := range []int{0, 1} {
 		onEachTransport(t, func(w *world, via string) {
 			alice, bob := w.pair(via, via)
@@ -150,6 +155,7 @@ func TestShortOutageLosesNothingReliable(t *testing.T) {
 }
 
 func TestOutageThatCostsThePipeIsAGap(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		bob.unplug()
@@ -162,6 +168,7 @@ func TestOutageThatCostsThePipeIsAGap(t *testing.T) {
 }
 
 func TestLeavingInAGapReportsTheLoss(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, _ := w.pair("quic", "quic")
 		alice.unplug()
@@ -172,6 +179,7 @@ func TestLeavingInAGapReportsTheLoss(t *testing.T) {
 }
 
 func TestLinkCutAfterTheTokenHasExpired(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		ticket := w.ticket("alice", "voice")
 		alice, bob := w.player("alice", via).joinWith(ticket), w.player("bob", via).join("voice")
@@ -199,6 +207,7 @@ func TestLinkCutAfterTheTokenHasExpired(t *testing.T) {
 }
 
 func TestLostJoinReply(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		bob, alice := w.player("bob", "websocket").join("voice"), w.player("alice", "quic")
 		ticket, thief := w.ticket("alice", "voice"), w.player("thief", "websocket")
@@ -218,6 +227,7 @@ func TestLostJoinReply(t *testing.T) {
 }
 
 func TestRepeatedJoinNeedsTheSameNonce(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		alice, ticket := w.player("alice", via), w.ticket("alice", "voice")
 		join := frame.Join{Channel: 1, Window: frame.MinWindow, Nonce: frame.Nonce{1}, Token: ticket.Token}
@@ -238,6 +248,7 @@ func TestRepeatedJoinNeedsTheSameNonce(t *testing.T) {
 }
 
 func TestLostRenewalReply(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, bob := w.pair("websocket", "websocket")
 		// The broker's replies take long enough for a cut to fall between a request and its reply.
@@ -255,6 +266,7 @@ func TestLostRenewalReply(t *testing.T) {
 }
 
 func TestGivesUpAfterTheReconnectTimeout(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice := w.player("alice", "websocket", func(c *sdk.Config) { c.ReconnectTimeout = 20 * time.Second }).join("voice")
 		w.killRelay()

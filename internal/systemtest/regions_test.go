@@ -57,6 +57,7 @@ func overUDPAndHTTP(t *testing.T, test func(w *world, blockUDP bool)) {
 }
 
 func TestJitterAndMildLossMoveNobody(t *testing.T) {
+	t.Parallel()
 	overUDPAndHTTP(t, func(w *world, blockUDP bool) {
 		w.startRegion("near", 30*time.Millisecond)
 		w.startRegion("next", 33*time.Millisecond)
@@ -74,6 +75,7 @@ func TestJitterAndMildLossMoveNobody(t *testing.T) {
 }
 
 func TestHeavyLossOutweighsDistance(t *testing.T) {
+	t.Parallel()
 	emptyWorld(t, func(w *world) {
 		w.startBroker()
 		lossy, _ := w.startRegion("lossy", 20*time.Millisecond)
@@ -95,6 +97,7 @@ func TestHeavyLossOutweighsDistance(t *testing.T) {
 }
 
 func TestADeadRegionDelaysNobodyLong(t *testing.T) {
+	t.Parallel()
 	overUDPAndHTTP(t, func(w *world, blockUDP bool) {
 		const slowest = 300 * time.Millisecond
 		w.startRegion("near", 30*time.Millisecond)
@@ -124,6 +127,7 @@ func TestADeadRegionDelaysNobodyLong(t *testing.T) {
 }
 
 func TestAPartyIsPlacedWhereItsWorstPlayerDoesBest(t *testing.T) {
+	t.Parallel()
 	emptyWorld(t, func(w *world) {
 		w.startBroker()
 		w.startRegion("eu", 20*time.Millisecond)
@@ -153,6 +157,7 @@ func TestAPartyIsPlacedWhereItsWorstPlayerDoesBest(t *testing.T) {
 }
 
 func TestTheBrokerRanksForStrangersWithinLimits(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		caller := w.caller(brokerURL(brokerIP), w.brokerPin)
 		var got api.Ranking
@@ -176,6 +181,7 @@ func TestTheBrokerRanksForStrangersWithinLimits(t *testing.T) {
 }
 
 func TestProbesAreNoAmplifier(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		request := probe.Tag{1}.Request()
 		for packet, want := range map[string]int{

@@ -53,6 +53,7 @@ func (p *player) renewer(ticket sdk.Ticket) func() error {
 }
 
 func TestRoomsPlayersTalkUntilTheyLeaveIt(t *testing.T) {
+	t.Parallel()
 	withRooms(t, func(w *world) {
 		host := w.player("host", "websocket").hostRoom(4)
 		bob, carol, dave := host.admit("bob", 1), host.admit("carol", 2), host.admit("dave", 3)
@@ -91,6 +92,7 @@ func TestRoomsPlayersTalkUntilTheyLeaveIt(t *testing.T) {
 }
 
 func TestRoomsPipeOutlivesAHostMigration(t *testing.T) {
+	t.Parallel()
 	withRooms(t, func(w *world) {
 		var created struct{ Code string }
 		w.must(w.roomAPI().Do(w.Context(), http.MethodPost, "/rooms", adminToken, struct{}{}, &created))
@@ -126,6 +128,7 @@ func (w *world) askForRoomTickets(code, token string, members ...api.RoomMember)
 }
 
 func TestRoomsMatchIsItsOwn(t *testing.T) {
+	t.Parallel()
 	withRooms(t, func(w *world) {
 		host, rival := w.player("host", "").hostRoom(1), w.player("rival", "").hostRoom(1)
 		w.wantErr(w.askForRoomTickets(host.Code(), rival.HostToken(), roomMember("spy", "voice", 0)), api.ErrUnauthorized)
@@ -145,6 +148,7 @@ func TestRoomsMatchIsItsOwn(t *testing.T) {
 }
 
 func TestRoomsMatchNeverMoves(t *testing.T) {
+	t.Parallel()
 	withRooms(t, func(w *world) {
 		host := w.player("host", "").hostRoom(1)
 		voice, kill := host.joinWith(host.ticketFor("host", 0)), w.killRelay
@@ -162,6 +166,7 @@ func TestRoomsMatchNeverMoves(t *testing.T) {
 }
 
 func TestRoomTicketLimits(t *testing.T) {
+	t.Parallel()
 	withRooms(t, func(w *world) {
 		host := w.player("host", "").hostRoom(1)
 		host.admit("client", 1)
@@ -192,6 +197,7 @@ func TestRoomTicketLimits(t *testing.T) {
 }
 
 func TestRoomsAloneHaveNoTickets(t *testing.T) {
+	t.Parallel()
 	emptyWorld(t, func(w *world) {
 		w.startRelay(relay.Config{Bind: relayIP, Network: w.net.Host(relayIP), Logger: quiet, Rooms: roomConfig()})
 		_, err := w.player("host", "").hostRoom(1).Tickets(w.Context(), roomMember("host", "voice", 0))

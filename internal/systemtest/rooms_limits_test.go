@@ -14,6 +14,7 @@ import (
 )
 
 func TestLargeRoomMessageCostsABystanderNothing(t *testing.T) {
+	t.Parallel()
 	withRooms(t, func(w *world) {
 		host := w.player("host", "").hostRoom(2)
 		sender, bystander := host.admit("sender", 1), host.admit("bystander", 2)
@@ -38,6 +39,7 @@ func TestLargeRoomMessageCostsABystanderNothing(t *testing.T) {
 }
 
 func TestRoomConnectionWithNoRoleCannotStartALargeMessage(t *testing.T) {
+	t.Parallel()
 	withRooms(t, func(w *world) {
 		request := w.roomTraffic(w.player("host", "").hostRoom(1).Code())[0]
 		time.Sleep(time.Second)
@@ -63,6 +65,7 @@ func (relayedMessages) Drained(time.Time)                               {}
 func (relayedMessages) Closed(time.Time, litenet.Reason, []byte)        {}
 
 func TestRoomHostMaySendTheLargestPayloadThatBlitzForwards(t *testing.T) {
+	t.Parallel()
 	withRooms(t, func(w *world) {
 		const largest = 2_744_318 // more than sdk/room will send
 		config, messages := w.player("host", "").roomConfig(), make(relayedMessages, 8)

@@ -19,6 +19,7 @@ import (
 )
 
 func TestRoomDataThroughHeavyLoss(t *testing.T) {
+	t.Parallel()
 	withRooms(t, func(w *world) {
 		host := w.player("host", "").hostRoom(1)
 		client := host.admit("client", 1)
@@ -46,6 +47,7 @@ func TestRoomDataThroughHeavyLoss(t *testing.T) {
 }
 
 func TestSourcePortChangesMidStream(t *testing.T) {
+	t.Parallel()
 	for _, who := range []int{0, 1} {
 		t.Run(fmt.Sprint("in a room, of side ", who), func(t *testing.T) {
 			withRooms(t, func(w *world) {
@@ -88,6 +90,7 @@ func TestSourcePortChangesMidStream(t *testing.T) {
 }
 
 func TestFullRoomWindowOutlastsAnOutage(t *testing.T) {
+	t.Parallel()
 	for _, who := range []int{0, 1} {
 		withRooms(t, func(w *world) {
 			host := w.player("host", "").hostRoom(1)
@@ -107,6 +110,7 @@ func TestFullRoomWindowOutlastsAnOutage(t *testing.T) {
 }
 
 func TestFrozenHostKeepsItsRoomAndItsPipe(t *testing.T) {
+	t.Parallel()
 	withRooms(t, func(w *world) {
 		host := w.player("host", "").hostRoom(8)
 		var clients []*occupant
@@ -140,6 +144,7 @@ func TestFrozenHostKeepsItsRoomAndItsPipe(t *testing.T) {
 }
 
 func TestNothingAClientSendsClosesItsHost(t *testing.T) {
+	t.Parallel()
 	withRooms(t, func(w *world) {
 		host := w.player("host", "").hostRoom(2)
 		flooder, bystander := host.admit("flooder", 1), host.admit("bystander", 2)
@@ -170,6 +175,7 @@ func TestNothingAClientSendsClosesItsHost(t *testing.T) {
 }
 
 func TestSeatIsFreeOnceItsHolderHasSaidGoodbye(t *testing.T) {
+	t.Parallel()
 	withRooms(t, func(w *world) {
 		host := w.player("host", "").hostRoom(1)
 		for id := range int32(5) {
@@ -220,6 +226,7 @@ func (w *world) roomTraffic(code string) [][]byte {
 }
 
 func TestStrangersGetNoMoreThanTheySend(t *testing.T) {
+	t.Parallel()
 	withRooms(t, func(w *world) {
 		roomPackets := w.roomTraffic(w.player("host", "").hostRoom(1).Code())
 		for kind := range byte(32) {
@@ -261,6 +268,7 @@ func TestStrangersGetNoMoreThanTheySend(t *testing.T) {
 }
 
 func TestManyStrangersGetLessThanTheySend(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		var strangers []*player
 		var joining sync.WaitGroup

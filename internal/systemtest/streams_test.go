@@ -50,6 +50,7 @@ func (w *world) wantBroken(s *sdk.Stream, want pipe.Reason) {
 }
 
 func TestStreamBothWaysWithAHalfClose(t *testing.T) {
+	t.Parallel()
 	onEachPair(t, func(w *world, from, to string) {
 		near, far := w.connect(w.pair(from, to))
 		if far.Player() != "alice" || far.Label() != "a label" || near.Player() != "bob" {
@@ -70,6 +71,7 @@ func TestStreamBothWaysWithAHalfClose(t *testing.T) {
 }
 
 func TestSlowReaderSlowsItsWriterAlone(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		near, far := w.connect(alice, bob)
@@ -99,6 +101,7 @@ func TestSlowReaderSlowsItsWriterAlone(t *testing.T) {
 }
 
 func TestClosedStreamOutlivesItsWritersLeave(t *testing.T) {
+	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		near, far := w.connect(alice, bob)
@@ -114,6 +117,7 @@ func TestClosedStreamOutlivesItsWritersLeave(t *testing.T) {
 }
 
 func TestStreamRefusals(t *testing.T) {
+	t.Parallel()
 	inWorld(t, func(w *world) {
 		alice, bob := w.pair("quic", "websocket")
 		open := func(player string) error {
@@ -149,6 +153,7 @@ func TestStreamRefusals(t *testing.T) {
 }
 
 func TestWhatBreaksAStream(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		do        func(w *world, bob *member, near *sdk.Stream)
 		near, far pipe.Reason
@@ -175,6 +180,7 @@ func TestWhatBreaksAStream(t *testing.T) {
 }
 
 func TestStreamsKeepToTheTicketsRate(t *testing.T) {
+	t.Parallel()
 	const rate = 50_000
 	inWorld(t, func(w *world) {
 		bob := w.player("bob", "").joinWith(w.ticketFor(gameserver.Member{Player: "bob", Pipe: "voice", Send: new(false)}))
@@ -190,5 +196,59 @@ func TestStreamsKeepToTheTicketsRate(t *testing.T) {
 		if got := first.Load() + second.Load(); got < 17*rate || got > 22*rate {
 			w.Fatalf("%d bytes came in 20 s", got)
 		}
+	})
+}
+
+func TestStreamGivesWayWithinTheTicketsRate(t *testing.T) {
+	t.Parallel()
+	const count, size = 20, 60_000
+	for _, delivery := range []pipe.Delivery{pipe.Reliable, pipe.Sequenced} {
+		inWorld(t, func(w *world) {
+			bob := w.player("bob", "").join("voice")
+			alice := w.player("alice", "").joinWith(
+				w.ticketFor(gameserver.Member{Player: "alice", Pipe: "voice", BytesPerSecond: 100_000}))
+			poured := w.pour(w.connect(alice, bob))
+			w.every(time.Second, func(n int) { w.must(alice.Broadcast(numbered(n, size), delivery)) })
+			for n := range count {
+				if got := bob.expect(sdk.EventMessage, "alice").Data; numberOf(got) != n || ageOf(got) > time.Second {
+					w.Fatalf("got %v message %d after %v, want %d", delivery, numberOf(got), ageOf(got), n)
+				}
+			}
+			if poured.Load() < 400_000 {
+				w.Fatalf("the stream moved only %d bytes", poured.Load())
+			}
+		})
+	}
+}
+
+func TestBothEndsCloseWithDataUnread(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		alice, bob := w.pair("quic", "websocket")
+		near, far := w.connect(alice, bob)
+		for _, s := range []*sdk.Stream{near, far} {
+			w.write(s, make([]byte, 1_650_000))
+		}
+		w.must(errors.Join(near.Close(), far.Close(), alice.Close()))
+	})
+}
+
+func TestWithdrawnOffersEjectNobody(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		alice, bob := w.pair("quic", "websocket")
+		for range 400 {
+			ctx, cancel := context.WithTimeout(w.Context(), 50*time.Millisecond)
+			_, _ = alice.OpenStream(ctx, "bob", "spam") // nobody answers
+			cancel()
+		}
+		offers := 0
+		for _, ok := bob.Poll(); ok; _, ok = bob.Poll() {
+			offers++
+		}
+		if offers != 256 {
+			w.Fatalf("%d offers were kept", offers)
+		}
+		w.connect(alice, bob)
 	})
 }

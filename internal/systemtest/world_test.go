@@ -85,7 +85,18 @@ func inWorld(t *testing.T, test func(w *world)) {
 
 func onEachTransport(t *testing.T, test func(w *world, via string)) {
 	t.Helper()
-	for _, via := range transportNames {
+	onTransports(t, transportNames, test)
+}
+
+// onBuiltInTransports is for tests that move many megabytes. The third transport is TCP, as WebSocket is.
+func onBuiltInTransports(t *testing.T, test func(w *world, via string)) {
+	t.Helper()
+	onTransports(t, transportNames[:2], test)
+}
+
+func onTransports(t *testing.T, names []string, test func(w *world, via string)) {
+	t.Helper()
+	for _, via := range names {
 		t.Run(via, func(t *testing.T) { inWorld(t, func(w *world) { test(w, via) }) })
 	}
 }
