@@ -18,14 +18,14 @@ const (
 	// After a queue is seen the rate creeps up by the least step. Once it is well past the rate at which that queue
 	// formed, each clear round makes the next step larger. So it hovers near a steady link's rate, and soon catches
 	// up with one that has become faster.
-	leastStep, stepGrowth, greatestStep = 0.012, 1.5, 0.25
+	leastStep, stepGrowth, greatestStep = 0.012, 1.5, 0.2
 	wellPast                            = 1.04
 	// retreat is the share of the link's rate that is taken after a queue, less what drains that within drainTime.
 	retreat   = 0.95
 	drainTime = 250 * time.Millisecond
 
 	// bulkAllowance caps the queue when the link slows suddenly, before any pong can say so.
-	bulkAllowance = 30 * time.Millisecond
+	bulkAllowance = 20 * time.Millisecond
 	// A check of whether a queue is ours at all costs a round trip, so it is made at most once in this many, and
 	// at most once in checkInterval.
 	checkSpacing  = 30
@@ -94,7 +94,8 @@ func (p *pacer) wrote(now time.Time, bytes int) {
 
 // observe takes the answer to a ping that was sent with stream data in flight.
 func (p *pacer) observe(now, sentAt time.Time, s sample) {
-	p.jitter += (min((s.queue-p.lastQueue).Abs(), bulkAllowance) - p.jitter) / 16
+	// One hiccup must not pass for jitter, which excuses a queue.
+	p.jitter += (min((s.queue-p.lastQueue).Abs(), 2*p.jitter+time.Millisecond, bulkAllowance) - p.jitter) / 16
 	p.lastQueue, p.foreign = s.queue, min(p.foreign, s.queue)
 	if s.queue -= p.foreign; sentAt.Before(p.changedAt) {
 		return

@@ -6,7 +6,7 @@ import (
 )
 
 // System is the operating system's network. Its TCP sockets hold little unsent data where the system allows
-// it, so that what is urgent does not queue in the kernel behind what is not.
+// it, so that what is urgent does not queue in the kernel behind what is not, and they do not use BBR.
 var System Network = system{}
 
 type system struct{}
@@ -28,7 +28,7 @@ func (system) ListenPacket(address string) (net.PacketConn, error) {
 func (system) Dial(ctx context.Context, address string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err == nil {
-		limitUnsent(conn.(*net.TCPConn))
+		tuneForDelay(conn.(*net.TCPConn))
 	}
 	return conn, err
 }
@@ -38,7 +38,7 @@ type systemListener struct{ net.Listener }
 func (l systemListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err == nil {
-		limitUnsent(conn.(*net.TCPConn))
+		tuneForDelay(conn.(*net.TCPConn))
 	}
 	return conn, err
 }

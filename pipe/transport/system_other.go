@@ -4,5 +4,5 @@ package transport
 
 import "net"
 
-// limitUnsent does nothing on systems without TCP_NOTSENT_LOWAT.
-func limitUnsent(*net.TCPConn) {}
+// tuneForDelay does nothing on systems without TCP_NOTSENT_LOWAT.
+func tuneForDelay(*net.TCPConn) {}

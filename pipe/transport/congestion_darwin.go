@@ -1,0 +1,4 @@
+package transport
+
+// avoidBBR does nothing, as this system has no BBR.
+func avoidBBR(int) {}
