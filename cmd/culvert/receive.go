@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -45,6 +46,8 @@ type receiveFlags struct {
 	dir     string
 	once    bool
 	maxSize progress.Size
+
+	underWay atomic.Int64
 }
 
 // errGotOne ends the watch for --once.
@@ -88,14 +91,16 @@ func (f *receiveFlags) receive(ctx context.Context) error {
 
 // save returns an error only to end the command.
 func (f *receiveFlags) save(ctx context.Context, folder *files.Folder, stream *sdk.Stream, board *progress.Board) error {
+	f.underWay.Add(1)
 	got, err := folder.Receive(ctx, stream, files.ReceiveOptions{
 		MaxSize:  int64(f.maxSize),
 		Progress: func(at files.Progress) { board.Update(stream, "from "+at.Player+": "+at.Name, at.Done, at.Size) },
 	})
 	board.Remove(stream)
+	othersMaySucceed := f.underWay.Add(-1) > 0
 	if err != nil {
 		err = fmt.Errorf("receive %q from %s: %w", got.Name, got.From, err)
-		if f.once && ctx.Err() == nil && !errors.Is(err, files.ErrInterrupted) {
+		if f.once && !othersMaySucceed && ctx.Err() == nil && !errors.Is(err, files.ErrInterrupted) {
 			return err
 		}
 		board.Println(os.Stderr, err.Error())

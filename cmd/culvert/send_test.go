@@ -158,6 +158,19 @@ func TestKillingAnyProcessCostsLittleOfAFile(t *testing.T) {
 	}
 }
 
+func TestRefusedOfferSparesTheFileUnderWay(t *testing.T) {
+	t.Parallel()
+	r := newTransferRig(t, 900_000)
+	tooLarge := filepath.Join(t.TempDir(), "large.bin")
+	r.must(os.WriteFile(tooLarge, make([]byte, 2_000_000), 0o600))
+	r.tokenFlags = []string{"--bytes-per-second=200000"}
+	receiver, sender := r.receive("--once", "--max-size=1MB"), r.send()
+	r.awaitPartial(1)
+	r.play("eve", "send", "--to=bob", tooLarge).ExpectFailure("too_large")
+	r.expectCopy(sender)
+	receiver.ExpectSuccess()
+}
+
 func TestFailedFilesGiveBothSidesTheReason(t *testing.T) {
 	t.Parallel()
 	r := newTransferRig(t, 2000)

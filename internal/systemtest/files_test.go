@@ -354,6 +354,28 @@ func TestEitherSideCancelsAFile(t *testing.T) {
 	})
 }
 
+func TestCancelledFileKeepsTheCauseToItself(t *testing.T) {
+	t.Parallel()
+	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
+		ctx, cancel := context.WithCancelCause(w.Context())
+		defer cancel(nil)
+		fail := midway(func() { cancel(pipe.ErrTooLarge.Errorf("about another member's file")) })
+		_, err := files.Send(ctx, alice.Pipe, w.fileOf(randomBytes(3<<20)), []string{"bob"}, files.SendOptions{Progress: fail})
+		w.wantErr(err, pipe.ErrTooLarge)
+		saved.wantFailure(files.ErrCanceled)
+	})
+}
+
+func TestRemovedSourceFailsOnBothSides(t *testing.T) {
+	t.Parallel()
+	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
+		path := w.fileOf(randomBytes(6 << 20))
+		remove := midway(func() { w.must(os.Remove(path)) })
+		w.wantErr(alice.sendBob(path, files.SendOptions{Progress: remove}).Err, files.ErrStorage)
+		saved.wantFailure(files.ErrStorage)
+	})
+}
+
 func TestChangedSourceStartsAgain(t *testing.T) {
 	t.Parallel()
 	for name, later := range map[string]time.Duration{"visibly": time.Hour, "keeping its size and time": 0} {

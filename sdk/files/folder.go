@@ -111,6 +111,7 @@ func (f *Folder) publish(ctx context.Context, p *partial, o Offer) (name string,
 		name = numberedName(o.Name, n)
 		switch err := f.move(p.name, name); {
 		case err == nil:
+			f.flushNames()
 			return name, nil
 		case !errors.Is(err, fs.ErrExist):
 			return "", diskError(err)
@@ -120,6 +121,14 @@ func (f *Folder) publish(ctx context.Context, p *partial, o Offer) (name string,
 		}
 	}
 	return "", ErrStorage.Errorf("the receiver has %d files of that name: use another", maxNamesakes)
+}
+
+// flushNames makes a new name outlast a power cut, on the systems that can flush a directory.
+func (f *Folder) flushNames() {
+	if dir, err := f.root.Open("."); err == nil {
+		_ = dir.Sync()
+		_ = dir.Close()
+	}
 }
 
 // move fails with [fs.ErrExist] rather than replace anything. File systems refuse what they lack with all manner

@@ -50,7 +50,7 @@ func (f *Folder) Receive(ctx context.Context, stream *sdk.Stream, options Receiv
 		stream.Refuse("that member takes only files")
 		return r.Received, pipe.ErrRefused.Errorf("the stream is labelled %q, and a file's is %q", stream.Label(), Label)
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := withPrivateCause(ctx)
 	defer cancel(nil)
 	err := streamError(stream.Accept())
 	if err == nil {

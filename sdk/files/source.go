@@ -53,6 +53,9 @@ func (s *source) current(ctx context.Context, doubted *version) (*version, error
 	if err := s.check(v); err != nil {
 		return nil, err
 	}
+	if n, _ := file.Read(make([]byte, 1)); n > 0 {
+		return nil, sourceError(fmt.Errorf("%s holds more than its size says: send a copy of it", s.path))
+	}
 	s.latest = v
 	return v, nil
 }
@@ -60,8 +63,10 @@ func (s *source) current(ctx context.Context, doubted *version) (*version, error
 // check returns errChanged if the file no longer looks like the version. The receiver's hash catches what it misses.
 func (s *source) check(v *version) error {
 	info, err := os.Stat(s.path)
-	if err != nil || !os.SameFile(info, v.info) ||
-		info.Size() != v.info.Size() || !info.ModTime().Equal(v.info.ModTime()) {
+	if err != nil {
+		return sourceError(err)
+	}
+	if !os.SameFile(info, v.info) || info.Size() != v.info.Size() || !info.ModTime().Equal(v.info.ModTime()) {
 		return errChanged
 	}
 	return nil

@@ -27,7 +27,7 @@ func (d *delivery) try(ctx context.Context, v *version) (err error) {
 		return streamError(err)
 	}
 
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := withPrivateCause(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() {
@@ -99,8 +99,10 @@ func (d *delivery) upload(stream *sdk.Stream, v *version, offset int64) error {
 	defer file.Close()
 	buffer := make([]byte, chunkSize)
 	for n := 0; offset < v.info.Size(); n++ {
-		if n%chunksPerCheck == 0 && d.source.check(v) != nil {
-			return errChanged
+		if n%chunksPerCheck == 0 {
+			if err := d.source.check(v); err != nil {
+				return err
+			}
 		}
 		chunk := buffer[:min(chunkSize, v.info.Size()-offset)]
 		if _, err := file.ReadAt(chunk, offset); errors.Is(err, io.EOF) {

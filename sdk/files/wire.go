@@ -1,6 +1,7 @@
 package files
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -96,6 +97,17 @@ func abort(s *sdk.Stream, cause error) {
 		reason, message = known.Reason, known.Message
 	}
 	s.Refuse(string(reason) + ": " + message)
+}
+
+// withPrivateCause ends with its parent but hides why: an errgroup's cause is another transfer's error, which
+// abort would send to this one's member.
+func withPrivateCause(parent context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
+	unhook := context.AfterFunc(parent, func() { cancel(parent.Err()) })
+	return ctx, func(cause error) {
+		unhook()
+		cancel(cause)
+	}
 }
 
 // streamError gives a failure of the stream the reason that abort sent, or one of its own.
