@@ -69,10 +69,15 @@ func NewClient(config Config) *Client {
 // Join spends a ticket and returns its pipe, with the roster known. The context bounds the join alone.
 // A refusal is a [*pipe.Error], or an error of [Config.NewTicket].
 func (c *Client) Join(ctx context.Context, ticket Ticket) (*Pipe, error) {
+	return c.join(ctx, ticket, nil)
+}
+
+// join takes the venue if this player hosts the pipe, and closes it with the pipe.
+func (c *Client) join(ctx context.Context, ticket Ticket, own *venue) (*Pipe, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	p, err := c.startPipe(ticket)
+	p, err := c.startPipe(ticket, own)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +95,7 @@ func (c *Client) Join(ctx context.Context, ticket Ticket) (*Pipe, error) {
 	return p, nil
 }
 
-func (c *Client) startPipe(ticket Ticket) (*Pipe, error) {
+func (c *Client) startPipe(ticket Ticket, own *venue) (*Pipe, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
@@ -100,8 +105,12 @@ func (c *Client) startPipe(ticket Ticket) (*Pipe, error) {
 	p := newPipe(ticket, stop)
 	c.pipes[p] = struct{}{}
 	c.workers.Go(func() {
-		k := keeper{client: c, pipe: p, ticket: ticket}
-		p.finish(k.keep(ctx))
+		k := keeper{client: c, pipe: p, ticket: ticket, venue: own}
+		err := k.keep(ctx)
+		if own != nil {
+			own.close()
+		}
+		p.finish(err)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.pipes, p)

@@ -48,11 +48,7 @@ type liveLink struct {
 }
 
 // takeSeat sends a Join on the connection that the ticket belongs on, dialling it if there is none.
-func (c *Client) takeSeat(p *Pipe, ticket Ticket, join frame.Join) (*seat, error) {
-	dial, err := c.newDialer(ticket)
-	if err != nil {
-		return nil, err
-	}
+func (c *Client) takeSeat(p *Pipe, ticket Ticket, dial dialFunc, join frame.Join) *seat {
 	key := poolKey{ticket.Relay.Run, fmt.Sprint(ticket.Relay.Endpoints), ticket.App, ticket.Player}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -67,7 +63,7 @@ func (c *Client) takeSeat(p *Pipe, ticket Ticket, join frame.Join) (*seat, error
 	s := newSeat(p, conn, join.Channel)
 	conn.seats[join.Channel] = s
 	outbox.Control(conn.box, join)
-	return s, nil
+	return s
 }
 
 // freeSeat forgets a seat, and closes its connection if it was the last.
@@ -89,7 +85,7 @@ func (c *Client) freeSeat(s *seat) {
 }
 
 // connect and unpool need the client's lock.
-func (c *Client) connect(key poolKey, dial dialer) *connection {
+func (c *Client) connect(key poolKey, dial dialFunc) *connection {
 	ctx, hangUp := context.WithCancel(context.Background())
 	conn := &connection{
 		key: key, box: outbox.New(outbox.Client), opened: time.Now(), hangUp: hangUp,
@@ -115,8 +111,8 @@ func (c *Client) unpool(conn *connection) {
 	}
 }
 
-func (conn *connection) run(ctx context.Context, dial dialer) *pipe.Error {
-	raw, cause := dial.race(ctx)
+func (conn *connection) run(ctx context.Context, dial dialFunc) *pipe.Error {
+	raw, cause := dial(ctx)
 	if cause != nil {
 		return cause
 	}

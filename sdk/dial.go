@@ -24,6 +24,8 @@ const (
 	maxTokenSize = 16 << 10
 )
 
+type dialFunc func(context.Context) (transport.Conn, *pipe.Error)
+
 // dialer holds the ways to one relay, best first.
 type dialer struct {
 	routes []route

@@ -32,6 +32,8 @@ var (
 	staleReasons = []pipe.Reason{
 		pipe.ErrTokenExpired, pipe.ErrWrongRelay, pipe.ErrMoved, pipe.ErrPinMismatch, pipe.ErrUnreachable,
 	}
+	// disowningReasons say that the owner of a direct pipe has restarted, or that the grant has run out.
+	disowningReasons = []pipe.Reason{pipe.ErrPinMismatch, pipe.ErrTokenInvalid, pipe.ErrTokenExpired}
 )
 
 func isFinal(cause *pipe.Error) bool { return slices.Contains(finalReasons, cause.Reason) }
@@ -40,6 +42,7 @@ func isFinal(cause *pipe.Error) bool { return slices.Contains(finalReasons, caus
 type keeper struct {
 	client *Client
 	pipe   *Pipe
+	venue  *venue // nil unless this player hosts the pipe
 
 	ticket  Ticket
 	nonce   frame.Nonce // the same for every try of one ticket
@@ -47,6 +50,8 @@ type keeper struct {
 	renewal string
 	lostAt  time.Time // zero until the pipe has been lost once
 	backoff backoff
+	// disowned is why the owner of a direct pipe will not take the grant back, once it has said so.
+	disowned *pipe.Error
 }
 
 // offer is a ticket to try next.
@@ -59,12 +64,13 @@ type offer struct {
 func (k *keeper) keep(ctx context.Context) error {
 	k.accept(offer{Ticket: k.ticket})
 	for {
-		s, err := k.client.takeSeat(k.pipe, k.ticket, frame.Join{
-			Window: receiveWindow, Resuming: k.renewed, Nonce: k.nonce, Token: k.ticket.Token,
-		})
+		dial, err := k.dialFunc()
 		if err != nil {
 			return err
 		}
+		s := k.client.takeSeat(k.pipe, k.ticket, dial, frame.Join{
+			Window: receiveWindow, Resuming: k.renewed, Nonce: k.nonce, Token: k.ticket.Token,
+		})
 		elsewhere := k.watch(ctx, s)
 		k.client.freeSeat(s)
 		switch {
@@ -85,8 +91,16 @@ func (k *keeper) keep(ctx context.Context) error {
 	}
 }
 
+func (k *keeper) dialFunc() (dialFunc, error) {
+	if k.venue != nil {
+		return k.venue.dial, nil
+	}
+	dialer, err := k.client.newDialer(k.ticket)
+	return dialer.race, err
+}
+
 func (k *keeper) accept(next offer) {
-	k.ticket, k.renewed = next.Ticket, next.renewed
+	k.ticket, k.renewed, k.disowned = next.Ticket, next.renewed, nil
 	_, _ = cryptorand.Read(k.nonce[:]) // it never fails
 }
 
@@ -156,6 +170,9 @@ func (k *keeper) retryFirstJoin(ctx context.Context, cause *pipe.Error) error {
 
 // findTicket keeps asking for a ticket until it has one, or says why there will be none.
 func (k *keeper) findTicket(ctx context.Context, cause *pipe.Error) error {
+	if slices.Contains(disowningReasons, cause.Reason) {
+		k.disowned = cause
+	}
 	wait := k.backoff.afterLoss(cause)
 	for last := error(cause); ; wait = k.backoff.next(last) {
 		if timeout := k.client.config.ReconnectTimeout; time.Since(k.lostAt)+wait > timeout {
@@ -181,12 +198,10 @@ var errCannotRenew = errors.New("the grant cannot be renewed, and there is no Co
 // ask gets a ticket from the broker or, once the broker has refused the grant, from the game.
 // A final failure holds a [*pipe.Error].
 func (k *keeper) ask(ctx context.Context) (offer, error) {
-	ticket, err := k.renew(ctx)
-	refusal, refused := errors.AsType[*api.Error](err)
-	if !refused || !refusesGrant(refusal.Status) {
+	ticket, cause, err := k.renew(ctx)
+	if cause == nil {
 		return offer{ticket, true}, err
 	}
-	cause := &pipe.Error{Reason: refusal.Code, Message: refusal.Message, Remote: true}
 	switch {
 	case isFinal(cause):
 		return offer{}, cause
@@ -201,7 +216,21 @@ func refusesGrant(status int) bool {
 	return status >= 400 && status < 500 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests
 }
 
-func (k *keeper) renew(ctx context.Context) (Ticket, error) {
+// renew returns a refusal if the grant is over, and an error if it is worth asking again.
+func (k *keeper) renew(ctx context.Context) (_ Ticket, refusal *pipe.Error, _ error) {
+	if k.ticket.Broker == "" { // the owner of a direct pipe takes the renewal secret itself
+		ticket := k.ticket
+		ticket.Token = k.renewal
+		return ticket, k.disowned, nil
+	}
+	ticket, err := k.askBroker(ctx)
+	if answer, ok := errors.AsType[*api.Error](err); ok && refusesGrant(answer.Status) {
+		refusal = &pipe.Error{Reason: answer.Code, Message: answer.Message, Remote: true}
+	}
+	return ticket, refusal, err
+}
+
+func (k *keeper) askBroker(ctx context.Context) (Ticket, error) {
 	broker, err := k.client.broker(k.ticket)
 	if err != nil {
 		return Ticket{}, err
