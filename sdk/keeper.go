@@ -127,7 +127,7 @@ func (k *keeper) watch(ctx context.Context, s *seat) (elsewhere *offer) {
 			asking = backoff{}
 			continue
 		}
-		next, err := k.ask(ctx)
+		next, err := k.ask(ctx, pipe.ErrTimeout)
 		if refusal, ok := errors.AsType[*pipe.Error](err); ok && isFinal(refusal) {
 			s.end(refusal)
 		} else if err == nil && next.Relay.Run != k.ticket.Relay.Run {
@@ -181,7 +181,7 @@ func (k *keeper) findTicket(ctx context.Context, cause *pipe.Error) error {
 		if err := sleep(ctx, wait); err != nil {
 			return err
 		}
-		next, err := k.ask(ctx)
+		next, err := k.ask(ctx, cause.Reason)
 		if err == nil {
 			k.accept(next)
 			return nil
@@ -197,7 +197,13 @@ var errCannotRenew = errors.New("the grant cannot be renewed, and there is no Co
 
 // ask gets a ticket from the broker or, once the broker has refused the grant, from the game.
 // A final failure holds a [*pipe.Error].
-func (k *keeper) ask(ctx context.Context) (offer, error) {
+func (k *keeper) ask(ctx context.Context, loss pipe.Reason) (offer, error) {
+	if k.ticket.Broker == "" && loss == pipe.ErrUnreachable && k.client.config.NewTicket != nil {
+		// Only the game can know that the owner has moved. If it fails too, the old address is still worth trying.
+		if next, err := k.askGame(ctx); err == nil || slices.Contains(finalReasons, pipe.ReasonOf(err)) {
+			return next, err
+		}
+	}
 	ticket, cause, err := k.renew(ctx)
 	if cause == nil {
 		return offer{ticket, true}, err
@@ -246,7 +252,11 @@ func (k *keeper) askBroker(ctx context.Context) (Ticket, error) {
 }
 
 func (k *keeper) askGame(ctx context.Context) (offer, error) {
-	ticket, err := k.client.config.NewTicket(ctx, k.ticket)
+	old := k.ticket
+	if old.Token == k.renewal {
+		old.Token = "" // unlike a spent token, the secret would still let someone in
+	}
+	ticket, err := k.client.config.NewTicket(ctx, old)
 	switch reason := pipe.ReasonOf(err); {
 	case reason == pipe.ErrKicked, reason == pipe.ErrMatchEnded:
 		return offer{}, reason.Errorf("Config.NewTicket said so: %v", err)

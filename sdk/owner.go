@@ -75,6 +75,8 @@ func (o *Owner) Address() api.Relay {
 func (o *Owner) Expect(admission api.Admission) error {
 	ttl := cmp.Or(time.Duration(admission.TTLSeconds)*time.Second, api.DefaultTTL)
 	switch err := pipe.CheckName(admission.Player); {
+	case o.Err() != nil:
+		return o.Err()
 	case err != nil:
 		return fmt.Errorf("the admission's player %w", err)
 	case admission.Player == o.player || admission.Pipe != o.name:

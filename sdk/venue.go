@@ -103,6 +103,7 @@ func (v *venue) serve(conn transport.Conn) {
 
 func (v *venue) shutDown(stop context.CancelFunc) {
 	v.hub.Evict(time.Now(), v.match, pipe.ErrMatchEnded.Errorf("the owner has closed the pipe"))
+	v.hub.Apply(time.Now(), v.match, grant.Rules{Ended: true}) // for a join that is under way
 	v.mu.Lock()
 	stop()
 	v.mu.Unlock()

@@ -36,6 +36,14 @@ type entry struct {
 	renews bool
 }
 
+// isForgettable keeps a dead token's hash for a day, so that late news of it cannot revive it or undo a kick.
+func (e entry) isForgettable(now time.Time) bool {
+	if e.renews {
+		return now.After(e.pass.ValidUntil)
+	}
+	return now.After(e.pass.ValidUntil.Add(renewalLifetime))
+}
+
 // Add makes a token good for a grant, which gets its ID here.
 func (l *List) Add(now time.Time, token string, g grant.Grant, ttl time.Duration) error {
 	l.mu.Lock()
@@ -43,13 +51,13 @@ func (l *List) Add(now time.Time, token string, g grant.Grant, ttl time.Duration
 	if l.entries == nil {
 		l.entries = map[[sha256.Size]byte]entry{}
 	}
-	maps.DeleteFunc(l.entries, func(_ [sha256.Size]byte, e entry) bool { return now.After(e.pass.ValidUntil) })
+	maps.DeleteFunc(l.entries, func(_ [sha256.Size]byte, e entry) bool { return e.isForgettable(now) })
 	key := sha256.Sum256([]byte(token))
 	if _, known := l.entries[key]; known {
 		return nil // news that comes twice must not make a spent token new
 	}
 	if len(l.entries) >= maxEntries {
-		return pipe.ErrLimitReached.Errorf("an owner holds at most %d tokens: issue fewer", maxEntries)
+		return pipe.ErrLimitReached.Errorf("an owner takes about %d tokens a day: issue fewer", maxEntries/2)
 	}
 	g.ID = l.rise(now)
 	l.entries[key] = entry{pass: grant.Pass{Grant: g, TokenID: rand.Text(), ValidUntil: now.Add(ttl), Renewal: rand.Text()}}
@@ -88,7 +96,7 @@ func (l *List) Verify(ctx context.Context, token string) (grant.Pass, error) {
 		case <-added:
 		case <-ctx.Done():
 			return grant.Pass{}, pipe.ErrTokenInvalid.Errorf(
-				"the owner does not know the token: it has expired, or the game server did not give it to the owner too")
+				"the owner does not know the token: the game server must give it to the owner too")
 		}
 	}
 }

@@ -3,6 +3,7 @@ package systemtest
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -65,6 +66,10 @@ func TestOwnerAndTwoObserversNeedNoBroker(t *testing.T) {
 		w.must(alice.Close())
 		carol.hears("alice", "goodbye")
 		carol.closesFor(pipe.ErrMatchEnded)
+		_, late := gameserver.DirectTicket(alice.owner.Address(), "match", gameserver.Member{Player: "dan", Pipe: "camera"})
+		if alice.owner.Expect(late) == nil {
+			w.Fatal("a closed owner took an admission")
+		}
 		if open := alice.host.Stats(); open.UDPSockets+open.TCPConnections > 0 {
 			w.Fatalf("the owner still has %+v", open)
 		}
@@ -90,6 +95,8 @@ func TestOwnerRefusesReplaysClaimsAndWrongPins(t *testing.T) {
 		unused := alice.invite("bob")
 		time.Sleep(api.DefaultTTL + time.Second)
 		w.player("bob", via).refused(unused, pipe.ErrTokenExpired)
+		w.must(alice.owner.Expect(api.Admission{Token: ticket.Token, Member: api.Member{Player: "bob", Pipe: "camera"}}))
+		w.player("thief", via).refused(ticket, pipe.ErrTokenExpired)
 		for _, bad := range []api.Admission{
 			{Token: "short", Member: api.Member{Player: "bob", Pipe: "camera"}},
 			{Token: forged.Token, Member: api.Member{Player: "alice", Pipe: "camera"}},
@@ -155,5 +162,30 @@ func TestObserverFollowsARestartedOwnerThroughTheGame(t *testing.T) {
 		restarted <- first.hostPipe()
 		bob.skipTo(sdk.EventRejoined)
 		unaided.closesFor(pipe.ErrPinMismatch)
+	})
+}
+
+func TestObserverFollowsAnOwnerToAnotherAddress(t *testing.T) {
+	t.Parallel()
+	emptyWorld(t, func(w *world) {
+		first, second := w.player("alice", "").hostPipe(), w.player("alice", "").hostPipe()
+		failures := 2
+		bob := w.player("bob", "websocket", func(config *sdk.Config) {
+			config.NewTicket = func(_ context.Context, old sdk.Ticket) (sdk.Ticket, error) {
+				if old.Token != "" {
+					w.Error("the game was shown the renewal secret")
+				}
+				if failures--; failures >= 0 {
+					return sdk.Ticket{}, errors.New("the game server is down")
+				}
+				return second.invite("bob"), nil
+			}
+		}).joinWith(first.invite("bob"))
+
+		first.host.Crash()
+		bob.skipTo(sdk.EventRejoined)
+		bob.says("found you")
+		second.expect(sdk.EventJoined, "bob")
+		second.hears("bob", "found you")
 	})
 }
