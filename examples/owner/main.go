@@ -37,11 +37,13 @@ func run() error {
 		if err := owner.Expect(admission); err != nil {
 			return err
 		}
+		ticket.Player = "the real " + player // the owner goes by the admission, so this claim is ignored
 		observer, err := client.Join(ctx, ticket)
 		if err != nil {
 			return err
 		}
 		observers = append(observers, observer)
+		fmt.Printf("the owner knows %q as %q\n", ticket.Player, next(ctx, owner.Pipe, sdk.EventJoined).From)
 
 		_, err = client.Join(ctx, ticket)
 		fmt.Printf("%s's ticket, used again: %v\n", player, pipe.ReasonOf(err))
@@ -51,12 +53,18 @@ func run() error {
 		return err
 	}
 	for _, observer := range observers {
-		for event := range observer.Events(ctx) {
-			if event.Kind == sdk.EventMessage {
-				fmt.Printf("%s got %q from %s\n", observer.Self().Player, event.Data, event.From)
-				break
-			}
-		}
+		event := next(ctx, observer, sdk.EventMessage)
+		fmt.Printf("an observer got %q from %s\n", event.Data, event.From)
 	}
 	return ctx.Err()
+}
+
+// next skips to an event of one kind.
+func next(ctx context.Context, p *sdk.Pipe, kind sdk.EventKind) sdk.Event {
+	for event := range p.Events(ctx) {
+		if event.Kind == kind {
+			return event
+		}
+	}
+	return sdk.Event{}
 }
