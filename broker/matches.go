@@ -14,6 +14,7 @@ import (
 	"github.com/culvert/culvert/internal/heartbeat"
 	"github.com/culvert/culvert/internal/reply"
 	"github.com/culvert/culvert/internal/tokenrequest"
+	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -101,7 +102,7 @@ func (b *Broker) describeMatch(r *http.Request, match store.Match) (any, error) 
 			relay.Answered = true
 			return api.NewMatch(match.Name, relay, snapshot.Members), nil
 		}
-		err = errors.Join(err, sleep(ctx, inspectInterval))
+		err = errors.Join(err, wait.Sleep(ctx, inspectInterval))
 	}
 	return api.NewMatch(match.Name, relay, nil), err
 }

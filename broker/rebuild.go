@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/wait"
 )
 
 const (
@@ -27,18 +28,18 @@ func (f *fleet) untilRebuilt(ctx context.Context) (time.Duration, error) {
 }
 
 func (f *fleet) rebuilding(ctx context.Context) (bool, error) {
-	wait, err := f.untilRebuilt(ctx)
-	return wait > 0, err
+	remaining, err := f.untilRebuilt(ctx)
+	return remaining > 0, err
 }
 
 // awaitRebuild holds a request that the store cannot answer yet, which is kinder than making every caller retry.
 // It returns errRetry if it had to.
 func (f *fleet) awaitRebuild(ctx context.Context) error {
-	wait, err := f.untilRebuilt(ctx)
-	if wait == 0 {
+	remaining, err := f.untilRebuilt(ctx)
+	if remaining == 0 {
 		return err
 	}
-	if err := sleep(ctx, wait); err != nil {
+	if err := wait.Sleep(ctx, remaining); err != nil {
 		return err
 	}
 	return errRetry
@@ -54,7 +55,7 @@ func (f *fleet) unlessRebuilding(ctx context.Context, refusal error) error {
 
 // pulse keeps the store's age rising until ctx ends, and logs when the store comes and goes.
 func (f *fleet) pulse(ctx context.Context) {
-	for reachable := true; ctx.Err() == nil; _ = sleep(ctx, pulseInterval) {
+	for reachable := true; ctx.Err() == nil; _ = wait.Sleep(ctx, pulseInterval) {
 		_, err := f.untilRebuilt(ctx)
 		switch {
 		case ctx.Err() != nil || reachable == (err == nil):
@@ -64,14 +65,5 @@ func (f *fleet) pulse(ctx context.Context) {
 			f.log.Info("store reached")
 		}
 		reachable = err == nil
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/culvert/culvert/internal/grant"
 	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/wait"
 )
 
 // DefaultDrainTimeout is how long a draining relay's matches have to finish before they are moved.
@@ -102,7 +103,7 @@ func (r *Relay) steer(ctx context.Context) {
 			}
 		}
 		if state == heartbeat.Drained && final {
-			sleep(ctx, lastWordTime)
+			_ = wait.Sleep(ctx, lastWordTime)
 			return
 		}
 		if recheck = nil; state != heartbeat.Ready || state != reported {
@@ -117,14 +118,7 @@ func (s *pipeServer) moveMatches(ctx context.Context) {
 	for _, match := range matches {
 		if match.App != grant.RoomApp {
 			s.move(match.Match)
-			sleep(ctx, min(moveSpacing, maxMovingTime/time.Duration(len(matches))))
+			_ = wait.Sleep(ctx, min(moveSpacing, maxMovingTime/time.Duration(len(matches))))
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }

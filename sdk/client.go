@@ -10,6 +10,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -89,7 +90,7 @@ func (c *Client) join(ctx context.Context, ticket Ticket, own *venue) (*Pipe, er
 		<-p.done
 		return nil, ctx.Err()
 	}
-	if !isClosed(p.established) {
+	if !wait.IsClosed(p.established) {
 		return nil, p.Err()
 	}
 	return p, nil
@@ -161,13 +162,4 @@ func (c *Client) broker(ticket Ticket) (*brokerclient.Client, error) {
 	}
 	c.brokers[key] = broker
 	return broker, nil
-}
-
-func isClosed(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
-	}
 }

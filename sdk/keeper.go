@@ -11,6 +11,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -76,7 +77,7 @@ func (k *keeper) keep(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case isFinal(s.cause), isClosed(s.joined) && !k.noteLoss(s):
+		case isFinal(s.cause), wait.IsClosed(s.joined) && !k.noteLoss(s):
 			return s.cause
 		case elsewhere != nil:
 			k.accept(*elsewhere)
@@ -119,7 +120,7 @@ func (k *keeper) watch(ctx context.Context, s *seat) (elsewhere *offer) {
 			return nil
 		case <-timer.C:
 		}
-		if isClosed(s.joined) {
+		if wait.IsClosed(s.joined) {
 			k.renewal = s.renewal
 		}
 		if silence := s.conn.silence(); silence < silenceLimit || k.renewal == "" {
@@ -157,7 +158,7 @@ func (k *keeper) retryFirstJoin(ctx context.Context, cause *pipe.Error) error {
 	if k.backoff.tries+1 >= firstJoinTries || stale && k.client.config.NewTicket == nil || !stale && !cause.Temporary {
 		return cause
 	}
-	if err := sleep(ctx, k.backoff.next(cause)); err != nil || !stale {
+	if err := wait.Sleep(ctx, k.backoff.next(cause)); err != nil || !stale {
 		return err // the same token and nonce will do, even if the relay has spent the token
 	}
 	next, err := k.askGame(ctx)
@@ -173,12 +174,12 @@ func (k *keeper) findTicket(ctx context.Context, cause *pipe.Error) error {
 	if slices.Contains(disowningReasons, cause.Reason) {
 		k.disowned = cause
 	}
-	wait := k.backoff.afterLoss(cause)
-	for last := error(cause); ; wait = k.backoff.next(last) {
-		if timeout := k.client.config.ReconnectTimeout; time.Since(k.lostAt)+wait > timeout {
+	pause := k.backoff.afterLoss(cause)
+	for last := error(cause); ; pause = k.backoff.next(last) {
+		if timeout := k.client.config.ReconnectTimeout; time.Since(k.lostAt)+pause > timeout {
 			return pipe.ErrUnreachable.Errorf("could not rejoin within %v; the last failure was %v", timeout, last)
 		}
-		if err := sleep(ctx, wait); err != nil {
+		if err := wait.Sleep(ctx, pause); err != nil {
 			return err
 		}
 		next, err := k.ask(ctx, cause.Reason)

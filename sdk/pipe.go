@@ -11,6 +11,7 @@ import (
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/inbox"
 	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -202,7 +203,7 @@ func (p *Pipe) beginLeaving() {
 
 // Close is Leave with a deadline of 2 s. It returns nil for a pipe that had closed already.
 func (p *Pipe) Close() error {
-	if isClosed(p.done) {
+	if wait.IsClosed(p.done) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)

@@ -8,6 +8,7 @@ import (
 	"github.com/culvert/culvert/internal/fifo"
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -82,13 +83,13 @@ func (s *seat) endLocked(cause *pipe.Error) {
 func (s *seat) leave() { s.out.Farewell("", frame.Leave{Channel: s.channel}) }
 
 func (s *seat) onJoined(now time.Time, f frame.Joined) error {
-	if isClosed(s.joined) {
+	if wait.IsClosed(s.joined) {
 		return pipe.ErrProtocol.Errorf("channel %d was joined twice", s.channel)
 	}
 	p := s.pipe
 	p.seat, p.gap, p.permissions = s, nil, f.Permissions
 	s.renewal, s.number = f.Renewal, f.Member
-	if isClosed(p.established) {
+	if wait.IsClosed(p.established) {
 		s.emit(Event{Kind: EventRejoined})
 	} else {
 		close(p.established)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -87,7 +88,7 @@ func (s *seat) onStreamOpen(_ time.Time, f frame.StreamOpen) error {
 func (conn *connection) addStream(s *Stream, opening *frame.StreamOpen) bool {
 	conn.mu.Lock()
 	defer conn.mu.Unlock()
-	maps.DeleteFunc(conn.streams, func(_ uint64, old *Stream) bool { return isClosed(old.out.Flushed()) })
+	maps.DeleteFunc(conn.streams, func(_ uint64, old *Stream) bool { return wait.IsClosed(old.out.Flushed()) })
 	if len(conn.streams) >= maxStreams {
 		s.out = conn.box.OpenStream(s.id, nil)
 		return false

@@ -78,12 +78,3 @@ func hashInto(ctx context.Context, hash io.Writer, r io.Reader) (total int64, er
 	}
 	return total, context.Cause(ctx)
 }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}

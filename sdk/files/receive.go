@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
 )
@@ -181,7 +182,7 @@ func (r *receiver) findCopyOrPartial(ctx context.Context) (copyName string, p *p
 		case !errors.Is(err, errLocked):
 			return "", nil, diskError(err)
 		}
-		if err := sleep(ctx, lockRetryInterval); err != nil {
+		if err := wait.Sleep(ctx, lockRetryInterval); err != nil {
 			return "", nil, err
 		}
 	}

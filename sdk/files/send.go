@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
 )
@@ -121,7 +122,7 @@ func (d *delivery) run(ctx context.Context) error {
 		case !isOutage(err), time.Since(stuckSince) >= d.patience(err):
 			return err
 		}
-		if err := sleep(ctx, pause/2+rand.N(pause/2)); err != nil {
+		if err := wait.Sleep(ctx, pause/2+rand.N(pause/2)); err != nil {
 			return err
 		}
 	}

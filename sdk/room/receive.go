@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay/blitz"
 )
@@ -51,7 +52,7 @@ func (c *connection) receiveAnswer(message []byte) {
 
 func (c *connection) assume(granted role) {
 	c.role = granted
-	if !isClosed(c.entered) {
+	if !wait.IsClosed(c.entered) {
 		close(c.entered)
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/culvert/culvert/internal/inbox"
 	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay/blitz"
@@ -119,7 +120,7 @@ func enter(ctx context.Context, config Config, code string, request encoding.Bin
 	case <-r.done:
 	case <-ctx.Done():
 	}
-	if isClosed(r.entered) {
+	if wait.IsClosed(r.entered) {
 		return r, nil
 	}
 	r.fail(ctx.Err())
@@ -191,7 +192,7 @@ func (r *Room) drain() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.err != nil {
-		for !isClosed(r.done) { // another Close may be draining
+		for !wait.IsClosed(r.done) { // another Close may be draining
 			r.changed.Wait()
 		}
 		return nil
@@ -202,7 +203,7 @@ func (r *Room) drain() error {
 		return nil
 	}
 	r.peer.NotifyAcknowledged()
-	for !r.drained && !isClosed(r.done) {
+	for !r.drained && !wait.IsClosed(r.done) {
 		r.changed.Wait()
 	}
 	if !r.drained {
@@ -225,13 +226,4 @@ func (r *Room) end(reason error) {
 	}
 	r.hangUp()
 	r.changed.Broadcast()
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

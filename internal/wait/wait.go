@@ -1,0 +1,27 @@
+// Package wait has the two selects that the standard library leaves to every caller.
+package wait
+
+import (
+	"context"
+	"time"
+)
+
+// Sleep returns nil after d, or the context's cause if that ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// IsClosed reports, without blocking, whether a signal has been given.
+func IsClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
