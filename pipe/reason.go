@@ -41,6 +41,12 @@ const (
 	ErrStreamClosed Reason = "stream_closed"  // one of the two members closed it
 )
 
+// Why a member is reached through the relay and not directly, besides [ErrUnreachable] and [ErrTimeout].
+const (
+	ErrPathSlower    Reason = "path_slower"    // the way through the relay is faster
+	ErrPathWithdrawn Reason = "path_withdrawn" // the relay no longer allows a direct path, or has gone silent
+)
+
 // Why a member loses a pipe, or a connection ends.
 const (
 	ErrLeft               Reason = "left"                // the member chose to go

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/culvert/culvert/internal/hub"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -17,6 +18,10 @@ const DefaultPipePort = 7772
 
 // DefaultCapacity is the number of connections at which a relay is given no new matches.
 const DefaultCapacity = 10_000
+
+// DefaultDirectMembers is the size of the largest pipe whose members get direct paths. Each of them uploads a
+// message once for every path.
+const DefaultDirectMembers = 4
 
 // Config sets up a relay. Pipes are on with BrokerURL or LocalBroker, and need RelaySecret. Rooms are on with Rooms.
 type Config struct {
@@ -34,6 +39,9 @@ type Config struct {
 	// Capacity and DrainTimeout have their defaults when zero.
 	Capacity     int
 	DrainTimeout time.Duration
+	// DirectMembers is the size of the largest pipe whose members may have direct paths, at most 16. Zero means the
+	// default, and 1 turns them off.
+	DirectMembers int
 	// ID must be unique in the fleet, and the same after a restart. Empty means the public host and port.
 	ID string
 
@@ -82,6 +90,9 @@ func (c *Config) check() error {
 		return errors.New("no relay secret: set CULVERT_RELAY_SECRET, the same on the broker and its relays")
 	case c.Capacity < 0 || c.DrainTimeout < 0:
 		return errors.New("the capacity or the drain timeout is negative: give a positive value, or 0 for the default")
+	case c.DirectMembers < 0 || c.DirectMembers > hub.MaxDirectMembers:
+		return fmt.Errorf("--direct-members %d is out of range: use 2 to %d, or 1 for no direct paths",
+			c.DirectMembers, hub.MaxDirectMembers)
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("a TLS certificate and its key go together: give both files or neither")
 	}

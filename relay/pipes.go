@@ -56,6 +56,8 @@ func newPipeServer(config Config, node heartbeat.Node) (*pipeServer, error) {
 	s.hub = hub.New(hub.Config{
 		Verify: s.verifier.Verify,
 		Void:   func(g grant.Grant) *pipe.Error { return s.roomMatches.Refusal(g) },
+
+		DirectMembers: cmp.Or(config.DirectMembers, DefaultDirectMembers),
 	})
 	s.players = newConnections(s.hub, s.log)
 	limits := config.Rooms.limits()

@@ -19,11 +19,13 @@ const (
 	TooLarge                   // it is over its delivery's size limit
 	Superseded                 // a newer sequenced message has been delivered
 	Blocked                    // its receiver has blocked its sender
+	Malformed                  // another member sent a signal that cannot be read
 	reasons
 )
 
 var names = [reasons]string{
 	"stale", "backlog", "pipe_closed", "not_permitted", "over_rate", "too_large", "superseded", "blocked",
+	"malformed",
 }
 
 func (r Reason) String() string { return names[r] }

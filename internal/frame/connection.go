@@ -13,7 +13,9 @@ const (
 	CanStream = 1 << iota
 	// CanJoinParts is for unreliable and sequenced messages of more than one packet.
 	CanJoinParts
-	Capabilities = CanStream | CanJoinParts
+	// CanGoDirect is for Pair and Signal.
+	CanGoDirect
+	Capabilities = CanStream | CanJoinParts | CanGoDirect
 )
 
 // Hello is a client's first frame.

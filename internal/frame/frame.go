@@ -30,7 +30,7 @@ const (
 // Type is a frame's first byte. A receiver skips the types it does not know.
 type Type uint8
 
-// The frames of a connection, of a pipe's membership, of a pipe's data, and of a stream.
+// The frames of a connection, of a pipe's membership, of a pipe's data, of a stream, and of direct paths.
 const (
 	TypeHello   Type = 0x01
 	TypeWelcome Type = 0x02
@@ -57,12 +57,16 @@ const (
 	TypeStreamCredit Type = 0x33
 	TypeStreamEnd    Type = 0x34
 	TypeStreamClose  Type = 0x35
+
+	TypePair       Type = 0x40
+	TypeSignal     Type = 0x41
+	TypePathReport Type = 0x42
 )
 
 // Known reports whether this version defines the type.
 func (t Type) Known() bool {
 	return TypeHello <= t && t <= TypePong || TypeJoin <= t && t <= TypePermitted || t == TypeData ||
-		t == TypeStreamOpen || t.OfStream()
+		t == TypeStreamOpen || t.OfStream() || TypePair <= t && t <= TypePathReport
 }
 
 // Frame is one frame whose body has not been parsed.

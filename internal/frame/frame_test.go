@@ -43,6 +43,9 @@ var examples = []Appender{
 	Leave{Channel: 1},
 	Ended{Channel: 1, Cause: &pipe.Error{Reason: pipe.ErrMoved, Temporary: true, Remote: true}},
 	Close{Cause: &pipe.Error{Reason: pipe.ErrShutdown, Temporary: true, RetryAfter: 500 * time.Millisecond, Remote: true}},
+	Pair{Channel: 1, Member: 2, Active: true, Leads: true, Peer: 300, PeerChannel: 4},
+	Signal{Channel: 1, Member: 2, Payload: Note{Kind: NoteReady}.Bytes()},
+	PathReport{RelayRTT: 20 * time.Millisecond, InUse: true},
 }
 
 type parser func([]byte) (Appender, error)
@@ -57,7 +60,8 @@ var parsers = map[Type]parser{
 	TypeJoined: parserOf(ParseJoined), TypeLeave: parserOf(ParseLeave), TypeEnded: parserOf(ParseEnded),
 	TypeMemberJoined: parserOf(ParseMemberJoined), TypeMemberLeft: parserOf(ParseMemberLeft),
 	TypeCredit: parserOf(ParseCredit), TypeBlock: parserOf(ParseBlock), TypeRefused: parserOf(ParseRefused),
-	TypePermitted: parserOf(ParsePermitted),
+	TypePermitted: parserOf(ParsePermitted), TypePair: parserOf(ParsePair), TypeSignal: parserOf(ParseSignal),
+	TypePathReport: parserOf(ParsePathReport),
 	TypeData: func(body []byte) (Appender, error) {
 		data, err := ParseData(body)
 		return &data, err

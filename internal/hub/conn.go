@@ -32,6 +32,7 @@ type Conn struct {
 
 	hub    *Hub
 	serial uint64 // rises with each connection accepted
+	peerID uint64 // what paired members know it by
 	box    *outbox.Outbox
 
 	lastStream   atomic.Uint64 // the last number that the relay gave a stream
@@ -56,7 +57,7 @@ type Conn struct {
 func (h *Hub) Accept(now time.Time) *Conn {
 	h.connections.Add(1)
 	return &Conn{
-		hub: h, serial: h.accepted.Add(1), box: outbox.New(outbox.Relay),
+		hub: h, serial: h.accepted.Add(1), peerID: newPeerID(), box: outbox.New(outbox.Relay),
 		refusals: rate.NewLimiter(1, refusalBurst), usedAt: now,
 		members: map[uint64]*member{}, streams: map[uint64]*streamEnd{},
 	}
@@ -99,6 +100,8 @@ func (c *Conn) Handle(now time.Time, f frame.Frame) error {
 		return c.handleStreamOpen(f.Body)
 	case f.Type.OfStream():
 		return c.handleStream(now, f)
+	case f.Type == frame.TypeSignal:
+		return c.handleSignal(now, f.Body)
 	case f.Type.Known():
 		return pipe.ErrProtocol.Errorf("a client may not send frame %#02x here", byte(f.Type))
 	}

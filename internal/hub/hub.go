@@ -40,6 +40,8 @@ type Config struct {
 	// Void, if set, says why a grant no longer stands. It is called with the hub locked, so a host that voids
 	// a grant and then calls Expel or Evict leaves no gap to join in.
 	Void func(grant.Grant) *pipe.Error
+	// DirectMembers is the size of the largest pipe whose members may have direct paths.
+	DirectMembers int
 }
 
 // Hub is safe for concurrent use.
@@ -169,7 +171,7 @@ func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *p
 	h.apply(now, m, pass.Rules)
 	p := m.pipes[pass.Pipe]
 	if p == nil {
-		p = new(pipeState)
+		p = &pipeState{directMembers: h.config.DirectMembers}
 	}
 	who := newMember(c, p, join, pass.Grant)
 	who.allowed, who.joinedAt = m.Rules.Permissions(pass.Grant), now

@@ -14,6 +14,8 @@ import (
 
 // pipeState is one pipe. It exists only while it has members.
 type pipeState struct {
+	directMembers int
+
 	mu         sync.Mutex
 	members    []*member // by rising number
 	lastNumber uint64
@@ -44,6 +46,7 @@ type member struct {
 	sending   partial
 	large     frame.Assembly
 	streams   map[*streamEnd]bool
+	pairs     map[*member]*pairing
 	refusedAt time.Time
 }
 
@@ -71,6 +74,7 @@ func (m *member) retire(now time.Time) {
 	m.meter.stop(now)
 	m.conn.detach(now, m)
 	m.out.Close(now)
+	m.unpair()
 	for e := range m.streams {
 		e.close(now, errOtherGone)
 	}
@@ -113,6 +117,7 @@ func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string)
 	outbox.Control(m.conn.box, frame.Joined{
 		Channel: m.channel, Member: m.number, Permissions: m.allowed, Window: uint64(m.meter.window), Renewal: renewal,
 	})
+	p.pairUp(now)
 	return len(p.members) - before, nil
 }
 
@@ -137,6 +142,7 @@ func (p *pipeState) remove(now time.Time, m *member, reason pipe.Reason) (remove
 	defer p.mu.Unlock()
 	if removed = !m.gone; removed {
 		p.unseat(now, m, reason)
+		p.pairUp(now)
 	}
 	return removed, len(p.members)
 }
@@ -179,5 +185,6 @@ func (p *pipeState) block(now time.Time, m *member, player string, blocked bool)
 		m.blocked[player] = true
 	}
 	m.closeForbiddenStreams(now)
+	p.pairUp(now)
 	return nil
 }

@@ -102,8 +102,8 @@ func (l *Link) Run(ctx context.Context, endpoint Endpoint, whenDone *pipe.Error)
 
 // tick returns the time until the next one.
 func (l *Link) tick(now time.Time, endpoint Endpoint) time.Duration {
+	overdue := l.Unanswered(now)
 	l.mu.Lock()
-	overdue := max(l.flight.overdue(now), l.Silence(now))
 	untilBeat := l.heartbeat - now.Sub(l.flight.last.at)
 	if untilBeat <= l.heartbeat/8 {
 		untilBeat = l.heartbeat
@@ -138,6 +138,12 @@ func (l *Link) fail(err error) {
 	}
 }
 
+// AwaitCause returns why the link is closing as soon as that is known, which is before Run returns.
+func (l *Link) AwaitCause() *pipe.Error {
+	<-l.closing
+	return l.cause.Load()
+}
+
 // Silence is how long nothing has come from the peer.
 func (l *Link) Silence(now time.Time) time.Duration {
 	return now.Sub(l.origin) - time.Duration(l.heardAt.Load())
@@ -155,4 +161,22 @@ func (l *Link) QueueDelay() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.flight.queue
+}
+
+// LatestRTT is the last round trip that had none of this end's data to wait behind. It follows a change in the
+// path sooner than RTT does.
+func (l *Link) LatestRTT() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.flight.measured {
+		return 0
+	}
+	return l.flight.base
+}
+
+// Unanswered is how long the peer has been silent, or has left a ping waiting. So it shows a cut in either direction.
+func (l *Link) Unanswered(now time.Time) time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return max(l.flight.overdue(now), l.Silence(now))
 }

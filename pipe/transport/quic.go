@@ -31,7 +31,8 @@ type QUIC struct {
 	// ResetKey is a secret that lets a listener tell the peers of its previous run, in one round trip, that
 	// their connections are gone. It must be the same across restarts. With none, they wait for a timeout.
 	ResetKey *[32]byte
-	// AnswerProbes makes a listener answer latency probes on its port. A relay sets it.
+	// AnswerProbes makes a listener answer latency probes on its port, and tell players their public addresses.
+	// A relay sets it.
 	AnswerProbes bool
 }
 

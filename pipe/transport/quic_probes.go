@@ -19,12 +19,12 @@ func answerProbes(socket net.PacketConn) net.PacketConn {
 	r := &responder{waiting: make(chan waitingProbe, maxWaitingProbes), closed: make(chan struct{})}
 	if udp, ok := socket.(*net.UDPConn); ok {
 		r.running.Go(func() {
-			r.run(func(p waitingProbe) { _, _, _ = udp.WriteMsgUDP(p.tag.Reply(), p.source, p.from.(*net.UDPAddr)) })
+			r.run(func(p waitingProbe) { _, _, _ = udp.WriteMsgUDP(p.reply, p.source, p.from.(*net.UDPAddr)) })
 		})
 		return &probedUDPConn{UDPConn: udp, batches: ipv4.NewPacketConn(udp), responder: r}
 	}
 	r.running.Go(func() {
-		r.run(func(p waitingProbe) { _, _ = socket.WriteTo(p.tag.Reply(), p.from) })
+		r.run(func(p waitingProbe) { _, _ = socket.WriteTo(p.reply, p.from) })
 	})
 	return &probedPacketConn{PacketConn: socket, responder: r}
 }
@@ -37,7 +37,7 @@ type responder struct {
 }
 
 type waitingProbe struct {
-	tag    probe.Tag
+	reply  []byte
 	from   net.Addr
 	source []byte // the control message that sets the reply's source address
 }
@@ -55,14 +55,15 @@ func (r *responder) run(reply func(waitingProbe)) {
 
 // take reports whether a packet was a probe.
 func (r *responder) take(packet, control []byte, from net.Addr) bool {
-	tag, ok := probe.ParseRequest(packet)
-	if ok {
+	sender, _ := from.(*net.UDPAddr)
+	reply := probe.Answer(packet, sender.AddrPort())
+	if reply != nil {
 		select {
-		case r.waiting <- waitingProbe{tag: tag, from: from, source: replySource(control)}:
+		case r.waiting <- waitingProbe{reply: reply, from: from, source: replySource(control)}:
 		default:
 		}
 	}
-	return ok
+	return reply != nil
 }
 
 func (r *responder) readFrom(socket net.PacketConn, p []byte) (int, net.Addr, error) {
