@@ -31,8 +31,10 @@ type Config struct {
 	Transports []transport.Transport
 	// RootCAs check the certificates that a ticket does not pin. The default is the system's.
 	RootCAs *x509.CertPool
-	// Network carries calls to the broker and the default transports. The default is the system's.
+	// Network carries calls to the broker, direct paths and the default transports. The default is the system's.
 	Network transport.Network
+	// RelayOnly declines direct paths whatever the tickets allow, so that no member learns this player's address.
+	RelayOnly bool
 }
 
 // Client holds a player's pipes. It is safe for concurrent use.
@@ -51,6 +53,9 @@ type brokerKey struct{ url, pin string }
 
 // NewClient returns a client. It opens nothing until the first Join.
 func NewClient(config Config) *Client {
+	if config.Network == nil {
+		config.Network = transport.System
+	}
 	if len(config.Transports) == 0 {
 		config.Transports = []transport.Transport{
 			transport.QUIC{Network: config.Network}, transport.WebSocket{Network: config.Network},

@@ -9,12 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/drop"
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/link"
 	"github.com/culvert/culvert/internal/outbox"
 	"github.com/culvert/culvert/pipe"
-	"github.com/culvert/culvert/pipe/transport"
 )
 
 // heartbeat keeps a NAT's mapping open, tells the relay of a new one, and gives silenceLimit three chances.
@@ -32,19 +32,15 @@ type connection struct {
 	hangUp context.CancelFunc
 	live   atomic.Pointer[liveLink] // nil while dialling
 
+	offered      uint64 // the capabilities in its Hello
 	capabilities atomic.Uint64
-	lastStream   atomic.Uint64
+	streams      *streamTable
+	paths        *directPaths
 	welcomed     bool // the stream's reader alone uses it
 
 	mu          sync.Mutex
 	seats       map[uint64]*seat // by channel
 	lastChannel uint64
-	streams     map[uint64]*Stream
-}
-
-type liveLink struct {
-	*link.Link
-	conn transport.Conn
 }
 
 // takeSeat sends a Join on the connection that the ticket belongs on, dialling it if there is none.
@@ -54,7 +50,7 @@ func (c *Client) takeSeat(p *Pipe, ticket Ticket, dial dialFunc, join frame.Join
 	defer c.mu.Unlock()
 	conn := c.connections[key]
 	if conn == nil {
-		conn = c.connect(key, dial)
+		conn = c.connect(key, ticket.Relay, dial)
 	}
 	conn.mu.Lock()
 	defer conn.mu.Unlock()
@@ -70,9 +66,10 @@ func (c *Client) takeSeat(p *Pipe, ticket Ticket, dial dialFunc, join frame.Join
 func (c *Client) freeSeat(s *seat) {
 	conn := s.conn
 	s.out.Close(time.Now())
-	for _, stream := range s.streams() {
+	for _, stream := range conn.streams.of(s) {
 		stream.fail(time.Now(), s.cause)
 	}
+	s.unpairAll()
 	outbox.Control(conn.box, frame.Leave{Channel: s.channel}) // a relay ignores it if the channel has ended
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -85,15 +82,17 @@ func (c *Client) freeSeat(s *seat) {
 }
 
 // connect and unpool need the client's lock.
-func (c *Client) connect(key poolKey, dial dialFunc) *connection {
+func (c *Client) connect(key poolKey, relay api.Relay, dial dialFunc) *connection {
 	ctx, hangUp := context.WithCancel(context.Background())
 	conn := &connection{
 		key: key, box: outbox.New(outbox.Client), opened: time.Now(), hangUp: hangUp,
-		seats: map[uint64]*seat{}, streams: map[uint64]*Stream{},
+		seats: map[uint64]*seat{},
 	}
-	outbox.Control(conn.box, frame.Hello{
-		MinVersion: frame.MinVersion, MaxVersion: frame.Version, Capabilities: frame.Capabilities,
-	})
+	conn.streams, conn.paths = newStreamTable(conn.box, PathRelay, true), newDirectPaths(conn, c.config.Network, relay)
+	if conn.offered = frame.Capabilities; c.config.RelayOnly {
+		conn.offered &^= frame.CanGoDirect
+	}
+	outbox.Control(conn.box, frame.Hello{MinVersion: frame.MinVersion, MaxVersion: frame.Version, Capabilities: conn.offered})
 	c.connections[key] = conn
 	c.workers.Go(func() {
 		cause := conn.run(ctx, dial)
@@ -101,6 +100,7 @@ func (c *Client) connect(key poolKey, dial dialFunc) *connection {
 		c.unpool(conn)
 		c.mu.Unlock()
 		conn.endSeats(cause)
+		conn.paths.close()
 	})
 	return conn
 }
@@ -116,8 +116,8 @@ func (conn *connection) run(ctx context.Context, dial dialFunc) *pipe.Error {
 	if cause != nil {
 		return cause
 	}
-	l := link.New(raw, conn.box, heartbeat)
-	conn.live.Store(&liveLink{l, raw})
+	l := newLiveLink(raw, conn.box, heartbeat)
+	conn.live.Store(l)
 	return l.Run(ctx, conn, &pipe.Error{Reason: pipe.ErrLeft})
 }
 
@@ -150,7 +150,7 @@ func (conn *connection) Handle(now time.Time, f frame.Frame) error {
 		return conn.handleWelcome(f)
 	}
 	if f.Type.OfStream() {
-		return conn.handleStream(now, f)
+		return conn.streams.handle(now, f)
 	}
 	switch f.Type {
 	case frame.TypeStreamOpen:
@@ -169,6 +169,10 @@ func (conn *connection) Handle(now time.Time, f frame.Frame) error {
 		return deliver(conn, now, f, frame.ParseCredit, (*seat).onCredit)
 	case frame.TypeRefused:
 		return deliver(conn, now, f, frame.ParseRefused, (*seat).onRefused)
+	case frame.TypePair:
+		return deliver(conn, now, f, frame.ParsePair, (*seat).onPair)
+	case frame.TypeSignal:
+		return deliver(conn, now, f, frame.ParseSignal, (*seat).onSignal)
 	}
 	if f.Type.Known() {
 		return pipe.ErrProtocol.Errorf("a relay may not send frame %#02x here", byte(f.Type))
@@ -185,7 +189,7 @@ func (conn *connection) handleWelcome(f frame.Frame) error {
 		return pipe.ErrUnsupportedVersion.Errorf("the relay chose version %d: upgrade the SDK", welcome.Version)
 	}
 	conn.welcomed = true
-	conn.capabilities.Store(welcome.Capabilities)
+	conn.capabilities.Store(welcome.Capabilities & conn.offered)
 	return err
 }
 

@@ -33,12 +33,14 @@ const (
 	EventPermissions
 	// EventStream is From's offer of a Stream. Accept it or refuse it: its opener is waiting.
 	EventStream
+	// EventPath says that From is now reached by another Path. When that is the relay, Err says why.
+	EventPath
 )
 
 var eventNames = [...]string{
 	EventMessage: "message", EventJoined: "joined", EventLeft: "left", EventReconnecting: "reconnecting",
 	EventRejoined: "rejoined", EventRefused: "refused", EventClosed: "closed", EventPermissions: "permissions",
-	EventStream: "stream",
+	EventStream: "stream", EventPath: "path",
 }
 
 func (k EventKind) String() string {
@@ -62,6 +64,8 @@ type Event struct {
 	// Missed is how many numbers this message skips, after the first from its sender: on video, a cue to ask for a
 	// keyframe. An unreliable message that is counted here may still come, out of order.
 	Missed uint64
+	// Path is the way that a message came, or the new one of an [EventPath].
+	Path   Path
 	Stream *Stream
 	Err    error
 }

@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -28,6 +29,7 @@ const (
 type Member struct {
 	Player      string
 	Permissions pipe.Permissions
+	Path        Path
 }
 
 // Pipe is a player's membership of one pipe. It stays valid across reconnections, and is safe for concurrent use.
@@ -81,41 +83,9 @@ func (p *Pipe) Members() []Member {
 	return members
 }
 
-// Stats describes the connection under a pipe, which other pipes may share.
-type Stats struct {
-	// Transport is the name of the transport in use, or empty while there is no connection.
-	Transport string
-	// RTT is the smoothed round trip to the relay, or 0 until it has been measured.
-	RTT time.Duration
-	// QueueDelay is how much of the latest round trip was spent queueing on the way to the relay. When it stays
-	// high, more is being sent than the link carries.
-	QueueDelay time.Duration
-	// Loss is the share of packets to the relay that were lost since the connection began, from 0 to 1. It is 0
-	// where the transport cannot tell.
-	Loss float64
-	// Drops counts the messages that this end has discarded, by reason. "stale" and "backlog" are those that waited
-	// too long or were pushed out of a queue. For those that the relay dropped, see [Event.Missed].
-	Drops map[string]uint64
-}
-
-// Stats describes the pipe's connection now.
-func (p *Pipe) Stats() Stats {
-	p.mu.Lock()
-	s := p.seat
-	p.mu.Unlock()
-	if s == nil {
-		return Stats{}
-	}
-	l := s.conn.live.Load()
-	info := l.conn.Info()
-	return Stats{
-		Transport: info.Transport, RTT: l.RTT(), QueueDelay: l.QueueDelay(), Loss: info.Loss,
-		Drops: s.conn.box.Drops.Counts().ByName(),
-	}
-}
-
 // Block has the relay stop sending this member what the player sends, until Unblock. The player need not be
-// in the pipe, and is not told. At most 1,024 players can be blocked at a time.
+// in the pipe, and is not told, though it loses any direct path to this member. At most 1,024 players can be blocked
+// at a time.
 func (p *Pipe) Block(player string) error { return p.setBlocked(player, true) }
 
 // Unblock undoes Block. What the player sent meanwhile is gone.
@@ -156,11 +126,11 @@ func (p *Pipe) Err() error {
 	return p.err
 }
 
-// Leave gives up the pipe once the relay has passed on every reliable message sent so far, and has all the data
-// of the streams that were closed. If ctx ends or the pipe is lost first, it leaves all the same and returns
+// Leave gives up the pipe once the relay has passed on every reliable message sent so far, and all the data
+// of the streams that were closed has gone. If ctx ends or the pipe is lost first, it leaves all the same and returns
 // that error.
 func (p *Pipe) Leave(ctx context.Context) error {
-	p.flushStreams(ctx)
+	cut := p.flushStreams(ctx)
 	p.mu.Lock()
 	delay := time.NewTimer(time.Until(p.castAt.Add(leaveDelay)))
 	defer delay.Stop()
@@ -174,7 +144,7 @@ func (p *Pipe) Leave(ctx context.Context) error {
 			<-p.done
 			return ctx.Err()
 		case <-p.done:
-			return p.leaveResult()
+			return cmp.Or(p.leaveResult(), cut)
 		}
 	}
 }

@@ -24,6 +24,7 @@ type earlyData struct {
 	frame.Data
 	from uint64
 	at   time.Time
+	path Path
 }
 
 func (s *seat) onData(now time.Time, data frame.Data) error {
@@ -45,7 +46,7 @@ func (s *seat) onData(now time.Time, data frame.Data) error {
 		}
 	}
 	data.Route, data.Payload = nil, slices.Clone(data.Payload)
-	s.onUnreliable(earlyData{data, from, now})
+	s.onUnreliable(earlyData{data, from, now, PathRelay})
 	return nil
 }
 
@@ -99,7 +100,7 @@ func (s *seat) onUnreliable(data earlyData) {
 		if data.Delivery == pipe.Sequenced {
 			from.lastSeq = data.Seq
 		}
-		s.emitMessage(from, Event{Data: data.Payload, Delivery: data.Delivery, Seq: data.Seq})
+		s.emitMessage(from, Event{Data: data.Payload, Delivery: data.Delivery, Seq: data.Seq, Path: data.path})
 	}
 }
 

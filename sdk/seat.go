@@ -33,6 +33,8 @@ type seat struct {
 	unconfirmed bool  // reliable messages have been sent, which only the end of a leave confirms
 	sent        [pipe.Sequenced + 1]uint64
 	largeAt     time.Time // when a large sequenced message was last sent
+	pairs       []*peer   // the members that it may have direct paths to
+	direct      []*peer   // of those, the recipients of the message being sent
 	route       frame.Route
 	routes      uint64 // how many have been built
 }
@@ -46,6 +48,7 @@ type peer struct {
 	large   frame.Assembly
 	taken   [pipe.Sequenced + 1]uint64 // the highest Seq of each delivery that the game has taken
 	routed  uint64                     // the last route that named it
+	pair    *pair                      // nil unless the relay allows a direct path
 }
 
 func newSeat(p *Pipe, conn *connection, channel uint64) *seat {
@@ -145,17 +148,18 @@ func (s *seat) onMemberJoined(now time.Time, f frame.MemberJoined) error {
 	return nil
 }
 
-func (s *seat) onMemberLeft(_ time.Time, f frame.MemberLeft) error {
+func (s *seat) onMemberLeft(now time.Time, f frame.MemberLeft) error {
 	m := s.peers[f.Member]
 	delete(s.peers, f.Member)
 	if m != nil && s.live() {
+		s.unpair(now, m, errOtherLeft)
 		delete(s.pipe.members, m.Player)
 		s.emit(Event{Kind: EventLeft, From: m.Player, Err: &pipe.Error{Reason: f.Reason, Remote: true}})
 	}
 	return nil
 }
 
-func (s *seat) onPermitted(_ time.Time, f frame.Permitted) error {
+func (s *seat) onPermitted(now time.Time, f frame.Permitted) error {
 	if m := s.peers[f.Member]; m != nil {
 		m.Permissions = f.Permissions
 		s.emit(Event{Kind: EventPermissions, From: m.Player})
@@ -163,6 +167,7 @@ func (s *seat) onPermitted(_ time.Time, f frame.Permitted) error {
 		s.pipe.permissions = f.Permissions
 		s.emit(Event{Kind: EventPermissions, From: s.pipe.player})
 	}
+	s.closeForbiddenStreams(now)
 	return nil
 }
 

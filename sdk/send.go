@@ -100,6 +100,8 @@ func (p *Pipe) trySend(m Message) (freed <-chan struct{}, err error) {
 	return nil, nil
 }
 
+var errMuted = pipe.ErrNotPermitted.Errorf(`this member is muted, or its ticket says "send": false: ask the game server`)
+
 func (p *Pipe) maySend() error {
 	switch {
 	case p.err != nil:
@@ -107,7 +109,7 @@ func (p *Pipe) maySend() error {
 	case p.leaving:
 		return errLeft
 	case !p.permissions.Send:
-		return pipe.ErrNotPermitted.Errorf(`this member is muted, or its ticket says "send": false: ask the game server`)
+		return errMuted
 	}
 	return nil
 }
@@ -125,10 +127,10 @@ func (s *seat) sendReliable(now time.Time, m Message) {
 	s.push(now, frame.Data{Delivery: pipe.Reliable, Route: route, Payload: m.Data}, &s.pipe.backlog)
 }
 
-// sendUnreliable repeats the message for each stretch of its list that fits the packet beside it.
+// sendUnreliable gives each recipient the message by one path, so that a change of path cannot double it.
 func (s *seat) sendUnreliable(now time.Time, m Message) {
-	route, anyone := s.routeTo(m.To)
-	if !anyone {
+	route, viaRelay := s.splitByPath(m.To)
+	if !viaRelay && len(s.direct) == 0 {
 		return
 	}
 	s.sent[m.Delivery]++
@@ -140,6 +142,14 @@ func (s *seat) sendUnreliable(now time.Time, m Message) {
 		}
 		data.Large = now.Sub(s.largeAt) < followTime
 	}
+	s.pushDirect(now, data)
+	if viaRelay {
+		s.pushUnreliable(now, data, route)
+	}
+}
+
+// pushUnreliable repeats the message for each stretch of its list that fits the packet beside it.
+func (s *seat) pushUnreliable(now time.Time, data frame.Data, route frame.Route) {
 	if data.Large {
 		data.Route = route
 		s.push(now, data, nil)

@@ -21,13 +21,17 @@ const (
 // Stream is bytes to and from one other member, in order. It takes what the link has spare, so voice is not
 // delayed, and a slow reader slows its writer. It is safe for concurrent use.
 //
-// A stream does not outlive a reconnection of either member. Its errors are then a [*pipe.Error], as they are
-// when the other member closes it or leaves.
+// A stream stays on the path that it was opened on, and does not outlive that path or a reconnection of either
+// member. Its errors are then a [*pipe.Error], as they are when the other member closes it or leaves.
 type Stream struct {
+	table         *streamTable
 	seat          *seat
 	id            uint64
 	out           *outbox.Stream
 	player, label string
+	opener        bool
+	// answered is closed once the other end has closed the stream or is gone.
+	answered chan struct{}
 
 	mu                          sync.Mutex
 	changed                     chan struct{} // nil unless someone waits
@@ -39,6 +43,7 @@ type Stream struct {
 	gotEnd, sentEnd             bool
 	closed                      bool  // by this member
 	err                         error // why nothing more will come or go
+	answer                      *pipe.Error
 }
 
 // Player is the member at the other end, as the relay verified it.
@@ -47,12 +52,15 @@ func (s *Stream) Player() string { return s.player }
 // Label is what the opener says the stream is for.
 func (s *Stream) Label() string { return s.label }
 
+// Path is the way that the stream's data takes.
+func (s *Stream) Path() Path { return s.table.path }
+
 // Accept takes a stream that [EventStream] offers, after which it can be read and written.
 func (s *Stream) Accept() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err == nil && !s.accepted {
-		outbox.Control(s.seat.conn.box, frame.Stream{Type: frame.TypeStreamAccept, Stream: s.id})
+		outbox.Control(s.table.box, frame.Stream{Type: frame.TypeStreamAccept, Stream: s.id})
 		s.start()
 	}
 	return s.err
@@ -65,7 +73,7 @@ func (s *Stream) start() {
 }
 
 func (s *Stream) grant(credit int) {
-	outbox.Control(s.seat.conn.box, frame.Stream{Type: frame.TypeStreamCredit, Stream: s.id, Credit: uint64(credit)})
+	outbox.Control(s.table.box, frame.Stream{Type: frame.TypeStreamCredit, Stream: s.id, Credit: uint64(credit)})
 }
 
 // Refuse closes the stream and discards what it has yet to send. The other member gets [pipe.ErrRefused] with the
@@ -103,7 +111,9 @@ func (s *Stream) close(cause *pipe.Error, deliver bool) {
 	} else {
 		s.out.Discard(time.Now())
 	}
-	s.out.Close(time.Now(), cause)
+	if announced := s.out.Close(time.Now(), cause); !announced {
+		s.fail(time.Now(), errStreamClosed) // no answer will come
+	}
 }
 
 // CloseWrite tells the other member that nothing more will be written, so that it reads [io.EOF].
@@ -252,7 +262,7 @@ func (s *Stream) signal() {
 	}
 }
 
-// handle takes a frame from the relay.
+// handle takes a frame from the relay, or on a direct path from the other member.
 func (s *Stream) handle(now time.Time, f frame.Stream) error {
 	switch f.Type {
 	case frame.TypeStreamClose:
@@ -269,12 +279,13 @@ func (s *Stream) handle(now time.Time, f frame.Stream) error {
 	case s.closed && f.Type == frame.TypeStreamData:
 		s.grant(len(f.Payload) + frame.PartOverhead) // the other's close may be behind this, as ours is behind our data
 	case s.err != nil:
-	case f.Type == frame.TypeStreamAccept && !s.accepted:
+	case f.Type == frame.TypeStreamAccept && s.opener && !s.accepted:
 		s.start()
+	case f.Type == frame.TypeStreamAccept || !s.accepted || s.gotEnd ||
+		f.Type == frame.TypeStreamData && s.uncredited+len(f.Payload)+frame.PartOverhead > streamWindow:
+		return pipe.ErrProtocol.Errorf("frame %#02x is out of place in stream %d, or had no credit", byte(f.Type), s.id)
 	case f.Type == frame.TypeStreamEnd:
 		s.gotEnd = true
-	case f.Type != frame.TypeStreamData || s.uncredited+len(f.Payload)+frame.PartOverhead > streamWindow:
-		return pipe.ErrProtocol.Errorf("frame %#02x is out of place in stream %d, or had no credit", byte(f.Type), s.id)
 	default:
 		s.inbound.Write(f.Payload)
 		s.uncredited += len(f.Payload) + frame.PartOverhead
@@ -285,12 +296,30 @@ func (s *Stream) handle(now time.Time, f frame.Stream) error {
 
 // fail ends the stream for the other side's reason, and answers that. What has come can still be read.
 func (s *Stream) fail(now time.Time, cause *pipe.Error) {
+	s.abort(now, cause, &pipe.Error{Reason: pipe.ErrStreamClosed})
+}
+
+// abort ends the stream with one cause for this member and one for the other.
+func (s *Stream) abort(now time.Time, cause, told *pipe.Error) {
 	s.mu.Lock()
 	if s.err == nil {
 		s.err = cause
 	}
+	if s.answer == nil {
+		s.answer = cause
+		close(s.answered)
+	}
 	s.signal()
 	s.mu.Unlock()
 	s.out.Discard(now)
-	s.out.Close(now, &pipe.Error{Reason: pipe.ErrStreamClosed})
+	s.out.Close(now, told)
+}
+
+// flushed is closed once a closed stream's data is out of this player's hands. The relay passes on what it has been
+// given, but a direct path ends with the pipe, so there only the other member's answer will do.
+func (s *Stream) flushed() <-chan struct{} {
+	if s.Path() == PathDirect {
+		return s.answered
+	}
+	return s.out.Flushed()
 }

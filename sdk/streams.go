@@ -3,21 +3,14 @@ package sdk
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/culvert/culvert/internal/frame"
-	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 )
 
-const (
-	// maxStreams bounds the streams of one connection, offers that nobody has answered included.
-	maxStreams = 512
-	// maxOffers bounds the offers among a pipe's untaken events, which stay there when they are withdrawn.
-	maxOffers = 256
-)
+// maxOffers bounds the offers among a pipe's untaken events, which stay there when they are withdrawn.
+const maxOffers = 256
 
 // OpenStream offers a member a byte stream, and returns it once that member has accepted. The label says what it
 // is for, and follows the rules of a name. The context bounds the opening alone.
@@ -59,82 +52,69 @@ func (p *Pipe) offerStream(player, label string) (*Stream, error) {
 	case p.seat.conn.capabilities.Load()&frame.CanStream == 0:
 		return nil, pipe.ErrUnsupportedVersion.Errorf("the relay carries no streams: upgrade it")
 	}
-	conn := p.seat.conn
-	s := &Stream{seat: p.seat, id: conn.lastStream.Add(2) - 1, player: player, label: label}
-	opening := &frame.StreamOpen{Channel: p.seat.channel, Stream: s.id, Member: p.members[player].number, Label: label}
-	if !conn.addStream(s, opening) {
-		return nil, pipe.ErrLimitReached.Errorf("a connection holds at most %d streams: close some", maxStreams)
+	to, table := p.members[player], p.seat.conn.streams
+	opening := frame.StreamOpen{Channel: p.seat.channel, Member: to.number, Label: label}
+	if to.Path == PathDirect {
+		if refusal := p.seat.mayStream(to, true); refusal != nil {
+			return nil, refusal
+		}
+		table, opening.Channel, opening.Member = to.pair.link.streams, to.pair.channel, p.seat.number
+	}
+	s, refusal := table.open(p.seat, player, opening)
+	if refusal != nil {
+		return nil, refusal
 	}
 	return s, nil
 }
 
+var errTakesNoStreams = pipe.ErrRefused.Errorf("that member takes no more streams")
+
 func (s *seat) onStreamOpen(_ time.Time, f frame.StreamOpen) error {
-	stream := &Stream{seat: s, id: f.Stream, label: f.Label}
-	from := s.peers[f.Member]
-	if from != nil {
-		stream.player = from.Player
-	}
-	if !s.conn.addStream(stream, nil) || from == nil || !s.live() || s.pipe.blocked[from.Player] ||
-		s.pipe.offers == maxOffers {
-		stream.Refuse("that member takes no more streams")
-	} else {
-		s.pipe.offers++
-		s.emit(Event{Kind: EventStream, From: from.Player, Stream: stream})
-	}
+	s.offer(s.conn.streams, s.peers[f.Member], f)
 	return nil
 }
 
-// addStream gives the stream its place in the outbox, and reports false if the connection has its fill.
-func (conn *connection) addStream(s *Stream, opening *frame.StreamOpen) bool {
-	conn.mu.Lock()
-	defer conn.mu.Unlock()
-	maps.DeleteFunc(conn.streams, func(_ uint64, old *Stream) bool { return wait.IsClosed(old.out.Flushed()) })
-	if len(conn.streams) >= maxStreams {
-		s.out = conn.box.OpenStream(s.id, nil)
-		return false
+// offer hands another member's stream to the game, or refuses it.
+func (s *seat) offer(table *streamTable, from *peer, f frame.StreamOpen) {
+	if from == nil || !s.live() || s.pipe.blocked[from.Player] || s.pipe.offers == maxOffers {
+		table.refuse(f, errTakesNoStreams)
+	} else if stream, refusal := table.admit(s, from.Player, f); refusal != nil {
+		table.refuse(f, errTakesNoStreams)
+	} else {
+		s.pipe.offers++
+		s.emit(Event{Kind: EventStream, From: from.Player, Path: table.path, Stream: stream})
 	}
-	s.out, conn.streams[s.id] = conn.box.OpenStream(s.id, opening), s
-	return true
 }
 
-func (conn *connection) handleStream(now time.Time, whole frame.Frame) error {
-	f, err := frame.ParseStream(whole)
-	if err != nil {
-		return err
-	}
-	conn.mu.Lock()
-	s := conn.streams[f.Stream]
-	conn.mu.Unlock()
-	if s == nil {
-		return nil
-	}
-	return s.handle(now, f)
-}
-
-func (s *seat) streams() []*Stream {
-	s.conn.mu.Lock()
-	defer s.conn.mu.Unlock()
-	return slices.DeleteFunc(slices.Collect(maps.Values(s.conn.streams)), func(other *Stream) bool { return other.seat != s })
-}
-
-// flushStreams waits until the streams that have been closed have handed their last bytes to the connection.
-func (p *Pipe) flushStreams(ctx context.Context) {
+// flushStreams waits until the data of the streams that have been closed has gone. It fails if a direct path was
+// lost meanwhile.
+func (p *Pipe) flushStreams(ctx context.Context) (cut error) {
 	p.mu.Lock()
 	seat := p.seat
-	p.mu.Unlock()
 	if seat == nil {
-		return
+		p.mu.Unlock()
+		return nil
 	}
-	for _, s := range seat.streams() {
+	streams := seat.conn.streams.of(seat)
+	for _, m := range seat.pairs {
+		streams = append(streams, seat.directStreams(m)...)
+	}
+	p.mu.Unlock()
+	for _, s := range streams {
 		s.mu.Lock()
 		closed := s.closed
 		s.mu.Unlock()
-		if closed {
-			select {
-			case <-s.out.Flushed():
-			case <-seat.ended:
-			case <-ctx.Done():
+		if !closed {
+			continue
+		}
+		select {
+		case <-s.flushed():
+			if s.Path() == PathDirect && s.answer.Reason == pipe.ErrConnectionLost {
+				cut = s.answer
 			}
+		case <-seat.ended:
+		case <-ctx.Done():
 		}
 	}
+	return cut
 }

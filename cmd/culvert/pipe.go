@@ -21,8 +21,9 @@ func pipeCommand() *cobra.Command {
 		Long: `Spend a ticket, and send each line of standard input to the pipe's other members.
 
 Messages print as "player<TAB>text", with control characters escaped. Joins,
-leaves and reconnections go to standard error. It ends when the input ends and
-all is sent. With a ticket that may not send, it listens until interrupted.`,
+leaves, reconnections and changes of path go to standard error. It ends when the
+input ends and all is sent. With a ticket that may not send, it listens until
+interrupted. Reliable lines go through the relay even beside a direct path.`,
 		Example: `  culvert pipe --ticket alice.json
   echo hello | culvert pipe --ticket bob.json --transport websocket`,
 		Args: flagsOnly,

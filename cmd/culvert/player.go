@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/culvert/culvert/internal/linepipe"
 	"github.com/culvert/culvert/internal/progress"
 	"github.com/culvert/culvert/internal/ticketfile"
 	"github.com/culvert/culvert/sdk"
@@ -53,6 +54,8 @@ func watchPipe(ctx context.Context, p *sdk.Pipe, board *progress.Board, onOffer 
 			onOffer(event.Stream)
 		case sdk.EventReconnecting:
 			board.Println(os.Stderr, fmt.Sprintf("reconnecting (%v)", event.Err))
+		case sdk.EventPath:
+			board.Println(os.Stderr, linepipe.DescribePath(p, event))
 		case sdk.EventRejoined:
 			board.Println(os.Stderr, "reconnected over "+p.Stats().Transport)
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -83,7 +84,7 @@ or has moved its matches at --drain-timeout. A second signal stops it at once.`,
 
 // relayFlags set up the relay of relay, serve and dev.
 type relayFlags struct {
-	pipePort, capacity                 int
+	pipePort, capacity, directMembers  int
 	id, region, regionName, publicHost string
 	rooms                              roomFlags
 }
@@ -94,6 +95,14 @@ func (f *relayFlags) register(flags *pflag.FlagSet, defaultRegion string) {
 	flags.StringVar(&f.regionName, "region-name", "", "`NAME` of the region that players are shown (default its id)")
 	flags.StringVar(&f.id, "relay-id", "", "`ID` that is unique in the fleet (default the public host and pipe port)")
 	flags.IntVar(&f.capacity, "capacity", relay.DefaultCapacity, "`CONNECTIONS` at which the relay gets no new matches")
+	f.directMembers = relay.DefaultDirectMembers
+	flags.Func("direct-members", "most `MEMBERS` in a pipe that has direct paths; 0 turns them off (default 4)",
+		func(text string) (err error) {
+			if f.directMembers, err = strconv.Atoi(text); f.directMembers == 0 {
+				f.directMembers = 1 // the relay takes 0 for its default
+			}
+			return err
+		})
 	flags.StringVar(&f.publicHost, "public-host", "",
 		"`HOST` that players dial (default the bound address, or one of this machine's)")
 	f.rooms.register(flags)
@@ -113,7 +122,7 @@ func (f *relayFlags) config(server *serverFlags) (relay.Config, error) {
 	rooms, err := f.rooms.config()
 	return relay.Config{
 		Bind: server.bind, PipePort: f.pipePort, PublicHost: f.publicHost, Region: f.region, RelaySecret: secret,
-		ID: f.id, RegionName: f.regionName, Capacity: f.capacity,
+		ID: f.id, RegionName: f.regionName, Capacity: f.capacity, DirectMembers: f.directMembers,
 		TLSCert: server.tlsCert, TLSKey: server.tlsKey, Plaintext: server.plaintext,
 		Rooms: rooms, Logger: server.logger(),
 	}, err

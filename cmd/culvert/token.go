@@ -46,6 +46,8 @@ It needs an API key in CULVERT_API_KEY, or in the file that CULVERT_API_KEY_FILE
 	flags.DurationVar(&f.ttl, "ttl", api.DefaultTTL, "how long the ticket can wait to be used, from 1s to 1h")
 	f.member.Send = flags.Bool("send", true, "let the player send; --send=false makes a listener")
 	f.member.Receive = flags.Bool("receive", true, "let the player receive")
+	flags.BoolVar(&f.member.Direct, "direct", false,
+		"allow direct paths, which reveal the player's address to others who have them too")
 	flags.IntVar(&f.member.BytesPerSecond, "bytes-per-second", 0, "cap on what the player sends (default the relay's)")
 	return cmd
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/culvert/culvert/internal/printable"
 	"github.com/culvert/culvert/pipe"
@@ -52,9 +53,19 @@ func (p printer) describe(event sdk.Event) {
 		p.note("the relay is discarding lines (%v)", event.Err)
 	case sdk.EventStream:
 		event.Stream.Refuse("that member runs culvert pipe, which takes only lines")
+	case sdk.EventPath:
+		p.note("%s", DescribePath(p.pipe, event))
 	case sdk.EventPermissions:
 		p.describePermissions(event.From)
 	}
+}
+
+// DescribePath puts an [sdk.EventPath] into words.
+func DescribePath(p *sdk.Pipe, event sdk.Event) string {
+	if event.Path == sdk.PathDirect {
+		return fmt.Sprintf("path to %s: direct (round trip %v)", event.From, p.StatsTo(event.From).RTT.Round(10*time.Microsecond))
+	}
+	return fmt.Sprintf("path to %s: relay (%v)", event.From, event.Err)
 }
 
 func (p printer) describePermissions(player string) {

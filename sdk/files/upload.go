@@ -11,8 +11,14 @@ import (
 	"github.com/culvert/culvert/sdk"
 )
 
-// chunksPerCheck spaces the looks at whether the source has changed.
-const chunksPerCheck = 16
+const (
+	// chunksPerCheck spaces the looks at whether the source has changed.
+	chunksPerCheck = 16
+	// worthMoving is the least that must be left of a file for it to start a new stream on a direct path.
+	worthMoving = 2 << 20
+)
+
+var errMoving = pipe.ErrMoved.Errorf("the transfer is moving to a direct path")
 
 var errUnanswered = pipe.ErrTimeout.Errorf("the receiver did not answer the offer in %v", silenceLimit)
 
@@ -90,7 +96,7 @@ func (s *sender) show(p Progress) {
 	}
 }
 
-// upload returns only the source's errors. A broken stream is for converse to find, after any last reply.
+// upload returns only the source's errors, and errMoving. A broken stream is for converse to find, after any last reply.
 func (d *delivery) upload(stream *sdk.Stream, v *version, offset int64) error {
 	file, err := os.Open(d.source.path)
 	if err != nil {
@@ -103,6 +109,9 @@ func (d *delivery) upload(stream *sdk.Stream, v *version, offset int64) error {
 			if err := d.source.check(v); err != nil {
 				return err
 			}
+		}
+		if stream.Path() == sdk.PathRelay && v.info.Size()-offset >= worthMoving && d.hasDirectPath() {
+			return errMoving
 		}
 		chunk := buffer[:min(chunkSize, v.info.Size()-offset)]
 		if _, err := file.ReadAt(chunk, offset); errors.Is(err, io.EOF) {
@@ -121,4 +130,8 @@ func (d *delivery) upload(stream *sdk.Stream, v *version, offset int64) error {
 	}
 	_ = stream.CloseWrite()
 	return nil
+}
+
+func (d *delivery) hasDirectPath() bool {
+	return d.pipe.Self().Permissions.Direct && d.pipe.StatsTo(d.player).Path == sdk.PathDirect
 }

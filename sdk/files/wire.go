@@ -88,6 +88,7 @@ func readReply(s *sdk.Stream) (r reply, err error) {
 var wireReasons = []pipe.Reason{
 	ErrCanceled, ErrWrongHash, ErrSourceChanged, ErrDiskFull, ErrStorage,
 	pipe.ErrRefused, pipe.ErrTooLarge, pipe.ErrTimeout, pipe.ErrReplaced, pipe.ErrProtocol, pipe.ErrUnsupportedVersion,
+	pipe.ErrMoved,
 }
 
 // abort ends a stream, and tells the other member why. The text of a disk's error has local paths, and stays here.
@@ -131,7 +132,7 @@ var errSilent = pipe.ErrTimeout.Errorf("the transfer was silent for %v", silence
 // isOutage reports whether an error is the network's or an absence, rather than somebody's decision.
 func isOutage(err error) bool {
 	switch reason := pipe.ReasonOf(err); reason {
-	case pipe.ErrTimeout:
+	case pipe.ErrTimeout, pipe.ErrMoved:
 		return true
 	case "", pipe.ErrNotPermitted, pipe.ErrStreamClosed:
 		return false

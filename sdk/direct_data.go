@@ -1,0 +1,133 @@
+package sdk
+
+import (
+	"slices"
+	"time"
+
+	"github.com/culvert/culvert/internal/drop"
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/hub"
+	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/pipe"
+)
+
+// No relay stands on a direct path, so each end applies the relay's rules to both: it sends nothing to a member who
+// may not receive, and takes nothing from one who may not send.
+
+// splitByPath puts the recipients that have a direct path in s.direct, and returns the route to the others.
+func (s *seat) splitByPath(players []string) (route frame.Route, viaRelay bool) {
+	s.direct = s.direct[:0]
+	if !slices.ContainsFunc(s.pairs, func(m *peer) bool { return m.Path == PathDirect }) {
+		return s.routeTo(players)
+	}
+	s.route = s.route[:0]
+	for _, m := range s.peers { // few, or the relay would not pair them
+		switch {
+		case players != nil && !slices.Contains(players, m.Player), !m.Permissions.Receive:
+		case m.Path == PathDirect:
+			s.direct = append(s.direct, m)
+		default:
+			s.route = s.route.Add(m.number)
+		}
+	}
+	return s.route, len(s.route) > 0
+}
+
+// pushDirect sends the data as the relay would have delivered it.
+func (s *seat) pushDirect(now time.Time, data frame.Data) {
+	if len(s.direct) == 0 {
+		return
+	}
+	var sender [8]byte
+	data.Route = frame.Route(sender[:0]).Add(s.number)
+	message := outbox.NewMessage(data, nil)
+	for _, m := range s.direct {
+		m.pair.out.Push(now, "", message)
+	}
+	message.Release(now)
+}
+
+// sender returns the member with the number, if the relay has paired it with the other end of the link.
+func (s *seat) sender(link *directLink, number uint64) *peer {
+	if m := s.peers[number]; m != nil && m.pair != nil && m.pair.link == link {
+		return m
+	}
+	return nil
+}
+
+func (s *seat) onDirectData(now time.Time, link *directLink, data frame.Data) {
+	number, _ := data.Route.Next()
+	from, limit := s.sender(link, number), pipe.MaxPacketPayload
+	if from == nil || !from.Permissions.Send || !s.pipe.permissions.Receive {
+		link.box.Drops.Add(drop.NotPermitted)
+		return
+	}
+	if data.Large {
+		var whole bool
+		if data, whole = from.pair.large.Add(data); !whole {
+			return
+		}
+		limit = pipe.MaxUnreliableSize
+	}
+	if len(data.Payload) > limit {
+		link.box.Drops.Add(drop.TooLarge)
+		return
+	}
+	data.Route, data.Payload = nil, slices.Clone(data.Payload)
+	s.onUnreliable(earlyData{data, number, now, PathDirect})
+}
+
+func (s *seat) onDirectStreamOpen(link *directLink, f frame.StreamOpen) {
+	from := s.sender(link, f.Member)
+	if from == nil {
+		link.streams.refuse(f, errOtherLeft)
+		return
+	}
+	open := slices.DeleteFunc(s.directStreams(from), func(other *Stream) bool {
+		return other.opener || wait.IsClosed(other.out.Flushed())
+	})
+	switch {
+	case s.mayStream(from, false) != nil:
+		link.streams.refuse(f, errTakesNoStreams)
+	case len(open) >= hub.MaxStreamsToOne:
+		link.streams.refuse(f, pipe.ErrLimitReached.Errorf(
+			"a player may have %d streams open to one member: close one first", hub.MaxStreamsToOne))
+	default:
+		s.offer(link.streams, from, f)
+	}
+}
+
+// mayStream says why there may be no stream between this member and another. The one that did not open it may
+// always answer.
+func (s *seat) mayStream(other *peer, opening bool) *pipe.Error {
+	opener, opened := other.Permissions, s.pipe.permissions
+	if opening {
+		opener, opened = opened, opener
+	}
+	switch {
+	case !opener.Send:
+		return errMuted
+	case !opened.Receive:
+		return pipe.ErrRefused.Errorf("that member takes no streams from this one")
+	}
+	return nil
+}
+
+func (s *seat) directStreams(m *peer) []*Stream {
+	if m.pair.link == nil {
+		return nil
+	}
+	return m.pair.link.streams.of(s)
+}
+
+// closeForbiddenStreams follows a change in what any member may do.
+func (s *seat) closeForbiddenStreams(now time.Time) {
+	for _, m := range s.pairs {
+		for _, stream := range s.directStreams(m) {
+			if refusal := s.mayStream(m, stream.opener); refusal != nil {
+				stream.abort(now, refusal, refusal)
+			}
+		}
+	}
+}

@@ -1,0 +1,134 @@
+package sdk
+
+import (
+	"slices"
+	"time"
+
+	"github.com/culvert/culvert/internal/drop"
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/pipe"
+)
+
+// pair is the relay's leave to reach one member of one pipe directly. The pipe's lock guards it.
+type pair struct {
+	path    *directPath
+	channel uint64 // the member's own
+	ready   bool   // the member has heard of the pair too
+
+	// These belong to the path's connection, and are nil while it has none. The member sends on it from the moment
+	// that it decides to, so data is taken before this end uses it.
+	link  *directLink
+	out   *outbox.Channel
+	large frame.Assembly
+}
+
+var (
+	errOtherLeft = pipe.ErrNoSuchMember.Errorf("the other member has left the pipe, or lost its connection")
+	errWithdrawn = &pipe.Error{
+		Reason: pipe.ErrPathWithdrawn, Message: "the relay no longer allows a direct path in this pipe", Temporary: true,
+	}
+)
+
+func (s *seat) onPair(now time.Time, f frame.Pair) error {
+	m := s.peers[f.Member]
+	switch {
+	case m == nil || !s.live():
+	case f.Leaving:
+		s.unpair(now, m, errOtherLeft)
+	case !f.Active:
+		s.unpair(now, m, errWithdrawn)
+	// A block that is on its way to the relay already counts.
+	case m.pair == nil && s.pipe.permissions.Direct && s.conn.capabilities.Load()&frame.CanGoDirect != 0 &&
+		!s.pipe.blocked[m.Player]:
+		if path := s.conn.paths.attach(f, s, m); path != nil {
+			m.pair, s.pairs = &pair{path: path, channel: f.PeerChannel}, append(s.pairs, m)
+			s.signal(m, frame.Note{Kind: frame.NoteReady})
+			s.followPath(now, m, nil)
+		}
+	}
+	return nil
+}
+
+func (s *seat) signal(m *peer, note frame.Note) {
+	outbox.Control(s.conn.box, frame.Signal{Channel: s.channel, Member: m.number, Payload: note.Bytes()})
+}
+
+func (s *seat) onSignal(now time.Time, f frame.Signal) error {
+	m := s.peers[f.Member]
+	switch note, err := frame.ParseNote(f.Payload); {
+	case m == nil || m.pair == nil:
+		s.conn.box.Drops.Add(drop.NotPermitted)
+	case err != nil: // the member's fault, which must not cost the connection to the relay
+		s.conn.box.Drops.Add(drop.Malformed)
+	case note.Kind == frame.NoteReady:
+		m.pair.ready = true
+		s.followPath(now, m, nil)
+	default:
+		m.pair.path.receive(note)
+	}
+	return nil
+}
+
+// followPath brings a member in line with the state of its path. The cause is why a connection has gone.
+func (s *seat) followPath(now time.Time, m *peer, cause *pipe.Error) {
+	p := m.pair
+	if link := p.path.link.Load(); link != p.link {
+		p.leaveLink(now)
+		if p.link = link; link != nil {
+			p.out = link.box.Open(p.channel)
+		}
+	}
+	if p.link != nil && p.ready && p.link.inUse.Load() {
+		s.setPath(m, PathDirect, nil)
+	} else {
+		s.setPath(m, PathRelay, cause)
+	}
+}
+
+func (p *pair) leaveLink(now time.Time) {
+	if p.out != nil {
+		p.out.Close(now)
+	}
+	p.link, p.out, p.large = nil, nil, frame.Assembly{}
+}
+
+func (s *seat) setPath(m *peer, path Path, cause *pipe.Error) {
+	if m.Path == path {
+		return
+	}
+	m.Path = path
+	event := Event{Kind: EventPath, From: m.Player, Path: path}
+	if cause != nil {
+		event.Err = cause
+	}
+	if s.live() && cause != errOtherLeft { // otherwise an event that says more is coming
+		s.emit(event)
+	}
+}
+
+// unpair ends the member's streams on the direct path, for a cause that holds at both ends.
+func (s *seat) unpair(now time.Time, m *peer, cause *pipe.Error) {
+	if m.pair == nil {
+		return
+	}
+	for _, stream := range s.directStreams(m) {
+		stream.abort(now, cause, cause)
+	}
+	m.pair.leaveLink(now)
+	s.conn.paths.detach(m.pair.path, s)
+	m.pair, s.pairs = nil, slices.DeleteFunc(s.pairs, func(other *peer) bool { return other == m })
+	s.setPath(m, PathRelay, cause)
+}
+
+// unpairAll is for a seat that has ended.
+func (s *seat) unpairAll() {
+	s.pipe.mu.Lock()
+	defer s.pipe.mu.Unlock()
+	for _, m := range slices.Clone(s.pairs) {
+		for _, stream := range s.directStreams(m) {
+			stream.abort(time.Now(), s.cause, errOtherLeft)
+		}
+		s.unpair(time.Now(), m, errOtherLeft)
+	}
+}
