@@ -48,18 +48,19 @@ func (o *Output) String() string {
 // Await waits for text to be printed.
 func (o *Output) Await(text string) {
 	o.t.Helper()
-	o.await(text, func(printed string) bool { return strings.Contains(printed, text) })
+	o.AwaitState(text, func(printed string) bool { return strings.Contains(printed, text) })
 }
 
 // Field waits for a line of the form "label: value", and returns the value.
 func (o *Output) Field(label string) string {
 	o.t.Helper()
 	line := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(label) + `: +(.*)\n`)
-	o.await(label, line.MatchString)
+	o.AwaitState(label, line.MatchString)
 	return line.FindStringSubmatch(o.String())[1]
 }
 
-func (o *Output) await(what string, found func(string) bool) {
+// AwaitState waits until all that has been printed passes a check, which what describes.
+func (o *Output) AwaitState(what string, found func(string) bool) {
 	o.t.Helper()
 	timeout := time.After(Patience)
 	for !found(o.String()) {

@@ -17,6 +17,7 @@ type Host struct {
 	network *Network
 	addr    netip.Addr
 
+	nat       *NAT // nil for a host with a public address
 	up, down  wire
 	stats     Stats
 	lastPort  uint16

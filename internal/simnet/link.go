@@ -109,7 +109,9 @@ func (n *Network) send(p *packet) {
 		return
 	}
 	n.cross(&p.from.up, p, func() {
-		if p.to != nil {
+		if detour := n.detours[[2]*Host{p.from, p.to}]; detour > 0 {
+			n.after(detour, func() { n.cross(&p.to.down, p, arrive) })
+		} else if p.to != nil {
 			n.cross(&p.to.down, p, arrive)
 		}
 	})

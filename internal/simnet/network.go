@@ -1,4 +1,4 @@
-// Package simnet is an in-memory network for tests, with delay, loss, bottlenecks and crashes.
+// Package simnet is an in-memory network for tests, with delay, loss, bottlenecks, NATs and crashes.
 //
 // It blocks only in ways that [testing/synctest] understands, so a minute of bad weather costs no real time.
 // Hosts form a star: a packet crosses its sender's up link, then its receiver's down link. Traffic within one
@@ -23,6 +23,8 @@ type Network struct {
 	mu        sync.Mutex
 	closed    bool
 	hosts     map[netip.Addr]*Host
+	nats      map[netip.Addr]*NAT
+	detours   map[[2]*Host]time.Duration
 	events    eventQueue
 	scheduled uint64
 	stalled   []func() // TCP's work that waits for a link to come back
@@ -34,7 +36,10 @@ type Network struct {
 
 // New starts a network. The seed fixes each link's sequence of losses, duplicates and jitter.
 func New(seed uint64) *Network {
-	n := &Network{seed: seed, start: time.Now(), wake: make(chan struct{}, 1), hosts: map[netip.Addr]*Host{}}
+	n := &Network{
+		seed: seed, start: time.Now(), wake: make(chan struct{}, 1),
+		hosts: map[netip.Addr]*Host{}, nats: map[netip.Addr]*NAT{}, detours: map[[2]*Host]time.Duration{},
+	}
 	n.running.Go(n.run)
 	return n
 }

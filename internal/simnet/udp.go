@@ -49,7 +49,7 @@ func (s *udpSocket) WriteTo(p []byte, addr net.Addr) (int, error) {
 		return 0, opError("write", "udp", syscall.EINVAL)
 	}
 	to := netip.AddrPortFrom(udpAddr.AddrPort().Addr().Unmap(), uint16(udpAddr.Port))
-	target, from, err := s.prepare(len(p), to.Addr())
+	target, from, err := s.prepare(len(p), to)
 	if err != nil {
 		return 0, opError("write", "udp", err)
 	}
@@ -61,6 +61,15 @@ func (s *udpSocket) WriteTo(p []byte, addr net.Addr) (int, error) {
 	defer s.unlock()
 	if s.closed { // while the filter ran
 		return 0, opError("write", "udp", net.ErrClosed)
+	}
+	if nat := s.host.network.nats[to.Addr()]; nat != nil && nat != s.host.nat && nat.byPort[to.Port()] != nil {
+		m := nat.byPort[to.Port()]
+		s.host.network.send(&packet{kind: udpDatagram, size: len(p), from: s.host, to: m.socket.host, arrive: func() {
+			if m.sentTo[nat.filterKey(from)] && !m.socket.closed {
+				m.socket.receive(d)
+			}
+		}})
+		return len(p), nil
 	}
 	s.host.network.send(&packet{kind: udpDatagram, size: len(p), from: s.host, to: target, arrive: func() {
 		sockets := target.natted
@@ -75,10 +84,13 @@ func (s *udpSocket) WriteTo(p []byte, addr net.Addr) (int, error) {
 }
 
 // prepare returns the host that a datagram goes to, and the source address that it will show there.
-func (s *udpSocket) prepare(size int, to netip.Addr) (target *Host, from netip.AddrPort, err error) {
+func (s *udpSocket) prepare(size int, to netip.AddrPort) (target *Host, from netip.AddrPort, err error) {
 	s.lock()
 	defer s.unlock()
-	target, source := s.host.route(to)
+	target, source := s.host.route(to.Addr())
+	if target != nil && target.nat != nil && target.nat != s.host.nat {
+		target = nil // its address is private
+	}
 	switch err := s.check(&s.writeBy); {
 	case err != nil:
 		return nil, from, err
@@ -86,6 +98,8 @@ func (s *udpSocket) prepare(size int, to netip.Addr) (target *Host, from netip.A
 		return nil, from, syscall.EMSGSIZE
 	case target != s.host && s.local.Addr().IsLoopback():
 		return nil, from, syscall.ENETUNREACH
+	case s.host.nat != nil && (target == nil || target.nat == nil):
+		return target, s.host.nat.translate(s, to), nil
 	case target != s.host:
 		return target, netip.AddrPortFrom(source, s.outsidePort), nil
 	case s.local.Addr().IsUnspecified():
