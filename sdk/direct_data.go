@@ -81,7 +81,7 @@ func (s *seat) onDirectData(now time.Time, link *directLink, data frame.Data) {
 func (s *seat) onDirectStreamOpen(link *directLink, f frame.StreamOpen) {
 	from := s.sender(link, f.Member)
 	if from == nil {
-		link.streams.refuse(f, errOtherLeft)
+		link.streams.refuse(f, errWithdrawn)
 		return
 	}
 	open := slices.DeleteFunc(s.directStreams(from), func(other *Stream) bool {

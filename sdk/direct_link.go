@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// A cut is noticed within the sum of these three, which leaves a quarter of a second to be back on the relay in one.
+	// A cut is noticed after five or six heartbeats are missed, which leaves time to be back on the relay within a second.
 	directHeartbeat = 100 * time.Millisecond
 	directTimeout   = 600 * time.Millisecond
 	directTick      = 50 * time.Millisecond
@@ -57,6 +57,7 @@ func newDirectLink(path *directPath, conn transport.Conn) *directLink {
 
 // serve returns why the connection has ended.
 func (l *directLink) serve(ctx context.Context) *pipe.Error {
+	l.BeatInDatagrams = true
 	outbox.Control(l.box, frame.Hello{MinVersion: frame.MinVersion, MaxVersion: frame.Version})
 	l.path.link.Store(l)
 	l.path.announce(time.Now(), nil)
@@ -90,14 +91,10 @@ func (l *directLink) fallBack(cause *pipe.Error) {
 
 // Tick implements [link.Endpoint].
 func (l *directLink) Tick(now time.Time) (time.Time, error) {
-	// Until the path is in use nothing is lost by patience, and its first packets take longest.
-	limit := slowerLimit
-	if l.inUse.Load() {
-		limit = directTimeout
-	}
 	switch {
-	case l.Unanswered(now) >= limit:
-		return now, pipe.ErrTimeout.Errorf("the direct path gave no answer for %v", limit)
+	// Silence does not depend on the round trip. If only the way out is cut, the other end hears silence and says so.
+	case l.inUse.Load() && l.Silence(now) >= directTimeout, l.Unanswered(now) >= answerTimeout:
+		return now, pipe.ErrTimeout.Errorf("the direct path has stopped answering")
 	case l.path.conn.silence() >= relaySilenceLimit:
 		return now, errRelaySilent
 	case l.path.leads:

@@ -1,12 +1,12 @@
 package sdk
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/culvert/culvert/internal/frame"
@@ -39,6 +39,7 @@ type Pipe struct {
 	established  chan struct{}           // closed at the first join
 	done         chan struct{}
 	backlog      backlog
+	streamCut    atomic.Pointer[pipe.Error] // why the last bytes of a closed stream may be lost with a direct path
 
 	mu          sync.Mutex
 	seat        *seat // nil while reconnecting
@@ -84,8 +85,8 @@ func (p *Pipe) Members() []Member {
 }
 
 // Block has the relay stop sending this member what the player sends, until Unblock. The player need not be
-// in the pipe, and is not told, though it loses any direct path to this member. At most 1,024 players can be blocked
-// at a time.
+// in the pipe, and is not told, though this pipe's traffic leaves any direct path between the two. At most 1,024
+// players can be blocked at a time.
 func (p *Pipe) Block(player string) error { return p.setBlocked(player, true) }
 
 // Unblock undoes Block. What the player sent meanwhile is gone.
@@ -127,10 +128,10 @@ func (p *Pipe) Err() error {
 }
 
 // Leave gives up the pipe once the relay has passed on every reliable message sent so far, and all the data
-// of the streams that were closed has gone. If ctx ends or the pipe is lost first, it leaves all the same and returns
-// that error.
+// of the streams that were closed has gone. If ctx ends, or the pipe or such a stream's direct path is lost first, it
+// leaves all the same and returns that error.
 func (p *Pipe) Leave(ctx context.Context) error {
-	cut := p.flushStreams(ctx)
+	p.flushStreams(ctx)
 	p.mu.Lock()
 	delay := time.NewTimer(time.Until(p.castAt.Add(leaveDelay)))
 	defer delay.Stop()
@@ -144,7 +145,7 @@ func (p *Pipe) Leave(ctx context.Context) error {
 			<-p.done
 			return ctx.Err()
 		case <-p.done:
-			return cmp.Or(p.leaveResult(), cut)
+			return p.leaveResult()
 		}
 	}
 }
@@ -152,10 +153,13 @@ func (p *Pipe) Leave(ctx context.Context) error {
 func (p *Pipe) leaveResult() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if errors.Is(p.err, pipe.ErrLeft) {
-		return p.gap
+	switch cut := p.streamCut.Load(); {
+	case !errors.Is(p.err, pipe.ErrLeft):
+		return p.err
+	case p.gap == nil && cut != nil:
+		return cut
 	}
-	return p.err
+	return p.gap
 }
 
 var errLeft = pipe.ErrLeft.Errorf("this member has left the pipe")

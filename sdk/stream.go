@@ -9,6 +9,7 @@ import (
 
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -42,8 +43,8 @@ type Stream struct {
 	readDeadline, writeDeadline time.Time
 	gotEnd, sentEnd             bool
 	closed                      bool  // by this member
+	delivering                  bool  // it was closed with what was written still to go
 	err                         error // why nothing more will come or go
-	answer                      *pipe.Error
 }
 
 // Player is the member at the other end, as the relay verified it.
@@ -82,8 +83,8 @@ func (s *Stream) Refuse(message string) {
 	s.close(&pipe.Error{Reason: pipe.ErrRefused, Message: message}, false)
 }
 
-// Close ends the stream both ways. What was written is still delivered, as long as the pipe is; [Pipe.Leave]
-// waits for that. Closing an offer refuses it.
+// Close ends the stream both ways. What was written is still delivered, as long as the pipe and the stream's path
+// last; [Pipe.Leave] waits for that, and reports a loss. Closing an offer refuses it.
 func (s *Stream) Close() error {
 	s.close(&pipe.Error{Reason: pipe.ErrStreamClosed}, true)
 	return nil
@@ -97,6 +98,7 @@ func (s *Stream) close(cause *pipe.Error, deliver bool) {
 		cause.Reason, deliver = pipe.ErrRefused, false
 	}
 	again := s.closed
+	s.delivering = s.delivering || deliver && s.err == nil
 	if s.err == nil && s.uncredited > 0 {
 		s.grant(s.uncredited)
 	}
@@ -305,14 +307,20 @@ func (s *Stream) abort(now time.Time, cause, told *pipe.Error) {
 	if s.err == nil {
 		s.err = cause
 	}
-	if s.answer == nil {
-		s.answer = cause
+	if !wait.IsClosed(s.answered) {
+		if s.delivering && s.Path() == PathDirect && endsPath(cause) {
+			s.seat.pipe.streamCut.Store(cause)
+		}
 		close(s.answered)
 	}
 	s.signal()
 	s.mu.Unlock()
 	s.out.Discard(now)
 	s.out.Close(now, told)
+}
+
+func endsPath(cause *pipe.Error) bool {
+	return cause.Reason == pipe.ErrConnectionLost || cause.Reason == pipe.ErrPathWithdrawn
 }
 
 // flushed is closed once a closed stream's data is out of this player's hands. The relay passes on what it has been

@@ -86,14 +86,13 @@ func (s *seat) offer(table *streamTable, from *peer, f frame.StreamOpen) {
 	}
 }
 
-// flushStreams waits until the data of the streams that have been closed has gone. It fails if a direct path was
-// lost meanwhile.
-func (p *Pipe) flushStreams(ctx context.Context) (cut error) {
+// flushStreams waits until the data of the streams that have been closed has gone.
+func (p *Pipe) flushStreams(ctx context.Context) {
 	p.mu.Lock()
 	seat := p.seat
 	if seat == nil {
 		p.mu.Unlock()
-		return nil
+		return
 	}
 	streams := seat.conn.streams.of(seat)
 	for _, m := range seat.pairs {
@@ -109,12 +108,8 @@ func (p *Pipe) flushStreams(ctx context.Context) (cut error) {
 		}
 		select {
 		case <-s.flushed():
-			if s.Path() == PathDirect && s.answer.Reason == pipe.ErrConnectionLost {
-				cut = s.answer
-			}
 		case <-seat.ended:
 		case <-ctx.Done():
 		}
 	}
-	return cut
 }

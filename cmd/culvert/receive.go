@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/internal/progress"
+	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
 	"github.com/culvert/culvert/sdk/files"
 )
@@ -98,6 +99,9 @@ func (f *receiveFlags) save(ctx context.Context, folder *files.Folder, stream *s
 	})
 	board.Remove(stream)
 	othersMaySucceed := f.underWay.Add(-1) > 0
+	if errors.Is(err, pipe.ErrMoved) {
+		return nil // the rest is coming by another path
+	}
 	if err != nil {
 		err = fmt.Errorf("receive %q from %s: %w", got.Name, got.From, err)
 		if f.once && !othersMaySucceed && ctx.Err() == nil && !errors.Is(err, files.ErrInterrupted) {

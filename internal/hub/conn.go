@@ -267,6 +267,7 @@ func (c *Conn) Tick(now time.Time) (next time.Time, err error) {
 		}
 	}
 	for _, m := range members {
+		m.pipe.retryPairs(now)
 		if m.meter.tick(now) {
 			wait = min(wait, throttleInterval)
 		}

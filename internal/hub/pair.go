@@ -18,12 +18,15 @@ const MaxDirectMembers = 16
 const (
 	signalBurst    = 32
 	signalInterval = 250 * time.Millisecond
+	// Each start of a pair costs a signal, so starts are well under that rate.
+	startBurst    = 8
+	startInterval = time.Second
 )
 
 // pairing is one member's side of a pair that may have a direct path.
 type pairing struct {
-	active  bool
-	signals *rate.Limiter
+	active          bool
+	signals, starts *rate.Limiter
 }
 
 // newPeerID is random so that it tells players nothing of the relay's other connections.
@@ -42,12 +45,25 @@ func (p *pipeState) pairUp(now time.Time) {
 		for _, b := range p.members[:i] {
 			allowed := len(p.members) <= p.directMembers && a.mayGoDirect() && b.mayGoDirect() &&
 				!a.blocked[b.Player] && !b.blocked[a.Player]
-			// A pair that is switched on and off too often stays off, on the relay, until the next change.
-			if allowed != a.isPairedWith(b) && (!allowed || a.pairing(b).signals.AllowN(now, 1)) {
+			switch {
+			case allowed == a.isPairedWith(b):
+			case allowed && !a.pairing(b).starts.AllowN(now, 1):
+				p.pairsPutOff.Store(true)
+			default:
 				a.setPaired(b, allowed)
 				b.setPaired(a, allowed)
 			}
 		}
+	}
+}
+
+// retryPairs starts the pairs that were switched on and off too often to start at once.
+func (p *pipeState) retryPairs(now time.Time) {
+	if p.pairsPutOff.Load() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.pairsPutOff.Store(false)
+		p.pairUp(now)
 	}
 }
 
@@ -60,7 +76,10 @@ func (m *member) pairing(other *member) *pairing {
 		m.pairs = map[*member]*pairing{}
 	}
 	if m.pairs[other] == nil {
-		m.pairs[other] = &pairing{signals: rate.NewLimiter(rate.Every(signalInterval), signalBurst)}
+		m.pairs[other] = &pairing{
+			signals: rate.NewLimiter(rate.Every(signalInterval), signalBurst),
+			starts:  rate.NewLimiter(rate.Every(startInterval), startBurst),
+		}
 	}
 	return m.pairs[other]
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/culvert/culvert/internal/frame"
@@ -15,6 +16,7 @@ import (
 // pipeState is one pipe. It exists only while it has members.
 type pipeState struct {
 	directMembers int
+	pairsPutOff   atomic.Bool
 
 	mu         sync.Mutex
 	members    []*member // by rising number

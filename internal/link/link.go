@@ -34,6 +34,10 @@ type Endpoint interface {
 
 // Link is one running connection.
 type Link struct {
+	// BeatInDatagrams, if set before Run, sends an empty datagram in each heartbeat too. One lost packet holds up the
+	// stream for a round trip, which would pass for silence where that is judged finely.
+	BeatInDatagrams bool
+
 	conn      transport.Conn
 	datagrams transport.DatagramConn // nil if the transport has none
 	box       *outbox.Outbox
@@ -41,7 +45,8 @@ type Link struct {
 	origin    time.Time
 
 	bytesIn, bytesOut atomic.Uint64
-	nextBurst         *time.Timer // the writer's own
+	nextBurst         *time.Timer // the writer's own, as is the next
+	datagramAt        time.Time   // when the last heartbeat went in a datagram
 
 	heardAt atomic.Int64 // since origin
 	cause   atomic.Pointer[pipe.Error]

@@ -84,6 +84,12 @@ func (l *Link) fill(now time.Time, batch *outbox.Batch) (more bool) {
 // send writes the datagrams first, so that a ping at the end of the stream's bytes marks them too.
 func (l *Link) send(batch *outbox.Batch) error {
 	l.bytesOut.Add(uint64(len(batch.Datagrams) + len(batch.Stream)))
+	if l.BeatInDatagrams && l.datagrams != nil && time.Since(l.datagramAt) >= l.heartbeat*3/4 {
+		l.datagramAt = time.Now()
+		if err := l.datagrams.SendDatagram(nil); err != nil {
+			return err
+		}
+	}
 	for rest := batch.Datagrams; len(rest) > 0; {
 		size := datagramSize(rest)
 		if err := l.datagrams.SendDatagram(rest[:size]); err != nil {

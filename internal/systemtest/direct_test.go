@@ -520,3 +520,50 @@ func TestDirectPathReturnsAfterARelayRestart(t *testing.T) {
 		w.passes(alice, bob, sdk.PathDirect)
 	})
 }
+
+func TestLeaveReportsAStreamThatWasLostWithItsPath(t *testing.T) {
+	t.Parallel()
+	for want, lose := range map[pipe.Reason]func(w *world, alice, bob *member){
+		pipe.ErrConnectionLost: func(w *world, alice, bob *member) { w.cut(alice, bob, true) },
+		pipe.ErrPathWithdrawn:  func(w *world, _, bob *member) { w.must(bob.Block("alice")) },
+	} {
+		farRelay(t, func(w *world) {
+			alice, bob := w.directPair()
+			w.goDirect(alice.player, bob.player, "another")
+			near, _ := w.connect(alice, bob)
+			w.write(near, randomBytes(200_000))
+			w.must(near.Close())
+			lose(w, alice, bob)
+			time.Sleep(2 * time.Second)
+			w.wantErr(alice.Leave(w.Context()), want)
+		})
+	}
+}
+
+func TestLongLossyDirectPathDoesNotFlap(t *testing.T) {
+	t.Parallel()
+	for _, link := range []simnet.Link{{Delay: 160 * time.Millisecond}, {Delay: 75 * time.Millisecond, Loss: 0.01}} {
+		farRelay(t, func(w *world) {
+			first, second := w.player("alice", ""), w.player("bob", "")
+			first.host.SetLink(link, link)
+			second.host.SetLink(link, link)
+			alice, _ := w.goDirect(first, second, "voice")
+			time.Sleep(time.Minute)
+			alice.hearsNothing()
+		})
+	}
+}
+
+func TestPairThatIsSwitchedTooOftenComesBack(t *testing.T) {
+	t.Parallel()
+	farRelay(t, func(w *world) {
+		alice, bob := w.directPair()
+		for range 30 {
+			w.must(bob.Block("alice"))
+			w.must(bob.Unblock("alice"))
+			time.Sleep(10 * time.Millisecond)
+		}
+		time.Sleep(10 * time.Second)
+		w.passes(alice, bob, sdk.PathDirect)
+	})
+}
