@@ -65,7 +65,7 @@ type Config struct {
 	// Rooms is nil for a relay without them.
 	Rooms *RoomConfig
 
-	// Transports replace the default QUIC and WebSocket, and are listed in tickets in this order.
+	// Transports replace the default QUIC, WebTransport and WebSocket, and are listed in tickets in this order.
 	Transports []transport.Transport
 	// Network opens the sockets of rooms, heartbeats and the default transports. Nil means the operating system's.
 	Network transport.Network

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"time"
 
@@ -83,6 +84,11 @@ func (s *pipeServer) listenOnPort(config Config, tlsConfig *tls.Config) error {
 		listeners = append(listeners, listener)
 		endpoints = append(endpoints, listener.Endpoints(config.PublicHost)...)
 	}
+	// Few clients but browsers use WebTransport, so it comes last though it shares the first listener.
+	web := transport.WebTransport{}.Name()
+	if i := slices.IndexFunc(endpoints, func(e transport.Endpoint) bool { return e.Transport == web }); i >= 0 {
+		endpoints = slices.Concat(endpoints[:i], endpoints[i+1:], endpoints[i:i+1])
+	}
 	s.listeners, s.identity.ID, s.identity.Endpoints = listeners, id, endpoints
 	return nil
 }
@@ -92,7 +98,7 @@ func defaultTransports(config Config, id string) []transport.Transport {
 	resetKey := token.Derive([]byte(config.RelaySecret), "stateless reset "+id)
 	plaintext := config.Plaintext || config.TLSCert == "" && trust.IsLoopback(config.Bind)
 	return []transport.Transport{
-		transport.QUIC{Network: config.Network, ResetKey: &resetKey},
+		transport.QUIC{Network: config.Network, ResetKey: &resetKey, WebTransport: true},
 		transport.WebSocket{Network: config.Network, Plaintext: plaintext},
 	}
 }

@@ -63,10 +63,10 @@ func transportsNamed(name string) ([]transport.Transport, error) {
 	if name == "" {
 		return nil, nil
 	}
-	for _, t := range []transport.Transport{transport.QUIC{}, transport.WebSocket{}} {
+	for _, t := range []transport.Transport{transport.QUIC{}, transport.WebSocket{}, transport.WebTransport{}} {
 		if strings.EqualFold(name, t.Name()) {
 			return []transport.Transport{t}, nil
 		}
 	}
-	return nil, fmt.Errorf("unknown transport %q: use quic or websocket", name)
+	return nil, fmt.Errorf("unknown transport %q: use quic, websocket or webtransport", name)
 }

@@ -9,7 +9,9 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	for _, tr := range []transport.Transport{transport.QUIC{}, transport.WebSocket{}, tlstransport.Transport{}} {
+	for _, tr := range []transport.Transport{
+		transport.QUIC{}, transport.WebTransport{}, transport.WebSocket{}, tlstransport.Transport{},
+	} {
 		t.Run(tr.Name(), func(t *testing.T) { transporttest.Run(t, tr) })
 	}
 }

@@ -3,7 +3,6 @@ package transport
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -12,7 +11,6 @@ import (
 	"time"
 
 	"github.com/quic-go/quic-go"
-	"golang.org/x/time/rate"
 
 	"github.com/culvert/culvert/internal/udpdial"
 )
@@ -20,8 +18,6 @@ import (
 const (
 	quicName = "quic"
 	quicALPN = "culvert"
-	// unprovenHandshakes is how many a second a listener starts without a Retry.
-	unprovenHandshakes = 20
 )
 
 // QUIC carries a connection as one QUIC stream, opened by the dialler, and QUIC datagrams. Its connections are
@@ -34,6 +30,8 @@ type QUIC struct {
 	// AnswerProbes makes a listener answer latency probes on its port, and tell players their public addresses.
 	// A relay sets it.
 	AnswerProbes bool
+	// WebTransport makes a listener take [WebTransport] too, on the same port, and list an endpoint for it.
+	WebTransport bool
 }
 
 // Name returns "quic".
@@ -74,74 +72,42 @@ func (q QUIC) Dial(ctx context.Context, rawURL string, config *tls.Config) (Conn
 }
 
 func (q QUIC) dial(ctx context.Context, rawURL string, config *tls.Config) (Conn, error) {
-	u, err := url.Parse(rawURL)
+	conn, err := dialQUIC(ctx, q.Network, "quic", rawURL, config, quicALPN, quicConfig(noStreams))
 	if err != nil {
 		return nil, err
 	}
-	port, err := strconv.ParseUint(u.Port(), 10, 16)
-	if err != nil || u.Scheme != "quic" || u.Hostname() == "" {
-		return nil, errors.New("the URL must have the form quic://host:port")
-	}
-	addr, err := udpdial.Resolve(ctx, u.Hostname())
-	if err != nil {
-		return nil, err
-	}
-	socket, err := QUIC{Network: q.Network}.openSocket(udpdial.LocalAddressFor(addr))
-	if err != nil {
-		return nil, err
-	}
-	remote := net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr, uint16(port)))
-	session, err := socket.Dial(ctx, remote, clientTLS(config, quicALPN, u.Hostname()), quicConfig(noStreams))
-	if err != nil {
-		_ = socket.close()
-		return nil, err
-	}
-	conn := newQUICConn(session, socket)
-	if err := conn.openStream(); err != nil {
+	if err := conn.open(conn.session.OpenStream()); err != nil {
 		_ = conn.Close()
 		return nil, err
 	}
 	return conn.asConn(), nil
 }
 
-// Listen binds a UDP address. Bound to the wildcard, it answers each peer from the address that was dialled.
-func (q QUIC) Listen(address string, config *tls.Config) (Listener, error) {
-	if !hasCertificate(config) {
-		return nil, errors.New("listen for QUIC: the TLS configuration has no certificate")
-	}
-	socket, err := q.openSocket(address)
-	if err != nil {
-		return nil, fmt.Errorf("listen for QUIC: %w", err)
-	}
-	// A handshake answers a forged address with about three times its bytes. Beyond a steady trickle, addresses
-	// must prove themselves first, which costs a round trip and answers with less than came in.
-	unproven := rate.NewLimiter(unprovenHandshakes, unprovenHandshakes)
-	socket.VerifySourceAddress = func(net.Addr) bool { return !unproven.Allow() }
-	sessions, err := socket.Listen(serverTLS(config, quicALPN), quicConfig(1))
-	if err != nil {
-		_ = socket.close()
-		return nil, fmt.Errorf("listen for QUIC: %w", err)
-	}
-	return &quicListener{socket: socket, sessions: sessions}, nil
-}
-
-type quicListener struct {
-	socket   *quicSocket
-	sessions *quic.Listener
-}
-
-func (l *quicListener) Accept() (Conn, error) {
-	session, err := l.sessions.Accept(context.Background())
+// dialQUIC returns a connection with no stream yet.
+func dialQUIC(
+	ctx context.Context, network Network, scheme, rawURL string, config *tls.Config, protocol string, settings *quic.Config,
+) (*quicConn, error) {
+	u, err := url.Parse(rawURL)
 	if err != nil {
 		return nil, err
 	}
-	return newQUICConn(session, nil).asConn(), nil
-}
-
-func (l *quicListener) Endpoints(host string) []Endpoint {
-	return []Endpoint{{Transport: quicName, URL: endpointURL("quic", host, l.sessions.Addr(), "")}}
-}
-
-func (l *quicListener) Close() error {
-	return errors.Join(l.sessions.Close(), l.socket.close())
+	port, err := strconv.ParseUint(u.Port(), 10, 16)
+	if err != nil || u.Scheme != scheme || u.Hostname() == "" {
+		return nil, fmt.Errorf("the URL must have the form %s://host:port", scheme)
+	}
+	addr, err := udpdial.Resolve(ctx, u.Hostname())
+	if err != nil {
+		return nil, err
+	}
+	socket, err := QUIC{Network: network}.openSocket(udpdial.LocalAddressFor(addr))
+	if err != nil {
+		return nil, err
+	}
+	remote := net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr, uint16(port)))
+	session, err := socket.Dial(ctx, remote, clientTLS(config, protocol, u.Hostname()), settings)
+	if err != nil {
+		_ = socket.close()
+		return nil, err
+	}
+	return newQUICConn(session, socket), nil
 }

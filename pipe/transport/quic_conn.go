@@ -2,24 +2,18 @@ package transport
 
 import (
 	"context"
-	"sync/atomic"
 
 	"github.com/quic-go/quic-go"
 )
 
 type quicConn struct {
+	*lazyStream
 	session *quic.Conn
 	socket  *quicSocket // the dialler's own; nil when it is a listener's
-
-	// The stream is accepted by the first Read or Write, so a peer that never opens it holds up nobody else.
-	claimed   atomic.Bool
-	settled   chan struct{} // closed once the two fields below are set
-	stream    *quic.Stream
-	streamErr error
 }
 
 func newQUICConn(session *quic.Conn, socket *quicSocket) *quicConn {
-	return &quicConn{session: session, socket: socket, settled: make(chan struct{})}
+	return &quicConn{newLazyStream(session.AcceptStream), session, socket}
 }
 
 // asConn hides the datagram methods if the peer's QUIC has no datagrams.
@@ -28,36 +22,6 @@ func (c *quicConn) asConn() Conn {
 		return struct{ Conn }{c}
 	}
 	return c
-}
-
-func (c *quicConn) openStream() error {
-	c.claimed.Store(true)
-	c.stream, c.streamErr = c.session.OpenStream()
-	close(c.settled)
-	return c.streamErr
-}
-
-func (c *quicConn) awaitStream() error {
-	if !c.claimed.Swap(true) {
-		c.stream, c.streamErr = c.session.AcceptStream(context.Background())
-		close(c.settled)
-	}
-	<-c.settled
-	return c.streamErr
-}
-
-func (c *quicConn) Read(p []byte) (int, error) {
-	if err := c.awaitStream(); err != nil {
-		return 0, err
-	}
-	return c.stream.Read(p)
-}
-
-func (c *quicConn) Write(p []byte) (int, error) {
-	if err := c.awaitStream(); err != nil {
-		return 0, err
-	}
-	return c.stream.Write(p)
 }
 
 func (c *quicConn) SendDatagram(p []byte) error { return c.session.SendDatagram(p) }

@@ -1,0 +1,98 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+
+	"github.com/quic-go/quic-go"
+	"github.com/quic-go/quic-go/http3"
+	"github.com/quic-go/webtransport-go"
+)
+
+const (
+	webTransportName = "webtransport"
+	webTransportPath = "/v1/pipes"
+)
+
+// WebTransport is how a browser gets what [QUIC] gives: one session's first stream, and its datagrams. Its connections
+// are [DatagramConn]s, and its URLs are https://host:port/v1/pipes. To serve both on one port, use [QUIC.WebTransport].
+// The zero value is ready to use.
+type WebTransport struct {
+	Network Network
+}
+
+// Name returns "webtransport".
+func (WebTransport) Name() string { return webTransportName }
+
+// Listen binds a UDP address, which takes plain QUIC too.
+func (w WebTransport) Listen(address string, config *tls.Config) (Listener, error) {
+	return QUIC{Network: w.Network, WebTransport: true}.Listen(address, config)
+}
+
+// Dial connects from a socket of its own, which is closed with the connection.
+func (w WebTransport) Dial(ctx context.Context, rawURL string, config *tls.Config) (Conn, error) {
+	conn, err := w.dial(ctx, rawURL, config)
+	if err != nil {
+		return nil, fmt.Errorf("dial %s: %w", rawURL, err)
+	}
+	return conn, nil
+}
+
+func (w WebTransport) dial(ctx context.Context, rawURL string, config *tls.Config) (_ Conn, err error) {
+	carrier, err := dialQUIC(ctx, w.Network, "https", rawURL, config, http3.NextProtoH3, http3Config(noStreams))
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = carrier.Close()
+		}
+	}()
+	client, err := new(webtransport.Transport).NewClientConn(carrier.session)
+	if err != nil {
+		return nil, err
+	}
+	_, session, err := client.Dial(ctx, rawURL, nil) //nolint:bodyclose // the body is the session
+	if err != nil {
+		return nil, err
+	}
+	conn := newWebTransportConn(carrier, session)
+	if err := conn.open(session.OpenStream()); err != nil {
+		return nil, err
+	}
+	return conn, nil
+}
+
+// http3Config adds to a connection what HTTP/3 needs: its control and header streams, and a few extensions.
+func http3Config(incomingStreams int64) *quic.Config {
+	config := quicConfig(incomingStreams)
+	config.MaxIncomingUniStreams = 8 // three, and any that a browser opens to see that unknown ones are skipped
+	config.EnableStreamResetPartialDelivery = true
+	return config
+}
+
+type webTransportConn struct {
+	*lazyStream
+	carrier *quicConn
+	session *webtransport.Session
+}
+
+func newWebTransportConn(carrier *quicConn, session *webtransport.Session) *webTransportConn {
+	return &webTransportConn{newLazyStream(session.AcceptStream), carrier, session}
+}
+
+func (c *webTransportConn) SendDatagram(p []byte) error { return c.session.SendDatagram(p) }
+
+func (c *webTransportConn) ReceiveDatagram() ([]byte, error) {
+	return c.session.ReceiveDatagram(context.Background())
+}
+
+func (c *webTransportConn) Info() Info {
+	info := c.carrier.Info()
+	info.Transport = webTransportName
+	return info
+}
+
+// Close ends the QUIC connection, which has no other session.
+func (c *webTransportConn) Close() error { return c.carrier.Close() }
