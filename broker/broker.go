@@ -41,6 +41,7 @@ type Broker struct {
 	strangers, renewers, lookups, checkers *clientlimit.Limiter
 	publicRoomList                         bool
 
+	served    http.Handler
 	listener  net.Listener
 	localURL  string
 	publicURL string // empty when each request names the broker
@@ -65,6 +66,9 @@ func New(config Config) (*Broker, error) {
 	}
 	b.fleet = &fleet{store: state, log: log, soleRelay: config.SoleRelay}
 	b.routes, b.metrics = b.newRoutes(), newMetrics()
+	if b.served = b; config.Middleware != nil {
+		b.served = config.Middleware(b)
+	}
 	if err := b.listen(config); err != nil {
 		return nil, errors.Join(err, state.Close())
 	}
@@ -156,7 +160,7 @@ func (b *Broker) Run(ctx context.Context) error {
 		pulsing.Wait()
 		_ = b.fleet.store.Close() // it holds nothing unwritten
 	}()
-	if err := httpserve.Run(ctx, b.listener, b, b.log); err != nil {
+	if err := httpserve.Run(ctx, b.listener, b.served, b.log); err != nil {
 		return fmt.Errorf("serve the broker API: %w", err)
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -58,6 +59,8 @@ type Config struct {
 	// SoleRelay says that the only relay starts and stops with this broker. No match can then predate it, so it
 	// does not spend its first three seconds waiting to hear of them.
 	SoleRelay bool
+	// Middleware, if set, wraps the handler that [Broker.Run] serves, to put more routes on the broker's port.
+	Middleware func(next http.Handler) http.Handler
 	// Network opens the socket. Nil means the operating system's.
 	Network transport.Network
 	// Logger is [slog.Default] when nil.

@@ -78,6 +78,9 @@ func (b *Broker) dispatch(w http.ResponseWriter, r *http.Request) {
 func (b *Broker) byMethod(methods map[string]route) http.HandlerFunc {
 	allowed := strings.Join(slices.Sorted(maps.Keys(methods)), ", ")
 	return func(w http.ResponseWriter, r *http.Request) {
+		if b.allowPages(w, r, allowed) {
+			return
+		}
 		serve := methods[r.Method]
 		if serve == nil {
 			w.Header().Set("Allow", allowed)
