@@ -1,0 +1,82 @@
+import { abortable } from "./async.js";
+import { Connection } from "./connection.js";
+import { CulvertError, messageOf } from "./error.js";
+import { Keeper, type KeeperOptions, leftError } from "./keeper.js";
+import { Membership } from "./membership.js";
+import { Pipe } from "./pipe.js";
+import { checkTicket } from "./ticket.js";
+import { connectorFor } from "./transport/race.js";
+import type { TransportName } from "./transport/transport.js";
+import type { Abortable, Ticket } from "./types.js";
+
+const transportNames: readonly TransportName[] = ["webtransport", "websocket"];
+
+export interface ClientOptions {
+  /**
+   * Asks the game for another ticket to the same pipe, when the old one was stale before its first use or the broker cannot
+   * renew it. Without it, such a pipe closes. After a pipe's first join a rejection means "try again later", unless it is a
+   * `CulvertError` with the reason `kicked` or `match_ended`.
+   */
+  newTicket?: (old: Ticket, options: { signal: AbortSignal }) => Ticket | Promise<Ticket>;
+  /** How long a lost pipe is tried for before it closes, in milliseconds. The default is 5 minutes. */
+  reconnectTimeout?: number;
+  /** Tried in order, each shortly after the one before. The default is WebTransport, then WebSocket. */
+  transports?: readonly TransportName[];
+}
+
+/** Holds a player's pipes. Those on one relay share a connection, which is opened by the first and closed after the last. */
+export class Client {
+  readonly #keeping: KeeperOptions;
+  readonly #transports: readonly TransportName[];
+  readonly #connections = new Map<string, Connection>();
+  readonly #pipes = new Set<Pipe>();
+  #closed = false;
+
+  constructor({ newTicket, reconnectTimeout = 300_000, transports = transportNames }: ClientOptions = {}) {
+    if (transports.length === 0 || transports.some((name) => !transportNames.includes(name))) {
+      throw new TypeError(`transports must list some of ${transportNames.join(", ")}`);
+    }
+    this.#transports = [...transports];
+    this.#keeping = { newTicket, reconnectTimeout, connectionFor: (ticket) => this.#connectionFor(ticket) };
+  }
+
+  /** Spends a ticket and resolves with its pipe, with the roster known. The signal bounds the join alone. */
+  async join(ticket: Ticket, { signal }: Abortable = {}): Promise<Pipe> {
+    signal?.throwIfAborted();
+    if (this.#closed) throw new CulvertError("left", "the client is closed: make a new one");
+    const membership = new Membership(checkTicket(ticket).pipe, ticket.player);
+    const pipe = new Pipe(membership);
+    this.#pipes.add(pipe);
+    new Keeper(membership, ticket, this.#keeping).keep().catch((error: unknown) => {
+      this.#pipes.delete(pipe);
+      membership.finish(error instanceof CulvertError ? error : new CulvertError("unreachable", messageOf(error), { cause: error }));
+    });
+    try {
+      await abortable(membership.established.promise, signal);
+    } catch (error) {
+      membership.stop.abort(leftError());
+      throw error;
+    }
+    return pipe;
+  }
+
+  /** Closes every pipe. It rejects if the last messages of one may not have gone. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    const closing = [...this.#pipes].map((pipe) => pipe.close());
+    await Promise.allSettled(closing);
+    await Promise.all(closing);
+  }
+
+  #connectionFor({ relay, app, player }: Ticket): Connection {
+    // With the endpoints in the key, a forged ticket cannot draw an honest one's token to somewhere else.
+    const key = JSON.stringify([relay.run, relay.endpoints.map(({ transport, url }) => [transport, url]), app, player]);
+    const pooled = this.#connections.get(key);
+    if (pooled) return pooled;
+    const connection: Connection = new Connection(connectorFor(relay, this.#transports), () => {
+      if (this.#connections.get(key) === connection) this.#connections.delete(key);
+    });
+    this.#connections.set(key, connection);
+    return connection;
+  }
+}

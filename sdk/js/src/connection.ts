@@ -1,0 +1,85 @@
+import { CulvertError, messageOf, protocolError } from "./error.js";
+import { Link } from "./link/link.js";
+import { Outbox } from "./link/outbox.js";
+import type { Membership } from "./membership.js";
+import { Seat } from "./seat.js";
+import type { StreamEnd } from "./stream.js";
+import type { Connect } from "./transport/race.js";
+import { canJoinParts, canStream, type Incoming, type Join, version } from "./wire/frames.js";
+
+/** One pooled connection, from its dial on. Frames queue in its outbox while it dials. */
+export class Connection {
+  readonly outbox = new Outbox();
+  readonly streams = new Map<number, StreamEnd>();
+  /** Undefined until the relay's Welcome. */
+  capabilities: number | undefined;
+  link: Link | undefined;
+
+  readonly #seats = new Map<number, Seat>();
+  readonly #hangUp = new AbortController();
+  readonly #openedAt = performance.now();
+  readonly #unpool: () => void;
+  #lastChannel = 0;
+  #lastStream = -1;
+
+  constructor(connect: Connect, unpool: () => void) {
+    this.#unpool = unpool;
+    this.outbox.control({ type: "hello", capabilities: canStream | canJoinParts });
+    void this.#run(connect).then((cause) => {
+      unpool();
+      for (const seat of this.#seats.values()) seat.end(cause);
+    });
+  }
+
+  /** How long the relay has not been heard from. A dial that is not answered counts. */
+  get silence(): number {
+    return this.link?.silence ?? performance.now() - this.#openedAt;
+  }
+
+  takeSeat(membership: Membership, join: Omit<Join, "type" | "channel">): Seat {
+    const seat = new Seat(membership, this, ++this.#lastChannel);
+    this.#seats.set(seat.channel, seat);
+    this.outbox.control({ type: "join", channel: seat.channel, ...join });
+    return seat;
+  }
+
+  /** Forgets a seat that has ended, and hangs up if it was the last. */
+  freeSeat(seat: Seat): void {
+    this.outbox.control({ type: "leave", channel: seat.channel }); // a relay ignores it if the channel has ended
+    this.#seats.delete(seat.channel);
+    if (this.#seats.size > 0) return;
+    this.#unpool();
+    this.#hangUp.abort();
+    this.link?.close(new CulvertError("left"));
+  }
+
+  nextStreamNumber(): number {
+    return (this.#lastStream += 2);
+  }
+
+  async #run(connect: Connect): Promise<CulvertError> {
+    try {
+      const transport = await connect(this.#hangUp.signal);
+      this.link = new Link(transport, this.outbox, (frame) => this.#handle(frame));
+      if (this.#hangUp.signal.aborted) this.link.close(new CulvertError("left"));
+      return await this.link.ended;
+    } catch (error) {
+      return error instanceof CulvertError ? error : new CulvertError("unreachable", messageOf(error), { temporary: true });
+    }
+  }
+
+  #handle(frame: Incoming): void {
+    if (frame.type === "welcome") {
+      if (frame.version !== version) {
+        throw new CulvertError("unsupported_version", `the relay chose version ${frame.version}: upgrade the SDK`);
+      }
+      this.capabilities = frame.capabilities;
+    } else if (this.capabilities === undefined && frame.type !== "data") {
+      throw protocolError("the first frame must be Welcome");
+    } else if ("channel" in frame) {
+      this.#seats.get(frame.channel)?.handle(frame);
+    } else if ("stream" in frame) {
+      this.streams.get(frame.stream)?.handle(frame);
+    }
+  }
+}

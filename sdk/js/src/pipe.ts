@@ -1,0 +1,264 @@
+import { abortable, ignore, sleep, withDeadline } from "./async.js";
+import { checkName, copyOf } from "./bytes.js";
+import { CulvertError } from "./error.js";
+import type { PipeEvent } from "./events.js";
+import { leftError } from "./keeper.js";
+import type { Membership } from "./membership.js";
+import { costOf } from "./sender.js";
+import type { PipeStream } from "./stream.js";
+import type { TransportName } from "./transport/transport.js";
+import type { Abortable, Delivery, Member, Sendable } from "./types.js";
+import { canStream, deliveries, maxReliableSize, maxUnreliableSize } from "./wire/frames.js";
+
+/** How much reliable data may wait before a send does. */
+const backlogRoom = 2 << 20;
+/** Bounds the sends that wait, for a game that does not await them. */
+const maxWaitingBytes = 16 << 20;
+const maxBlocked = 1024;
+const closeTimeout = 2000;
+/** Keeps a leave from overtaking the last unreliable message, which travels apart from it. */
+const leaveDelay = 50;
+
+export interface SendOptions extends Abortable {
+  /** The default is `reliable`. */
+  delivery?: Delivery;
+  /** The players who get it, skipping any that are not in the pipe. The default is every other member. */
+  to?: readonly string[];
+}
+
+/** Describes the connection under a pipe, which other pipes may share. Times are in milliseconds. */
+export interface Stats {
+  transport: TransportName;
+  /** The smoothed round trip to the relay, or 0 until it has been measured. */
+  rtt: number;
+  /** How long the latest ping queued on its way out. When it stays high, more is being sent than the link carries. */
+  queueDelay: number;
+  /** The messages that this end has discarded, by reason. For those that the relay dropped, see a message's `missed`. */
+  drops: Record<string, number>;
+}
+
+/** A player's membership of one pipe. It stays valid across reconnections. */
+export class Pipe {
+  readonly #membership: Membership;
+  #castAt = -Infinity;
+  #waitingBytes = 0;
+  /** The last reliable send that has had to wait, which the next must follow. */
+  #lastInLine: Promise<void> = Promise.resolve();
+  #left: Promise<void> | undefined;
+
+  /** @internal */
+  constructor(membership: Membership) {
+    this.#membership = membership;
+  }
+
+  get name(): string {
+    return this.#membership.name;
+  }
+
+  get self(): Member {
+    const { player, permissions } = this.#membership;
+    return { player, permissions };
+  }
+
+  /** The other members, in order of joining. It may be ahead of the events that have been taken. */
+  get members(): Member[] {
+    return [...this.#membership.members.values()].map(({ player, permissions }) => ({ player, permissions }));
+  }
+
+  /** Resolves with why the pipe has closed for good. After `leave` its reason is `left`. */
+  get closed(): Promise<CulvertError> {
+    return this.#membership.closed.promise;
+  }
+
+  /** Why the pipe has closed, or undefined while it is open. */
+  get error(): CulvertError | undefined {
+    return this.#membership.error;
+  }
+
+  /** The bytes of reliable messages that are waiting to be sent. */
+  get bufferedAmount(): number {
+    return this.#membership.backlog + this.#waitingBytes;
+  }
+
+  /** Undefined while there is no connection. */
+  get stats(): Stats | undefined {
+    const { link, outbox } = this.#membership.seat?.connection ?? {};
+    return link && { transport: link.transport.name, rtt: link.flight.rtt, queueDelay: link.flight.queue, drops: { ...outbox?.drops } };
+  }
+
+  /**
+   * Copies a message and resolves once it is queued. Only a reliable one ever waits, while 2 MiB are queued before it.
+   * While the pipe is reconnecting, reliable messages are kept for afterwards and others are discarded.
+   *
+   * It rejects with `too_large`, `not_permitted`, `backlog_full`, or the reason that the pipe closed for.
+   */
+  async send(data: Sendable, { delivery = "reliable", to, signal }: SendOptions = {}): Promise<void> {
+    if (!deliveries.includes(delivery)) throw new TypeError(`unknown delivery "${delivery}": use ${deliveries.join(", ")}`);
+    if (typeof to === "string") throw new TypeError("to must be a list of players");
+    signal?.throwIfAborted();
+    this.#checkMaySend();
+    const membership = this.#membership;
+    const message = { data: copyOf(data), delivery, to: to && [...to] };
+    const limit = delivery === "reliable" ? maxReliableSize : maxUnreliableSize;
+    if (message.data.length > limit) {
+      throw new CulvertError("too_large", `the message is ${message.data.length} bytes, and ${delivery} messages are at most ${limit}: split it`);
+    }
+    if (delivery !== "reliable") {
+      this.#castAt = performance.now();
+      membership.seat?.sender.send(message);
+      return;
+    }
+    await this.#inTurn(costOf(message.data), signal, () => {
+      membership.backlog += costOf(message.data);
+      if (membership.seat) membership.seat.sender.send(message);
+      else membership.held.push(message);
+    });
+  }
+
+  /** Queues at once if it can, and otherwise behind the sends that are waiting, so that order holds without `await`. */
+  #inTurn(cost: number, signal: AbortSignal | undefined, queue: () => void): Promise<void> | undefined {
+    const membership = this.#membership;
+    if (this.#waitingBytes === 0 && membership.backlog < backlogRoom) {
+      queue();
+      return undefined;
+    }
+    if (this.#waitingBytes > maxWaitingBytes) {
+      throw new CulvertError("backlog_full", `${this.bufferedAmount} bytes of reliable data are waiting: await each send`);
+    }
+    this.#waitingBytes += cost;
+    const turn = this.#lastInLine.then(async () => {
+      try {
+        await membership.freed.until(() => membership.backlog < backlogRoom || membership.error !== undefined, signal);
+        signal?.throwIfAborted();
+        if (membership.error) throw membership.error;
+        queue();
+      } finally {
+        this.#waitingBytes -= cost;
+      }
+    });
+    this.#lastInLine = turn.catch(ignore);
+    return abortable(turn, signal);
+  }
+
+  /** Returns the next event if one is waiting, so a game loop can call it every frame. */
+  poll(): PipeEvent | undefined {
+    const event = this.#membership.inbox.shift();
+    this.#membership.seat?.receiver.repay();
+    return event;
+  }
+
+  /**
+   * Yields events as they come, until `closed` has been taken. Each goes to one caller.
+   *
+   * Keep taking events. Past 4 MiB untaken the oldest unreliable messages are dropped, and past 1 MiB reliable senders are
+   * slowed to your pace. If that is under 4 KiB/s for 10 s, the pipe closes with `slow_receiver`.
+   */
+  async *events({ signal }: Abortable = {}): AsyncGenerator<PipeEvent, void> {
+    for (;;) {
+      signal?.throwIfAborted();
+      const event = this.poll();
+      if (event) yield event;
+      else if (this.error) return;
+      else await this.#membership.inbox.arrived.changed(signal);
+    }
+  }
+
+  [Symbol.asyncIterator](): AsyncGenerator<PipeEvent, void> {
+    return this.events();
+  }
+
+  /**
+   * Offers a member a byte stream, and resolves once that member has accepted. The signal bounds the opening alone.
+   *
+   * It rejects with `no_such_member`, `refused`, `not_permitted` or `limit_reached`, and with a temporary error while the
+   * pipe is reconnecting.
+   */
+  async openStream(player: string, label: string, { signal }: Abortable = {}): Promise<PipeStream> {
+    checkName("a stream's label", label);
+    signal?.throwIfAborted();
+    this.#checkMaySend();
+    const { seat, members } = this.#membership;
+    const to = members.get(player);
+    if (!seat) throw new CulvertError("connection_lost", "the pipe is reconnecting: try again", { temporary: true });
+    if (!to) throw new CulvertError("no_such_member", `player "${player}" is not in the pipe: wait for it to join`);
+    if (((seat.connection.capabilities ?? 0) & canStream) === 0) {
+      throw new CulvertError("unsupported_version", "the relay carries no streams: upgrade it");
+    }
+    const end = seat.openStream(to, label);
+    try {
+      await abortable(end.accepted.promise, signal);
+    } catch (error) {
+      end.refuse("the opener gave up");
+      throw error;
+    }
+    return end.asStream();
+  }
+
+  /** Has the relay stop sending this member what a player sends. The player need not be in the pipe, and is not told. */
+  block(player: string): void {
+    const { blocked } = this.#membership;
+    if (blocked.size >= maxBlocked && !blocked.has(player)) {
+      throw new CulvertError("limit_reached", `at most ${maxBlocked} players can be blocked: unblock one first`);
+    }
+    this.#setBlocked(player, true);
+  }
+
+  unblock(player: string): void {
+    this.#setBlocked(player, false);
+  }
+
+  #setBlocked(player: string, blocked: boolean): void {
+    checkName("a player's name", player);
+    const { blocked: players, seat } = this.#membership;
+    if (blocked) players.add(player);
+    else players.delete(player);
+    seat?.connection.outbox.control({ type: "block", channel: seat.channel, blocked, player });
+  }
+
+  /**
+   * Gives up the pipe once the relay has passed on every reliable message sent so far, and has all the data of the streams
+   * that were closed. If the signal aborts or the pipe is lost first, it leaves all the same and rejects.
+   */
+  async leave({ signal }: Abortable = {}): Promise<void> {
+    const membership = this.#membership;
+    try {
+      await abortable((this.#left ??= this.#flushAndLeave()), signal);
+    } finally {
+      membership.stop.abort(leftError());
+      await this.closed;
+    }
+  }
+
+  /** `leave` with a deadline of 2 s. It resolves for a pipe that had closed already. */
+  async close(): Promise<void> {
+    const timedOut = (): Error => new CulvertError("timeout", "the last messages did not go within 2 s");
+    if (!this.error) await withDeadline(closeTimeout, timedOut, undefined, (signal) => this.leave({ signal }));
+  }
+
+  async #flushAndLeave(): Promise<void> {
+    const membership = this.#membership;
+    membership.leaving = true;
+    await this.#lastInLine;
+    await membership.freed.until(() => membership.backlog === 0 || membership.error !== undefined);
+    const streams = [...(membership.seat?.streams ?? [])].filter(({ closing }) => closing);
+    await Promise.all(streams.map(({ finished }) => finished.promise));
+    const delay = this.#castAt + leaveDelay - performance.now();
+    if (delay > 0) await sleep(delay);
+
+    const { seat } = membership;
+    if (seat) seat.connection.outbox.control({ type: "leave", channel: seat.channel });
+    else membership.stop.abort(leftError());
+    const error = await this.closed;
+    const failure = error.reason === "left" ? membership.gap : error;
+    if (failure) throw failure;
+  }
+
+  #checkMaySend(): void {
+    const { error, leaving, permissions } = this.#membership;
+    if (error) throw error;
+    if (leaving) throw leftError();
+    if (!permissions.send) {
+      throw new CulvertError("not_permitted", 'this member is muted, or its ticket says "send": false: ask the game server');
+    }
+  }
+}

@@ -1,0 +1,188 @@
+import { Deferred } from "./async.js";
+import type { Connection } from "./connection.js";
+import { CulvertError, protocolError } from "./error.js";
+import type { PipeEvent } from "./events.js";
+import type { Tally } from "./inbox.js";
+import type { Membership } from "./membership.js";
+import { Assembly, Receiver } from "./receiver.js";
+import { Sender } from "./sender.js";
+import { StreamEnd } from "./stream.js";
+import type { Permissions } from "./types.js";
+import type { ChannelFrame, StreamOpen } from "./wire/frames.js";
+
+/** Far above what credit lets in, so only joins and leaves that nobody reads can reach it. */
+const maxKeptEvents = 1 << 16;
+const maxOffers = 256;
+const maxStreams = 512;
+
+/** Another member, as one seat knows it. */
+export class Peer {
+  readonly reliable = new Assembly();
+  readonly large = new Assembly();
+  readonly tallies: Record<"unreliable" | "sequenced", Tally> = { unreliable: { newest: 0 }, sequenced: { newest: 0 } };
+  lastSequenced = 0;
+
+  constructor(
+    readonly number: number,
+    readonly player: string,
+    public permissions: Permissions,
+  ) {}
+}
+
+/** One join of a pipe on one connection. A pipe takes a new seat each time it reconnects. */
+export class Seat {
+  readonly ended = new Deferred<CulvertError>();
+  /** By number. */
+  readonly peers = new Map<number, Peer>();
+  readonly streams = new Set<StreamEnd>();
+  readonly receiver: Receiver;
+  readonly sender: Sender;
+  /** The highest member number introduced. */
+  newest = 0;
+  /** Undefined until it has joined. */
+  renewal: string | undefined;
+  #number = 0;
+
+  constructor(
+    readonly membership: Membership,
+    readonly connection: Connection,
+    readonly channel: number,
+  ) {
+    this.receiver = new Receiver(this);
+    this.sender = new Sender(this);
+  }
+
+  /** Whether the pipe's traffic flows through this seat. */
+  get live(): boolean {
+    return this.membership.seat === this;
+  }
+
+  /** The first cause stands. */
+  end(cause: CulvertError): void {
+    if (this.ended.settled) return;
+    this.ended.resolve(cause);
+    if (this.live) {
+      this.membership.seat = undefined;
+      if (this.sender.unconfirmed && cause.reason !== "left") this.membership.gap = cause;
+    }
+    this.sender.clear();
+    for (const stream of this.streams) stream.fail(cause);
+    this.membership.freed.notify();
+  }
+
+  openStream(to: Peer, label: string): StreamEnd {
+    const opening: StreamOpen = {
+      type: "streamOpen", channel: this.channel, stream: this.connection.nextStreamNumber(), member: to.number, label,
+    };
+    if (this.connection.streams.size >= maxStreams) {
+      throw new CulvertError("limit_reached", `a connection holds at most ${maxStreams} streams: close some`);
+    }
+    this.connection.outbox.control(opening);
+    return this.#addStream(opening, to.player);
+  }
+
+  handle(frame: ChannelFrame): void {
+    if (this.ended.settled) return;
+    switch (frame.type) {
+      case "data":
+        return this.receiver.receive(frame);
+      case "joined":
+        return this.#onJoined(frame);
+      case "ended":
+        return this.end(frame.cause);
+      case "refused":
+        return this.#emit({ type: "refused", error: frame.cause });
+      case "credit":
+        return this.sender.reliable.grant(frame.bytes);
+      case "memberJoined":
+        return this.#onMemberJoined(new Peer(frame.member, frame.player, frame.permissions));
+      case "memberLeft":
+        return this.#onMemberLeft(frame.member, frame.reason);
+      case "permitted":
+        return this.#onPermitted(frame.member, frame.permissions);
+      case "streamOpen":
+        return this.#onStreamOpen(frame);
+    }
+  }
+
+  #onJoined({ member, permissions, window, renewal }: Extract<ChannelFrame, { type: "joined" }>): void {
+    if (this.renewal !== undefined) throw protocolError(`channel ${this.channel} was joined twice`);
+    const { membership, channel } = this;
+    [this.renewal, this.#number] = [renewal, member];
+    [membership.seat, membership.gap, membership.permissions] = [this, undefined, permissions];
+    if (membership.established.settled) this.#emit({ type: "rejoined" });
+    membership.established.resolve(undefined);
+    this.#adoptRoster();
+    this.receiver.releaseEarly();
+
+    this.sender.reliable.grant(window);
+    for (const player of membership.blocked) this.connection.outbox.control({ type: "block", channel, blocked: true, player });
+    for (const message of membership.held.splice(0)) this.sender.send(message);
+    membership.freed.notify();
+  }
+
+  /** Makes the seat's roster the pipe's, and reports how it differs from the one before. */
+  #adoptRoster(): void {
+    const before = this.membership.members;
+    const after = new Map([...this.peers.values()].map((peer) => [peer.player, peer]));
+    this.membership.members = after;
+    for (const from of before.keys()) if (!after.has(from)) this.#emit({ type: "left", from });
+    for (const from of after.keys()) if (!before.has(from)) this.#emit({ type: "joined", from });
+  }
+
+  #onMemberJoined(peer: Peer): void {
+    if (peer.number <= this.newest || (this.live && this.membership.members.has(peer.player))) {
+      throw protocolError(`member ${peer.number} was introduced twice, or out of order`);
+    }
+    this.peers.set((this.newest = peer.number), peer);
+    if (!this.live) return;
+    this.membership.members.set(peer.player, peer);
+    this.#emit({ type: "joined", from: peer.player });
+    this.receiver.releaseEarly();
+  }
+
+  #onMemberLeft(number: number, reason: string): void {
+    const peer = this.peers.get(number);
+    this.peers.delete(number);
+    if (!peer || !this.live) return;
+    this.membership.members.delete(peer.player);
+    this.#emit({ type: "left", from: peer.player, reason });
+  }
+
+  #onPermitted(number: number, permissions: Permissions): void {
+    const who = number === this.#number ? this.membership : this.peers.get(number);
+    if (!who) return;
+    who.permissions = permissions;
+    this.#emit({ type: "permissions", from: who.player, permissions });
+  }
+
+  #onStreamOpen(opening: StreamOpen): void {
+    const { blocked, inbox } = this.membership;
+    const from = this.peers.get(opening.member)?.player;
+    const stream = this.#addStream(opening, from ?? "");
+    if (from === undefined || blocked.has(from) || inbox.offers >= maxOffers || this.connection.streams.size > maxStreams) {
+      stream.refuse("that member takes no more streams");
+    } else {
+      this.#emit({ type: "stream", from, offer: stream.asOffer() });
+    }
+  }
+
+  #addStream({ stream: number, label }: StreamOpen, player: string): StreamEnd {
+    const stream = new StreamEnd(this.connection.outbox, number, player, label);
+    this.streams.add(stream);
+    this.connection.streams.set(number, stream);
+    void stream.finished.promise.then(() => {
+      this.streams.delete(stream);
+      this.connection.streams.delete(number);
+    });
+    return stream;
+  }
+
+  #emit(event: PipeEvent): void {
+    const { inbox } = this.membership;
+    inbox.push(event);
+    if (inbox.kept.length > maxKeptEvents) {
+      this.end(new CulvertError("slow_receiver", `${maxKeptEvents} events were left untaken: read events() or call poll()`));
+    }
+  }
+}

@@ -1,0 +1,73 @@
+import { CastLane, ReliableLane } from "./link/lanes.js";
+import type { Message } from "./membership.js";
+import type { Seat } from "./seat.js";
+import type { Bytes } from "./types.js";
+import { type Data, encode, maxDatagramSize, maxPacketPayload, partOverhead } from "./wire/frames.js";
+
+/** How long small sequenced messages take the path of a large one, which as datagrams they would overtake. */
+const followTime = 1000;
+
+export const costOf = (data: Bytes): number => data.length + partOverhead;
+
+/** Numbers and addresses one seat's messages, and queues them. */
+export class Sender {
+  readonly reliable: ReliableLane;
+  /** Whether reliable messages have been sent, which only the end of a leave confirms. */
+  unconfirmed = false;
+
+  readonly #seat: Seat;
+  readonly #small: CastLane;
+  readonly #large: CastLane;
+  readonly #sent = { unreliable: 0, sequenced: 0 };
+  #largeAt = -Infinity;
+
+  constructor(seat: Seat) {
+    const { outbox } = seat.connection;
+    this.#seat = seat;
+    this.#small = new CastLane(outbox, "small");
+    this.#large = new CastLane(outbox, "large");
+    this.reliable = new ReliableLane(outbox, (payload) => this.#refund(payload));
+  }
+
+  /** A reliable message must have been added to the membership's backlog. */
+  send({ data: payload, delivery, to }: Message): void {
+    const { channel, membership } = this.#seat;
+    const route = [...new Set(to)].flatMap((player) => membership.members.get(player)?.number ?? []);
+    const data: Data = { type: "data", channel, delivery, more: false, large: false, seq: 0, route, payload };
+    if (to && route.length === 0) {
+      if (delivery === "reliable") this.#refund(payload);
+    } else if (delivery === "reliable") {
+      this.unconfirmed = true;
+      this.reliable.push(data);
+    } else {
+      this.#cast({ ...data, seq: ++this.#sent[delivery] });
+    }
+  }
+
+  clear(): void {
+    for (const lane of [this.#small, this.#large, this.reliable]) lane.clear();
+  }
+
+  #cast(data: Data): void {
+    const now = performance.now();
+    const large = data.payload.length > maxPacketPayload;
+    if (large && data.delivery === "sequenced") this.#largeAt = now;
+    if (large || (data.delivery === "sequenced" && now - this.#largeAt < followTime)) {
+      this.#large.push(now, { ...data, large: true });
+    } else {
+      for (const piece of fitPackets(data)) this.#small.push(now, piece);
+    }
+  }
+
+  #refund(payload: Bytes): void {
+    this.#seat.membership.backlog -= costOf(payload);
+    this.#seat.membership.freed.notify();
+  }
+}
+
+/** Repeats a message for each stretch of its list that fits a packet beside it. */
+function fitPackets(data: Data): Data[] {
+  if (data.route.length <= 1 || encode(data).length <= maxDatagramSize) return [data];
+  const half = data.route.length >> 1;
+  return [data.route.slice(0, half), data.route.slice(half)].flatMap((route) => fitPackets({ ...data, route }));
+}

@@ -1,0 +1,250 @@
+import { Condition, Deferred } from "./async.js";
+import { copyOf } from "./bytes.js";
+import { CulvertError, messageOf, protocolError } from "./error.js";
+import { minPart } from "./link/lanes.js";
+import type { Outbox, Source } from "./link/outbox.js";
+import { Queue } from "./queue.js";
+import type { Bytes, Sendable } from "./types.js";
+import { encode, maxPartSize, partOverhead, type StreamFrame } from "./wire/frames.js";
+
+/** The most of a stream that waits to be read. */
+const receiveWindow = 1 << 20;
+/** The most that waits to be sent before a write does. */
+const sendBacklog = 256 << 10;
+
+/**
+ * Bytes to and from one other member. It takes what the link has spare, and a slow reader slows its writer.
+ * It does not outlive a reconnection of either member.
+ */
+export interface PipeStream {
+  /** The member at the other end, as the relay verified it. */
+  readonly player: string;
+  readonly label: string;
+  /** Ends only after everything that the other member wrote, and errors otherwise. Cancelling it is `close`. */
+  readonly readable: ReadableStream<Bytes>;
+  /** Closing it leaves `readable` open. Aborting it is `refuse`. */
+  readonly writable: WritableStream<Sendable>;
+  /** Ends the stream both ways. Writes that have resolved are still delivered. It is implied once both sides have ended. */
+  close(): void;
+  /** Ends the stream and discards what it has yet to send. The other member gets `refused` with the message. */
+  refuse(message?: string): void;
+}
+
+/** Another member's offer of a stream. */
+export interface StreamOffer {
+  readonly player: string;
+  /** What the opener says the stream is for. */
+  readonly label: string;
+  accept(): PipeStream;
+  refuse(message?: string): void;
+}
+
+/** This member's end of a stream. */
+export class StreamEnd implements Source {
+  /** Settles when the other member accepts or refuses. */
+  readonly accepted = new Deferred<undefined>();
+  /** Resolves once its last frame has been handed to the link. */
+  readonly finished = new Deferred<undefined>();
+  /** Set once this member has closed it. */
+  closing = false;
+
+  readonly #outbox: Outbox;
+  readonly #id: number;
+  readonly #player: string;
+  readonly #label: string;
+  readonly #changed = new Condition();
+  #error: CulvertError | undefined;
+  #stream: PipeStream | undefined;
+
+  readonly #inbound = new Queue<Bytes>();
+  #uncredited = 0;
+  #owed = 0;
+  #gotEnd = false;
+  #readToEnd = false;
+
+  readonly #outbound = new Queue<Bytes>();
+  /** Bytes of its first chunk that have gone. */
+  #offset = 0;
+  #backlog = 0;
+  #credit = 0;
+  #ending = false;
+  /** Frames that follow the data. */
+  #tail: StreamFrame[] = [];
+
+  constructor(outbox: Outbox, id: number, player: string, label: string) {
+    this.#outbox = outbox;
+    this.#id = id;
+    this.#player = player;
+    this.#label = label;
+  }
+
+  asOffer(): StreamOffer {
+    const accept = (): PipeStream => {
+      if (!this.accepted.settled) {
+        this.#outbox.control({ type: "streamAccept", stream: this.#id });
+        this.#start();
+      }
+      return this.asStream();
+    };
+    return { player: this.#player, label: this.#label, accept, refuse: (message) => this.refuse(message) };
+  }
+
+  asStream(): PipeStream {
+    return (this.#stream ??= {
+      player: this.#player,
+      label: this.#label,
+      // With no queue of its own, what the game has read is what has been pulled, and credit can follow it.
+      readable: new ReadableStream<Bytes>({ pull: (to) => this.#pull(to), cancel: () => this.#close() }, { highWaterMark: 0 }),
+      writable: new WritableStream<Sendable>({
+        start: (controller) => {
+          const { signal } = controller; // the abort callback would wait for a write that may never end
+          signal.addEventListener("abort", () => this.refuse(messageOf(signal.reason)));
+        },
+        write: (chunk) => this.#write(chunk),
+        close: () => this.#endWriting(),
+      }),
+      close: () => this.#close(),
+      refuse: (message) => this.refuse(message),
+    });
+  }
+
+  handle(frame: StreamFrame): void {
+    switch (frame.type) {
+      case "streamAccept":
+        if (!this.accepted.settled) this.#start();
+        break;
+      case "streamCredit":
+        this.#credit += frame.bytes;
+        this.#outbox.enlist("stream", this);
+        break;
+      case "streamData":
+        this.#uncredited += frame.payload.length + partOverhead;
+        if (this.#uncredited > receiveWindow) throw protocolError(`stream ${this.#id} had no credit`);
+        // After our close the other's may be behind this data, as ours is behind our own.
+        if (this.closing) this.#repay(frame.payload);
+        else this.#inbound.push(frame.payload.slice());
+        break;
+      case "streamEnd":
+        this.#gotEnd = true;
+        break;
+      case "streamClose":
+        this.fail(frame.cause);
+    }
+    this.#changed.notify();
+  }
+
+  /** Ends the stream for the other side's reason, and answers that. What has come can still be read. */
+  fail(error: CulvertError): void {
+    this.#cutShort(error, new CulvertError("stream_closed"));
+  }
+
+  refuse(message = ""): void {
+    if (this.closing) return;
+    this.#stopReading();
+    this.#cutShort(closedHere(), new CulvertError("refused", message));
+  }
+
+  take(_now: number, room: number): Bytes | undefined {
+    const chunk = this.#outbound.first;
+    if (!chunk) {
+      const frame = this.#tail.shift();
+      if (frame?.type === "streamClose") this.finished.resolve(undefined);
+      return frame && encode(frame);
+    }
+    if (this.#credit < partOverhead + minPart) return undefined;
+    const size = Math.min(Math.max(room, minPart / 4), maxPartSize, this.#credit - partOverhead);
+    const payload = chunk.subarray(this.#offset, this.#offset + size);
+    if ((this.#offset += payload.length) === chunk.length) {
+      this.#outbound.shift();
+      this.#offset = 0;
+      this.#backlog -= partOverhead;
+    }
+    this.#credit -= payload.length + partOverhead;
+    this.#backlog -= payload.length;
+    this.#changed.notify();
+    return encode({ type: "streamData", stream: this.#id, payload });
+  }
+
+  #start(): void {
+    this.accepted.resolve(undefined);
+    this.#outbox.control({ type: "streamCredit", stream: this.#id, bytes: receiveWindow });
+  }
+
+  async #pull(to: ReadableStreamDefaultController<Bytes>): Promise<void> {
+    await this.#changed.until(() => this.#inbound.length > 0 || this.#gotEnd || this.#error !== undefined);
+    const chunk = this.#inbound.shift();
+    if (chunk) {
+      this.#repay(chunk);
+      to.enqueue(chunk);
+    } else if (this.#error && (this.closing || !this.#gotEnd)) {
+      throw this.#error;
+    } else {
+      to.close();
+      this.#readToEnd = true;
+      if (this.#ending) this.#close();
+    }
+  }
+
+  #repay(chunk: Bytes): void {
+    this.#owed += chunk.length + partOverhead;
+    if (this.#owed >= receiveWindow / 8 && !this.finished.settled) {
+      this.#outbox.control({ type: "streamCredit", stream: this.#id, bytes: this.#owed });
+      this.#uncredited -= this.#owed;
+      this.#owed = 0;
+    }
+  }
+
+  async #write(data: Sendable): Promise<void> {
+    const chunk = copyOf(data);
+    await this.#changed.until(() => this.#backlog < sendBacklog || this.#error !== undefined);
+    if (this.#error) throw this.#error;
+    if (chunk.length === 0) return;
+    this.#outbound.push(chunk);
+    this.#backlog += chunk.length + partOverhead;
+    this.#outbox.enlist("stream", this);
+  }
+
+  #endWriting(): void {
+    if (this.#error && !this.#ending) throw this.#error;
+    this.#queueEnd();
+    if (this.#readToEnd) this.#close();
+  }
+
+  #queueEnd(): void {
+    if (this.#ending) return;
+    this.#ending = true;
+    this.#tail.push({ type: "streamEnd", stream: this.#id });
+    this.#outbox.enlist("stream", this);
+  }
+
+  #close(): void {
+    if (this.closing) return;
+    this.#stopReading();
+    if (this.#error) return;
+    this.#error = closedHere();
+    this.#queueEnd();
+    this.#tail.push({ type: "streamClose", stream: this.#id, cause: new CulvertError("stream_closed") });
+    this.#outbox.enlist("stream", this);
+  }
+
+  #stopReading(): void {
+    this.closing = true;
+    for (const chunk of this.#inbound.drain()) this.#repay(chunk);
+    this.#changed.notify();
+  }
+
+  /** Discards what is unsent. Its end goes too, since after missing data that would pass for a whole stream. */
+  #cutShort(error: CulvertError, told: CulvertError): void {
+    this.#error ??= error;
+    this.accepted.reject(error);
+    this.#outbound.drain();
+    this.#tail = [];
+    if (!this.finished.settled) this.#outbox.control({ type: "streamClose", stream: this.#id, cause: told });
+    this.finished.resolve(undefined);
+    this.#changed.notify();
+  }
+}
+
+function closedHere(): CulvertError {
+  return new CulvertError("stream_closed", "this member has closed the stream");
+}

@@ -1,0 +1,58 @@
+import { Condition, ignore, withDeadline } from "../async.js";
+import { CulvertError, messageOf } from "../error.js";
+import type { Ticket } from "../types.js";
+import type { Dial, Transport, TransportName } from "./transport.js";
+import { dialWebSocket } from "./websocket.js";
+import { dialWebTransport } from "./webtransport.js";
+
+/** How long one transport has before the next is tried beside it. */
+const headStart = 300;
+const dialTimeout = 10_000;
+const maxRoutes = 8;
+
+const dials: Record<TransportName, Dial> = { webtransport: dialWebTransport, websocket: dialWebSocket };
+
+export type Connect = (signal: AbortSignal) => Promise<Transport>;
+
+interface Route {
+  url: string;
+  dial: Connect;
+}
+
+/** Returns the way to a ticket's relay, or throws if it has none. */
+export function connectorFor({ endpoints, certificateHashes }: Ticket["relay"], names: readonly TransportName[]): Connect {
+  const routes = names.flatMap((name) =>
+    endpoints
+      .filter(({ transport }) => transport === name)
+      .map(({ url }): Route => ({ url, dial: (signal) => dials[name](url, certificateHashes ?? [], signal) })),
+  );
+  if (routes.length === 0) {
+    throw new CulvertError("ticket_invalid", `the ticket's relay has no endpoint for ${names.join(" or ")}: use a transport that it lists`);
+  }
+  const timedOut = (): Error => new Error("timed out");
+  return (outer) => withDeadline(dialTimeout, timedOut, outer, (signal) => race(routes.slice(0, maxRoutes), signal));
+}
+
+/** Starts each route when the one before has failed or had its head start. The losers end with the signal. */
+async function race(routes: Route[], signal: AbortSignal): Promise<Transport> {
+  const outcome = new Condition();
+  const failures: string[] = [];
+  let winner: Transport | undefined;
+  for (const { url, dial } of routes) {
+    if (winner || signal.aborted) {
+      failures.push(`${url}: not tried`);
+      continue;
+    }
+    dial(signal)
+      .then(
+        (transport) => (winner ? transport.close() : (winner = transport)),
+        (error: unknown) => failures.push(`${url}: ${messageOf(error)}`),
+      )
+      .finally(() => outcome.notify());
+    await withDeadline(headStart, Error, undefined, (waiting) => outcome.changed(waiting)).catch(ignore);
+  }
+  await outcome.until(() => winner !== undefined || failures.length === routes.length);
+  if (winner) return winner;
+  const advice = "cannot connect to the relay: check that it runs, and its public host and ports";
+  throw new CulvertError("unreachable", `${advice} (${failures.join("; ")})`, { temporary: true });
+}
