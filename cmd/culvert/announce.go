@@ -33,15 +33,18 @@ func describeRelay(r *relay.Relay) string {
 }
 
 func describePipes(r *relay.Relay) string {
-	info := r.Info()
-	if len(info.Endpoints) == 0 {
+	urls := relayURLs(r)
+	if len(urls) == 0 {
 		return ""
 	}
-	var urls []string
-	for _, endpoint := range info.Endpoints {
+	return row("Relay", strings.Join(urls, " ")) + row("Region", r.Info().Region)
+}
+
+func relayURLs(r *relay.Relay) (urls []string) {
+	for _, endpoint := range r.Info().Endpoints {
 		urls = append(urls, endpoint.URL)
 	}
-	return row("Relay", strings.Join(urls, " ")) + row("Region", info.Region)
+	return urls
 }
 
 const readyLine = "Ready.\n"

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/culvert/culvert/broker"
+	"github.com/culvert/culvert/internal/playground"
 	"github.com/culvert/culvert/internal/settings"
 	"github.com/culvert/culvert/internal/standalone"
 	"github.com/culvert/culvert/relay"
@@ -21,6 +22,7 @@ func devCommand() *cobra.Command {
 		Use:   "dev",
 		Short: "Run a broker and a relay on loopback, with no set-up",
 		Long: `Run a broker and one relay (region "local") on loopback, and print what to try next.
+The broker's URL shows a playground, which uses pipes from a browser.
 
 Its keys are made on the spot and last as long as the process, unless they are set:
 CULVERT_API_KEYS (or CULVERT_API_KEY), CULVERT_RELAY_SECRET, CULVERT_SIGNING_KEY,
@@ -36,8 +38,12 @@ BLITZ_RELAY_CONNECTION_KEY, BLITZ_RELAY_HTTP_ADMIN_TOKEN.`,
 			if err := fillDevSecrets(&config.Broker, config.Relay.Rooms); err != nil {
 				return err
 			}
-			pair, err := standalone.New(config)
-			if err != nil {
+			var pair *standalone.Server
+			config.Broker.Middleware = playground.Playground{
+				APIKey: config.Broker.APIKeys[0].Key,
+				URLs:   func() []string { return append(relayURLs(pair.Relay), pair.Broker.URL()) },
+			}.Wrap
+			if pair, err = standalone.New(config); err != nil {
 				return err
 			}
 			dev := service{server: pair, ready: pair.Ready(), whenReady: describeDev(pair, config)}
@@ -66,9 +72,13 @@ func fillDevSecrets(config *broker.Config, rooms *relay.RoomConfig) error {
 }
 
 const nextSteps = `
-Get two tickets:
+Open the playground in two tabs, and chat, talk, share a camera or drop a file:
 
-  export CULVERT_BROKER=%s CULVERT_API_KEY=%s
+  %[1]s/
+
+Or get two tickets:
+
+  export CULVERT_BROKER=%[1]s CULVERT_API_KEY=%[2]s
   culvert token --match demo --pipe chat --player alice > alice.json
   culvert token --match demo --pipe chat --player bob > bob.json
 

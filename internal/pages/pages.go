@@ -24,8 +24,8 @@ var contentTypes = map[string]string{
 // Page is one page and its files. It is served at / and at /Name, and its files under /Name/.
 type Page struct {
 	Name string
-	// Connect lists the other origins that it may reach.
-	Connect []string
+	// Connect, if set, lists the other origins that it may reach.
+	Connect func() []string
 }
 
 // Serve answers a request for the page or one of its files, and reports whether it was one.
@@ -40,9 +40,12 @@ func (p Page) Serve(w http.ResponseWriter, r *http.Request) bool {
 	if err != nil || r.Method != http.MethodGet && r.Method != http.MethodHead {
 		return false
 	}
-	header := w.Header()
+	header, sources := w.Header(), []string{policy}
+	if p.Connect != nil {
+		sources = append(sources, p.Connect()...)
+	}
 	header.Set("Content-Type", contentTypes[path.Ext(file)])
-	header.Set("Content-Security-Policy", strings.Join(append([]string{policy}, p.Connect...), " "))
+	header.Set("Content-Security-Policy", strings.Join(sources, " "))
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Referrer-Policy", "no-referrer")
 	header.Set("Cache-Control", "no-cache")

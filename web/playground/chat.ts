@@ -1,0 +1,41 @@
+import type { Pipe, PipeEvent } from "culvert";
+import { byId, element } from "../shared/dom.js";
+import { notify } from "./notice.js";
+
+const maxLines = 500;
+const maxLineSize = 8000;
+
+/** Lines of text, reliably. `culvert pipe` speaks the same. */
+export class Chat {
+  readonly #lines = byId("lines", HTMLDivElement);
+
+  constructor(pipe: Pipe, signal: AbortSignal) {
+    const input = byId("line", HTMLInputElement);
+    const say = (event: SubmitEvent): void => {
+      event.preventDefault();
+      const text = input.value;
+      if (text === "") return;
+      input.value = "";
+      pipe.send(text).then(() => this.#said(pipe.self.player, text), notify);
+    };
+    byId("say", HTMLFormElement).addEventListener("submit", say, { signal });
+    this.#lines.replaceChildren();
+    input.focus();
+  }
+
+  handle(event: PipeEvent): void {
+    if (event.type === "message") this.#said(event.from, new TextDecoder().decode(event.data.subarray(0, maxLineSize)));
+    else if (event.type === "joined" || event.type === "left") this.#add("quiet", element("bdi", {}, event.from), ` ${event.type}`);
+    else if (event.type === "rejoined") this.#add("quiet", "Reconnected. Some lines may be missing.");
+  }
+
+  #said(player: string, text: string): void {
+    this.#add("", element("b", {}, element("bdi", {}, player)), " ", element("bdi", {}, text));
+  }
+
+  #add(className: string, ...content: (Node | string)[]): void {
+    this.#lines.append(element("p", { className }, ...content));
+    if (this.#lines.childElementCount > maxLines) this.#lines.firstElementChild?.remove();
+    this.#lines.scrollTop = this.#lines.scrollHeight;
+  }
+}

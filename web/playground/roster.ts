@@ -1,0 +1,66 @@
+import { byId, element } from "../shared/dom.js";
+
+/** One player's place on the page. */
+export class Tile {
+  readonly item: HTMLLIElement;
+  readonly #canvas = element("canvas", { hidden: true, role: "img" });
+  readonly #meter = element("meter", { max: 1, value: 0 });
+  #fading: ReturnType<typeof setTimeout> | undefined;
+
+  constructor(player: string, suffix: string) {
+    this.#canvas.ariaLabel = `Camera of ${player}`;
+    this.#meter.ariaLabel = `Voice of ${player}`;
+    const [initial = ""] = player.toUpperCase();
+    this.item = element(
+      "li",
+      {},
+      element("div", { className: "picture" }, element("span", { ariaHidden: "true" }, initial), this.#canvas),
+      element("div", { className: "caption" }, element("span", {}, element("bdi", {}, player), suffix), this.#meter),
+    );
+  }
+
+  /** With no frame, the picture goes. */
+  show(frame?: VideoFrame): void {
+    this.#canvas.hidden = !frame;
+    if (!frame) return;
+    if (this.#canvas.width !== frame.displayWidth) this.#canvas.width = frame.displayWidth;
+    if (this.#canvas.height !== frame.displayHeight) this.#canvas.height = frame.displayHeight;
+    this.#canvas.getContext("2d")?.drawImage(frame, 0, 0);
+  }
+
+  /** Shows the loudness of some samples, with a fall slow enough to see. */
+  hear(samples: Float32Array): void {
+    const peak = samples.reduce((most, sample) => Math.max(most, Math.abs(sample)), 0);
+    this.#meter.value = Math.max(Math.sqrt(peak), this.#meter.value * 0.95);
+    clearTimeout(this.#fading);
+    this.#fading = setTimeout(() => (this.#meter.value = 0), 300);
+  }
+}
+
+/** The players who are in any of the pipes. */
+export class Roster {
+  readonly #list = byId("roster", HTMLUListElement);
+  readonly #tiles = new Map<string, Tile>();
+  readonly own: Tile;
+
+  constructor(self: string) {
+    this.own = new Tile(self, " (you)");
+    this.#list.replaceChildren(this.own.item);
+  }
+
+  tile(player: string): Tile {
+    let tile = this.#tiles.get(player);
+    if (!tile) {
+      this.#tiles.set(player, (tile = new Tile(player, "")));
+      this.#list.append(tile.item);
+    }
+    return tile;
+  }
+
+  keepOnly(players: string[]): void {
+    for (const player of players) this.tile(player);
+    for (const [player, { item }] of this.#tiles) {
+      if (!players.includes(player) && this.#tiles.delete(player)) item.remove();
+    }
+  }
+}
