@@ -15,5 +15,5 @@ COPY --from=build /out/culvert /usr/local/bin/culvert
 COPY --from=build --chown=65532:65532 /out/data /data
 ENV PATH=/usr/local/bin CULVERT_DATA_DIR=/data
 USER 65532:65532
-EXPOSE 7700/tcp 7770/udp 7771/tcp 7772/udp 7772/tcp
+EXPOSE 7700/tcp 7770/udp 7770/tcp 7771/tcp 7772/udp 7772/tcp
 ENTRYPOINT ["culvert"]

@@ -109,7 +109,7 @@ func parseCode(text string) (code string, wellFormed bool) {
 
 func locate(room store.Room, relay store.Relay) api.RoomLocation {
 	return api.RoomLocation{Code: room.Code, Relay: api.RoomRelay{
-		ID: relay.ID, Region: relay.Region, Address: relay.RoomAddress, APIURL: relay.RoomAPI,
+		ID: relay.ID, Region: relay.Region, Address: relay.RoomAddress, APIURL: relay.RoomAPI, WebURL: relay.RoomWeb,
 	}}
 }
 

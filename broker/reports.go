@@ -136,6 +136,7 @@ func heard(now time.Time, current store.Relay, report heartbeat.Report, wholeSin
 		Probe:        report.Probe,
 		RoomAddress:  report.RoomAddress,
 		RoomAPI:      report.RoomAPI,
+		RoomWeb:      report.RoomWeb,
 		Orders:       orders,
 		LastOrder:    max(current.LastOrder, report.Obeyed),
 		Registration: registration,

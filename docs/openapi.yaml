@@ -498,6 +498,7 @@ components:
         region: {type: string}
         address: {type: string, description: The host and UDP port to join at}
         apiUrl: {type: string, description: "Its room API, unless that is off"}
+        webUrl: {type: string, description: "The WebSocket that browsers join at, unless that is off"}
     RoomList:
       type: object
       required: [rooms]

@@ -42,6 +42,7 @@ var (
 	roomBytesMetric       = newMetric("room_bytes_total", "Bytes of rooms' Data messages.", "direction")
 	roomClosesMetric      = newMetric("room_closes_total", "Connections for rooms that ended.", "reason")
 	roomDropsMetric       = newMetric("room_message_drops_total", "Room messages discarded.", "reason")
+	roomWebDropsMetric    = newMetric("room_web_drops_total", "WebSockets for rooms refused, and their messages discarded.", "reason")
 )
 
 func newMetric(name, help string, labels ...string) *prometheus.Desc {
@@ -63,6 +64,9 @@ func (r *Relay) collect(metrics chan<- prometheus.Metric) {
 		countByReason(out, roomPacketDropsMetric, r.rooms.engine.Drops())
 		countByReason(out, roomDropsMetric, r.rooms.registry.Drops())
 		countByReason(out, roomClosesMetric, r.rooms.registry.Closes())
+		if r.rooms.web != nil {
+			countByReason(out, roomWebDropsMetric, r.rooms.web.sockets.Drops())
+		}
 		bytes := r.rooms.registry.Traffic()
 		out.counter(roomBytesMetric, bytes.In, "in")
 		out.counter(roomBytesMetric, bytes.Out, "out")

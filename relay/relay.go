@@ -84,6 +84,14 @@ func (r *Relay) RoomAPIURL() string {
 	return r.rooms.apiURL
 }
 
+// RoomWebURL is where browsers reach rooms, or empty if they cannot.
+func (r *Relay) RoomWebURL() string {
+	if r.rooms == nil {
+		return ""
+	}
+	return r.rooms.webURL()
+}
+
 // Connections returns how many connections the relay holds, for pipes and rooms together.
 func (r *Relay) Connections() (count int) {
 	if r.pipes != nil {

@@ -25,6 +25,7 @@ func (r reporter) Describe() (heartbeat.Description, heartbeat.State) {
 	}
 	if r.rooms != nil {
 		description.RoomAddress = net.JoinHostPort(r.pipes.publicHost, strconv.Itoa(int(r.rooms.engine.Addr().Port())))
+		description.RoomWeb = r.rooms.webURL()
 		if port := r.rooms.apiPort(); port != 0 {
 			description.RoomAPI = "http://" + net.JoinHostPort(r.pipes.publicHost, strconv.Itoa(port))
 		}

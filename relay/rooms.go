@@ -42,6 +42,8 @@ type roomServer struct {
 	api         http.Handler
 	apiListener net.Listener
 	apiURL      string
+
+	web *webRooms // nil when browsers have no way in
 }
 
 func newRoomServer(config Config, pipes *pipeServer) (_ *roomServer, err error) {
@@ -70,15 +72,21 @@ func newRoomServer(config Config, pipes *pipeServer) (_ *roomServer, err error) 
 	if err != nil {
 		return nil, fmt.Errorf("bind the room port: %w", err)
 	}
+	var hostAPI http.Handler
 	if !config.Rooms.DisableHTTP {
-		if err := s.listenForAPI(config, bind); err != nil {
-			return nil, errors.Join(err, s.close())
-		}
+		hostAPI, err = s.listenForAPI(config, bind)
+	}
+	if err == nil && config.Rooms.Web {
+		s.web, err = s.listenForWeb(config, bind, hostAPI)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.close())
 	}
 	return s, nil
 }
 
-func (s *roomServer) listenForAPI(config Config, bind string) (err error) {
+// listenForAPI also returns a copy of the API that takes host tokens alone.
+func (s *roomServer) listenForAPI(config Config, bind string) (hostAPI http.Handler, err error) {
 	settings := roomapi.Config{
 		Rooms: s.registry, AdminToken: config.Rooms.AdminToken,
 		// A patch can remove and add a room's fill of metadata, with every byte escaped.
@@ -88,19 +96,20 @@ func (s *roomServer) listenForAPI(config Config, bind string) (err error) {
 		settings.Pipes = s
 	}
 	if settings.ClientDetails, err = roomapi.ParseClientDetails(config.Rooms.ClientDetails); err != nil {
-		return err
+		return nil, err
 	}
 	if config.Rooms.CORSFile != "" {
 		if settings.CORS, err = roomapi.LoadCORS(config.Rooms.CORSFile); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	s.apiListener, err = config.network().Listen(net.JoinHostPort(bind, strconv.Itoa(config.Rooms.HTTPPort)))
 	if err != nil {
-		return fmt.Errorf("bind the room HTTP port: %w", err)
+		return nil, fmt.Errorf("bind the room HTTP port: %w", err)
 	}
 	s.api, s.apiURL = roomapi.New(settings), "http://"+hostaddr.Local(bind, s.apiListener.Addr())
-	return nil
+	settings.AdminToken = ""
+	return roomapi.New(settings), nil
 }
 
 // apiPort is 0 when HTTP is off.
@@ -141,11 +150,14 @@ func (s *roomServer) SetPermissions(code, player, pipe string, body []byte) erro
 }
 
 func (s *roomServer) run(ctx context.Context) error {
-	s.log.Info("rooms listening", "address", s.engine.Addr().String(), "api", s.apiURL)
+	s.log.Info("rooms listening", "address", s.engine.Addr().String(), "api", s.apiURL, "web", s.webURL())
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.engine.Run(ctx) })
 	if s.api != nil {
 		group.Go(func() error { return httpserve.Run(ctx, s.apiListener, s.api, s.log) })
+	}
+	if s.web != nil {
+		group.Go(func() error { return s.web.run(ctx, s.log) })
 	}
 	s.keepTime(ctx)
 	err := group.Wait()
@@ -177,6 +189,9 @@ func (s *roomServer) close() error {
 	err := s.engine.Close()
 	if s.apiListener != nil {
 		err = errors.Join(err, s.apiListener.Close())
+	}
+	if s.web != nil {
+		err = errors.Join(err, s.web.listener.Close())
 	}
 	return err
 }

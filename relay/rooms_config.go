@@ -21,6 +21,10 @@ type RoomConfig struct {
 	Port, HTTPPort int
 	DisableHTTP    bool
 	AdminToken     string
+	// Web lets browsers into rooms, by WebSocket on the TCP port WebPort. Zero picks a free one. It serves wss://
+	// with Config.TLSCert, and otherwise ws://.
+	Web     bool
+	WebPort int
 	// CORSFile names a JSON file that narrows which pages may call the API. Without it, any may.
 	CORSFile string
 	// ClientDetails is how much the API tells of clients: "Ids" (the default), "IpAddresses" or "IpEndpoints".
@@ -91,7 +95,7 @@ func (c *RoomConfig) check() error {
 		l.DropBacklog, l.CloseBacklog, l.MaxPipePlayers, l.MaxPipes) < 0 || min(l.Timeout, l.RoleTimeout) < 0:
 		return errors.New("a room limit is negative: give a positive value, or 0 for the default")
 	}
-	return errors.Join(checkPort("room", c.Port), checkPort("room HTTP", c.HTTPPort))
+	return errors.Join(checkPort("room", c.Port), checkPort("room HTTP", c.HTTPPort), checkPort("web", c.WebPort))
 }
 
 func checkPort(name string, port int) error {

@@ -18,6 +18,8 @@ type RoomRelay struct {
 	Address string `json:"address"`
 	// APIURL is its room API, unless that is off.
 	APIURL string `json:"apiUrl,omitempty"`
+	// WebURL is the WebSocket that browsers join at, unless that is off.
+	WebURL string `json:"webUrl,omitempty"`
 }
 
 // RoomList answers GET /v1/rooms, in order of code. Next, if set, is the "after" of the next page: only its absence

@@ -26,6 +26,9 @@ func describeRelay(r *relay.Relay) string {
 	if r.RoomAddress() != "" {
 		text += row("Rooms", r.RoomAddress())
 	}
+	if r.RoomWebURL() != "" {
+		text += row("Rooms for web", r.RoomWebURL())
+	}
 	if r.RoomAPIURL() != "" {
 		text += row("Room API", r.RoomAPIURL())
 	}

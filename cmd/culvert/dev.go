@@ -47,6 +47,7 @@ BLITZ_RELAY_CONNECTION_KEY, BLITZ_RELAY_HTTP_ADMIN_TOKEN.`,
 	flags.server.registerLogLevel(cmd.Flags())
 	flags.broker.registerPorts(cmd.Flags())
 	flags.relay.registerPorts(cmd.Flags())
+	flags.relay.rooms.registerWebPort(cmd.Flags(), webPortSame)
 	return cmd
 }
 

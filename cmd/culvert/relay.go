@@ -27,7 +27,7 @@ func relayCommand() *cobra.Command {
 		Long: `Run a relay. It carries rooms, pipes or both.
 
 Rooms are Blitz Relay's, with its flags. They need BLITZ_RELAY_CONNECTION_KEY and,
-unless HTTP is off, BLITZ_RELAY_HTTP_ADMIN_TOKEN.
+unless HTTP is off, BLITZ_RELAY_HTTP_ADMIN_TOKEN. --web-port lets browsers in.
 
 Pipes go over QUIC and WebSocket. They need --broker, and the broker's
 CULVERT_RELAY_SECRET. The relay waits for a broker that is not up yet, and prints
@@ -75,6 +75,7 @@ or has moved its matches at --drain-timeout. A second signal stops it at once.`,
 	}
 	server.register(cmd.Flags())
 	flags.register(cmd.Flags(), "default")
+	flags.rooms.registerWebPort(cmd.Flags(), webPortOff)
 	cmd.Flags().StringVar(&brokerURL, "broker", "", "`URL` of the broker")
 	cmd.Flags().StringVar(&brokerPin, "broker-pin", "", brokerPinUsage)
 	cmd.Flags().DurationVar(&drainTimeout, "drain-timeout", relay.DefaultDrainTimeout,

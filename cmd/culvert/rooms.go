@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"fmt"
+	"strconv"
 
 	"github.com/spf13/pflag"
 
@@ -10,7 +12,16 @@ import (
 )
 
 // roomFlags set up the rooms of relay, serve and dev. Those that Blitz Relay has keep its names and defaults.
-type roomFlags struct{ given relay.RoomConfig }
+type roomFlags struct {
+	given   relay.RoomConfig
+	webPort string
+}
+
+// The values of --web-port that are not numbers.
+const (
+	webPortOff  = "off"
+	webPortSame = "same"
+)
 
 func (f *roomFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.given.DisableHTTP, "disable-http", false, "serve no room API, /health included")
@@ -24,6 +35,25 @@ func (f *roomFlags) registerPorts(flags *pflag.FlagSet) {
 	flags.IntVarP(&f.given.Port, "port", "p", relay.DefaultRoomPort, "UDP `PORT` for rooms; 0 picks a free one")
 	flags.IntVar(&f.given.HTTPPort, "http-port", relay.DefaultRoomHTTPPort,
 		"TCP `PORT` of the room API; 0 picks a free one")
+}
+
+// registerWebPort takes a default, since a stand-in for Blitz Relay must open no port that the original does not.
+func (f *roomFlags) registerWebPort(flags *pflag.FlagSet, byDefault string) {
+	flags.StringVar(&f.webPort, "web-port", byDefault,
+		"TCP `PORT` of rooms for browsers; \"same\" is --port's number, 0 picks a free one, \"off\" opens none")
+}
+
+func (f *roomFlags) parseWebPort() (on bool, port int, err error) {
+	switch f.webPort {
+	case webPortOff:
+		return false, 0, nil
+	case webPortSame:
+		return true, f.given.Port, nil
+	}
+	if port, err = strconv.Atoi(f.webPort); err != nil {
+		return false, 0, fmt.Errorf("--web-port %q is not a port: give a number, %q or %q", f.webPort, webPortSame, webPortOff)
+	}
+	return true, port, nil
 }
 
 func (f *roomFlags) registerLimits(flags *pflag.FlagSet) {
@@ -51,6 +81,9 @@ func (f *roomFlags) config() (*relay.RoomConfig, error) {
 	config := f.given
 	config.ClientDetails = cmp.Or(config.ClientDetails, settings.ClientDetails())
 	var err error
+	if config.Web, config.WebPort, err = f.parseWebPort(); err != nil {
+		return nil, err
+	}
 	if config.ConnectionKey, err = settings.ExactSecret(settings.ConnectionKeyVariable); err != nil {
 		return nil, err
 	}

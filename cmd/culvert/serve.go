@@ -56,6 +56,7 @@ its own, and prints the URL and the pin to give to the game server.`,
 	flags.server.register(cmd.Flags())
 	flags.broker.register(cmd.Flags())
 	flags.relay.register(cmd.Flags(), "local")
+	flags.relay.rooms.registerWebPort(cmd.Flags(), webPortSame)
 	cmd.Flags().StringVar(&dataDir, "data-dir", defaultDataDir, "`DIR` that keeps the signing key and relay secret")
 	return cmd
 }

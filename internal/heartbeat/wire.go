@@ -69,6 +69,8 @@ type Description struct {
 	// RoomAddress is the host and UDP port of its rooms, and RoomAPI the URL of their API, if it has them.
 	RoomAddress string `json:"roomAddress,omitempty"`
 	RoomAPI     string `json:"roomApi,omitempty"`
+	// RoomWeb is the URL of its rooms for browsers, if they can reach them.
+	RoomWeb     string `json:"roomWeb,omitempty"`
 	Connections int    `json:"connections"`
 	// Capacity is the number of connections at which it takes no new matches. Zero is no limit.
 	Capacity int `json:"capacity,omitempty"`

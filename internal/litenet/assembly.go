@@ -7,11 +7,11 @@ import (
 )
 
 const (
-	// freeAssembly is what each connection may hold without drawing on the shared budget, so that peers who exhaust
+	// FreeAssembly is what each connection may hold without drawing on the shared budget, so that peers who exhaust
 	// the budget cannot stop everyone's ordinary messages.
-	freeAssembly = maxPooledBuffer
-	// reserveInterval is how often a connection that is held back asks the budget again.
-	reserveInterval = 50 * time.Millisecond
+	FreeAssembly = maxPooledBuffer
+	// ReserveInterval is how often a connection that is held back asks the budget again.
+	ReserveInterval = 50 * time.Millisecond
 )
 
 // assembly joins fragments. A sender's parts are consecutive and the channel is ordered, so one is enough.
@@ -20,7 +20,7 @@ type assembly struct {
 	expected wire.Fragment
 	charged  int64 // against the shared budget
 
-	waitingSince time.Time // for the next part or, once charged, for the next freeAssembly bytes
+	waitingSince time.Time // for the next part or, once charged, for the next FreeAssembly bytes
 	retryAt      time.Time // zero unless the connection is held back for want of budget
 }
 
@@ -40,21 +40,29 @@ func (c *conn) reserveAssembly(now time.Time) bool {
 		return true
 	}
 	next := (*c.receiver.held.Front()).data
-	if !next.Fragmented() || len(a.message.bytes)+len(next.Body()) <= freeAssembly {
+	if !next.Fragmented() || len(a.message.bytes)+len(next.Body()) <= FreeAssembly {
 		return true
 	}
-	cost, floor := int64(a.mostBytes(c.maxMessageSize)), int64(0)
-	if !c.vital {
-		floor = env.vitalAssembly
+	if cost := int64(a.mostBytes(c.maxMessageSize)); env.reserve(cost, c.vital) {
+		a.charged, a.waitingSince = cost, now
+		return true
 	}
-	if c.vital || !env.queues.vitalFull() { // their messages are what fills the queues of vital peers
-		if env.assemblyBudget.Add(-cost) >= floor {
-			a.charged, a.waitingSince = cost, now
-			return true
+	a.retryAt = now.Add(ReserveInterval)
+	return false
+}
+
+// reserve draws on the budget for unfinished messages, if there is enough.
+func (env *environment) reserve(cost int64, vital bool) bool {
+	floor := int64(0)
+	if !vital {
+		if floor = env.vitalAssembly; env.queues.vitalFull() { // their messages are what fills the queues of vital peers
+			return false
 		}
-		env.assemblyBudget.Add(cost)
 	}
-	a.retryAt = now.Add(reserveInterval)
+	if env.assemblyBudget.Add(-cost) >= floor {
+		return true
+	}
+	env.assemblyBudget.Add(cost)
 	return false
 }
 
@@ -79,7 +87,7 @@ func (a *assembly) add(now time.Time, packet wire.Packet, limit int, env *enviro
 	if size > cap(a.message.bytes) {
 		a.grow(size, limit)
 	}
-	if a.charged == 0 || size/freeAssembly > len(a.message.bytes)/freeAssembly { // a trickle must not keep its charge
+	if a.charged == 0 || size/FreeAssembly > len(a.message.bytes)/FreeAssembly { // a trickle must not keep its charge
 		a.waitingSince = now
 	}
 	a.message.bytes = append(a.message.bytes, chunk...)
@@ -90,8 +98,8 @@ func (a *assembly) add(now time.Time, packet wire.Packet, limit int, env *enviro
 // grow goes by what has arrived, never by the count that the sender declared.
 func (a *assembly) grow(size, limit int) {
 	capacity := min(2*size, a.mostBytes(limit))
-	if size <= freeAssembly {
-		capacity = min(capacity, freeAssembly)
+	if size <= FreeAssembly {
+		capacity = min(capacity, FreeAssembly)
 	}
 	a.message.bytes = append(make([]byte, 0, capacity), a.message.bytes...)
 }

@@ -34,17 +34,17 @@ func TestASpentAssemblyBudgetHoldsNewcomersBack(t *testing.T) {
 	}
 	hoard(60)
 	host.send(Reliable, pattern(0, size))
-	client.send(Reliable, pattern(1, freeAssembly), pattern(2, size))
+	client.send(Reliable, pattern(1, FreeAssembly), pattern(2, size))
 	for range 29 {
 		hoard(1)
 		w.run(time.Second)
 	}
 	host.remote.expect(Reliable, pattern(0, size))
-	client.remote.expect(Reliable, pattern(1, freeAssembly))
+	client.remote.expect(Reliable, pattern(1, FreeAssembly))
 
 	w.run(5 * time.Second)
 	hoarder.expectClosed(ReasonStalled)
-	client.remote.expect(Reliable, pattern(1, freeAssembly), pattern(2, size))
+	client.remote.expect(Reliable, pattern(1, FreeAssembly), pattern(2, size))
 	if left := w.server.env.assemblyBudget.Load(); left != 2*size {
 		t.Errorf("%d of the budget came back", left)
 	}

@@ -13,8 +13,9 @@ import (
 type directory struct {
 	limit int
 
-	mu    sync.Mutex
-	peers map[int32]*Peer
+	mu     sync.Mutex
+	peers  map[int32]*Peer
+	guests int
 }
 
 // add gives p its id, unless the server is full. The id is all that proves a client's identity when its address
@@ -22,7 +23,7 @@ type directory struct {
 func (d *directory) add(p *Peer) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(d.peers) >= d.limit {
+	if len(d.peers)+d.guests >= d.limit {
 		return false
 	}
 	id := rand.Int32()
@@ -39,6 +40,22 @@ func (d *directory) remove(p *Peer) {
 	delete(d.peers, p.conn.identity.ID)
 }
 
+func (d *directory) addGuest() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.peers)+d.guests >= d.limit {
+		return false
+	}
+	d.guests++
+	return true
+}
+
+func (d *directory) removeGuest() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.guests--
+}
+
 func (d *directory) find(identity wire.Identity) *Peer {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -51,7 +68,7 @@ func (d *directory) find(identity wire.Identity) *Peer {
 func (d *directory) len() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return len(d.peers)
+	return len(d.peers) + d.guests
 }
 
 func (d *directory) all() []*Peer {

@@ -55,8 +55,7 @@ func (p *Peer) Send(mode Mode, head, body []byte) error {
 func (p *Peer) Admit(vital bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	ledger := &p.conn.env.queues
-	ledger.record(p, 0)
+	p.recordQueue(0)
 	p.conn.maxMessageSize, p.conn.vital = p.conn.env.maxMessageSize, vital
 	p.reportQueue()
 }

@@ -14,13 +14,19 @@ const (
 	queueStep = 2 * wire.Window
 )
 
+// queueOwner is a Peer or a Guest.
+type queueOwner interface {
+	// overload ends the connection and frees its queue, unless it has become vital meanwhile.
+	overload()
+}
+
 // queueLedger counts the packets in a server's long queues. Its lock is taken after a Peer's.
 type queueLedger struct {
 	limit int
 
 	mu           sync.Mutex
-	others       map[*Peer]int // those that are not vital
-	total, vital int           // of the others, and of the vital
+	others       map[queueOwner]int // those that are not vital
+	total, vital int                // of the others, and of the vital
 }
 
 // reportQueue needs p.mu. It says whether the ledger changed.
@@ -29,26 +35,42 @@ func (p *Peer) reportQueue() bool {
 	if packets == p.reported || p.conn.env.isClient {
 		return false
 	}
-	p.conn.env.queues.record(p, packets)
+	p.recordQueue(packets)
 	return true
 }
 
-// record needs p.mu.
-func (l *queueLedger) record(p *Peer, packets int) {
+// recordQueue needs p.mu.
+func (p *Peer) recordQueue(packets int) {
+	p.conn.env.queues.record(p, p.conn.vital, p.reported, packets)
+	p.reported = packets
+}
+
+func (p *Peer) overload() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.conn.vital {
+		p.conn.closure.deaf = true
+		p.conn.hangUp(ReasonOverloaded)
+		p.conn.sender.discard()
+		p.reportQueue()
+		p.markDirty()
+	}
+}
+
+func (l *queueLedger) record(owner queueOwner, vital bool, before, packets int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if p.conn.vital {
-		l.vital += packets - p.reported
-	} else {
-		l.total += packets - l.others[p]
-		if l.others == nil {
-			l.others = map[*Peer]int{}
-		}
-		if l.others[p] = packets; packets == 0 {
-			delete(l.others, p)
-		}
+	if vital {
+		l.vital += packets - before
+		return
 	}
-	p.reported = packets
+	l.total += packets - l.others[owner]
+	if l.others == nil {
+		l.others = map[queueOwner]int{}
+	}
+	if l.others[owner] = packets; packets == 0 {
+		delete(l.others, owner)
+	}
 }
 
 func (l *queueLedger) vitalFull() bool {
@@ -59,21 +81,13 @@ func (l *queueLedger) vitalFull() bool {
 
 // shed ends peers until the rest fit. The caller holds no Peer's lock.
 func (l *queueLedger) shed() {
-	for p := l.takeFurthestBehind(); p != nil; p = l.takeFurthestBehind() {
-		p.mu.Lock()
-		if !p.conn.vital { // it may have been admitted meanwhile
-			p.conn.closure.deaf = true
-			p.conn.hangUp(ReasonOverloaded)
-			p.conn.sender.discard()
-			p.reportQueue()
-			p.markDirty()
-		}
-		p.mu.Unlock()
+	for owner := l.takeFurthestBehind(); owner != nil; owner = l.takeFurthestBehind() {
+		owner.overload()
 	}
 }
 
 // takeFurthestBehind returns nil while the queues are within the budget.
-func (l *queueLedger) takeFurthestBehind() (furthest *Peer) {
+func (l *queueLedger) takeFurthestBehind() (furthest queueOwner) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.total <= l.limit {

@@ -148,7 +148,7 @@ func (s *Server) Close() error {
 // Addr is the address that was bound.
 func (s *Server) Addr() netip.AddrPort { return s.shards[0].socket.Addr() }
 
-// Peers is the number of connections, closing ones included.
+// Peers is the number of connections, guests and closing ones included.
 func (s *Server) Peers() int { return s.directory.len() }
 
 // Drops counts the packets dropped so far. Every reason is present.

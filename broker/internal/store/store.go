@@ -88,6 +88,7 @@ type Relay struct {
 	RegionName           string
 	Probe                api.Probe
 	RoomAddress, RoomAPI string
+	RoomWeb              string
 	// Orders are those that it has yet to confirm, oldest first.
 	Orders       []heartbeat.Order
 	LastOrder    uint64

@@ -90,6 +90,7 @@ type relayRecord struct {
 	Probe        api.Probe         `json:"probe,omitzero"`
 	RoomAddress  string            `json:"roomAddress,omitempty"`
 	RoomAPI      string            `json:"roomApi,omitempty"`
+	RoomWeb      string            `json:"roomWeb,omitempty"`
 	Orders       []heartbeat.Order `json:"orders,omitempty"`
 	LastOrder    uint64            `json:"lastOrder,omitempty"`
 	Registration string            `json:"registration"`

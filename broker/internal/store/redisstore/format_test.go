@@ -49,13 +49,13 @@ func TestStoredFormat(t *testing.T) {
 			Endpoints: []transport.Endpoint{{Transport: "quic", URL: "q"}},
 		},
 		Started: at, Sequence: 1, State: heartbeat.Ready, Connections: 2, Capacity: 3, RegionName: "Europe",
-		Probe: api.Probe{UDP: "p"}, RoomAddress: "a", RoomAPI: "b", LastOrder: 4, Registration: "g",
+		Probe: api.Probe{UDP: "p"}, RoomAddress: "a", RoomAPI: "b", RoomWeb: "w", LastOrder: 4, Registration: "g",
 		Orders: []heartbeat.Order{{Serial: 4, Action: heartbeat.Drain}}, Heard: at, Expires: at,
 	}, `
 		"relay":{"id":"r", "run":"u", "region":"eu", "certificateHashes":["c"],
 			"endpoints":[{"transport":"quic", "url":"q"}]},
 		"started":"2030-01-02T03:04:05Z", "sequence":1, "state":"ready", "connections":2, "capacity":3,
-		"regionName":"Europe", "probe":{"udp":"p"}, "roomAddress":"a", "roomApi":"b",
+		"regionName":"Europe", "probe":{"udp":"p"}, "roomAddress":"a", "roomApi":"b", "roomWeb":"w",
 		"orders":[{"serial":4, "action":"drain"}], "lastOrder":4, "registration":"g",
 		"heard":"2030-01-02T03:04:05Z", "expires":"2030-01-02T03:04:05Z"`)
 	expectFormat(t, roomRecord{

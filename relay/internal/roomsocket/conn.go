@@ -1,0 +1,153 @@
+package roomsocket
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/culvert/culvert/internal/fifo"
+	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/relay/blitz"
+	"github.com/culvert/culvert/relay/internal/room"
+)
+
+const (
+	// flushTimeout is how long queued messages may hold up the last one, as on LiteNetLib.
+	flushTimeout = 500 * time.Millisecond
+	// closeTimeout is how long the whole farewell may take.
+	closeTimeout = 2 * time.Second
+)
+
+// conn is one WebSocket that has given the key.
+type conn struct {
+	server *Server
+	ws     *websocket.Conn
+	addr   netip.AddrPort
+	guest  *litenet.Guest
+
+	wakeReader, wakeWriter, wakeOwner signal
+	ending                            chan struct{} // closed once there is a reason
+
+	callMu  sync.Mutex // keeps calls of the session from overlapping; taken before the room's locks
+	session *room.Conn // nil once it has been told of the end
+
+	mu          sync.Mutex // taken after the room's locks
+	outbox      outbox
+	flight      flight
+	pong        []byte // the answer that the peer's latest ping is owed, or nil
+	notifyBelow int
+	paused      bool
+	held        fifo.Queue[[]byte] // reliable messages that came during a pause
+	heldPackets int
+	deaf        bool // the reader is waiting for the room, so pongs go unread
+	reason      reason
+	flushBy     time.Time
+	final       []byte
+}
+
+// signal wakes one goroutine, and never blocks.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+func newConn(server *Server, ws *websocket.Conn) *conn {
+	addr, _ := netip.ParseAddrPort(ws.RemoteAddr().String()) // a peer's address is numeric
+	return &conn{
+		server: server, ws: ws, addr: netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port()),
+		wakeReader: make(signal, 1), wakeWriter: make(signal, 1), wakeOwner: make(signal, 1), ending: make(chan struct{}),
+		outbox: outbox{drops: &server.drops}, flight: flight{began: time.Now()},
+	}
+}
+
+// serve sees the connection to its end.
+func (c *conn) serve(ctx context.Context) {
+	defer c.guest.Leave()
+	c.session = c.server.config.Rooms.Accept(time.Now(), c)
+	var pumps sync.WaitGroup
+	pumps.Go(newReader(c).run)
+	pumps.Go((&writer{conn: c}).run)
+
+	why := c.attend(ctx)
+	giveUp := time.AfterFunc(closeTimeout, func() { hangUp(c.ws) })
+	defer giveUp.Stop()
+	c.leaveRoom(why)
+	pumps.Wait()
+	hangUp(c.ws)
+}
+
+func (c *conn) attend(ctx context.Context) reason {
+	for {
+		select {
+		case <-c.wakeOwner:
+			c.deliverHeld()
+			c.reportDrained()
+		case <-ctx.Done():
+			c.end(reasonShutdown)
+		case <-c.ending:
+			return c.reason // it is set only once
+		}
+	}
+}
+
+func (c *conn) leaveRoom(why reason) {
+	// At shutdown no room is to react to the others' going.
+	if why != reasonShutdown {
+		c.deliverHeld()
+	}
+	c.callMu.Lock()
+	defer c.callMu.Unlock()
+	if why != reasonShutdown {
+		c.session.Closed(time.Now(), string(why))
+	}
+	c.session = nil
+}
+
+// deliver says what the message has made of the connection.
+func (c *conn) deliver(channel blitz.Channel, message []byte) (entered, asHost bool) {
+	c.callMu.Lock()
+	defer c.callMu.Unlock()
+	if c.session == nil {
+		return false, false
+	}
+	c.session.Handle(time.Now(), channel, message)
+	return c.session.Entered()
+}
+
+func (c *conn) reportDrained() {
+	c.mu.Lock()
+	drained := c.outbox.packets < c.notifyBelow
+	if drained {
+		c.notifyBelow = 0
+	}
+	c.mu.Unlock()
+	if drained {
+		c.callMu.Lock()
+		defer c.callMu.Unlock()
+		c.session.Drained()
+	}
+}
+
+func (c *conn) end(why reason) { c.endWith(why, nil) }
+
+// endWith begins the farewell. The first reason stands.
+func (c *conn) endWith(why reason, final []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.reason == "" {
+		c.reason, c.final, c.flushBy = why, final, time.Now().Add(flushTimeout)
+		close(c.ending)
+	}
+	if why != reasonClosed && why != reasonShutdown {
+		c.outbox.discard()
+		c.guest.Queued(c.outbox.packets)
+	}
+	c.wakeWriter.raise()
+}

@@ -1,0 +1,174 @@
+package roomsocket
+
+import (
+	"io"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/relay/blitz"
+)
+
+// keptBuffer holds any message of one packet. A longer one has a buffer of its own.
+const keptBuffer = 1536
+
+// reader is the goroutine that reads.
+type reader struct {
+	*conn
+	buffer           []byte
+	admitted, asHost bool
+	reserved         int       // of the shared budget, for the message being read
+	gainBy           time.Time // when that message must have grown by litenet.FreeAssembly; zero without one
+	// staleUntil is the end of a long wait. What precedes the answer to a ping of that time has waited too.
+	staleUntil time.Time
+}
+
+func newReader(c *conn) *reader {
+	r := &reader{conn: c, buffer: make([]byte, 0, keptBuffer)}
+	c.ws.SetPingHandler(r.onPing)
+	c.ws.SetPongHandler(r.onPong)
+	c.ws.SetCloseHandler(func(int, string) error { return nil }) // the writer answers
+	return r
+}
+
+func (r *reader) run() {
+	for !wait.IsClosed(r.ending) {
+		if err := r.takeMessage(); err != nil {
+			r.end(reasonFor(err, reasonTimeout))
+		}
+	}
+	discardUntilClosed(r.ws)
+}
+
+func (r *reader) takeMessage() error {
+	r.heard()
+	kind, source, err := r.ws.NextReader()
+	switch {
+	case err != nil:
+		return err
+	case kind != websocket.BinaryMessage:
+		return reasonText
+	}
+	defer r.release()
+	message, err := r.readAll(source)
+	switch {
+	case err == nil:
+		r.route(message)
+	case r.reserved > 0:
+		return reasonFor(err, reasonStalled)
+	}
+	return err
+}
+
+// readAll's result is borrowed until its next call.
+func (r *reader) readAll(source io.Reader) ([]byte, error) {
+	limit := r.server.config.MaxMessageSize
+	if !r.admitted {
+		limit = min(limit, r.server.config.MaxUnadmittedSize)
+	}
+	for message := r.buffer; ; {
+		if len(message) > litenet.FreeAssembly && r.reserved == 0 && !r.reserve(limit) {
+			return nil, reasonClosed
+		}
+		if len(message) == cap(message) {
+			most := max(litenet.FreeAssembly, r.reserved) + 1 // the byte past a limit shows that it is passed
+			message = append(make([]byte, 0, min(2*len(message), most)), message...)
+		}
+		r.heard()
+		n, err := source.Read(message[len(message):cap(message)])
+		before := len(message)
+		message = message[:before+n]
+		switch {
+		case len(message) > limit:
+			return nil, reasonTooLarge
+		case err == io.EOF:
+			return message, nil
+		case err != nil:
+			return nil, err
+		case r.reserved > 0 && len(message)/litenet.FreeAssembly > before/litenet.FreeAssembly:
+			r.gainBy = time.Now().Add(r.server.config.Timeout)
+		}
+	}
+}
+
+// reserve waits for the memory that a large message can need. It first waits out a pause, so that none is kept idle.
+func (r *reader) reserve(size int) bool {
+	if !r.await(func() bool { return !r.holding() && r.guest.Reserve(size) }) {
+		return false
+	}
+	r.reserved, r.gainBy = size, time.Now().Add(r.server.config.Timeout)
+	return true
+}
+
+func (r *reader) release() {
+	if r.reserved > 0 {
+		r.guest.Release(r.reserved)
+		r.reserved, r.gainBy = 0, time.Time{}
+	}
+}
+
+func (r *reader) route(message []byte) {
+	switch channel := r.channelOf(message); {
+	case channel == blitz.Reliable:
+		if !r.hold(message) {
+			r.admit(r.deliver(channel, message))
+		}
+	case len(message) > litenet.MaxUnfragmented(litenet.Mode(channel)):
+		r.server.drops.add(dropOversized)
+	case !r.staleUntil.IsZero():
+		r.server.drops.add(dropStale)
+	default:
+		r.deliver(channel, message)
+	}
+}
+
+// channelOf stands in for LiteNetLib's mode. What names no channel is reliable, and is the room's to judge.
+func (r *reader) channelOf(message []byte) blitz.Channel {
+	at := blitz.ClientDataHeader - 1
+	if r.asHost {
+		at = blitz.HostDataHeader - 1
+	}
+	if blitz.TypeOf(message) != blitz.TypeData || len(message) <= at || blitz.Channel(message[at]) > blitz.UnreliableSequenced {
+		return blitz.Reliable
+	}
+	return blitz.Channel(message[at])
+}
+
+func (r *reader) admit(entered, asHost bool) {
+	if entered && !r.admitted {
+		if r.admitted, r.asHost = true, asHost; asHost {
+			r.guest.MakeVital()
+		}
+	}
+}
+
+// heard puts off the timeout. A trickle, or pongs alone, must not keep a large message's memory.
+func (r *reader) heard() {
+	deadline := r.gainBy
+	if deadline.IsZero() {
+		deadline = time.Now().Add(r.server.config.Timeout)
+	}
+	_ = r.ws.SetReadDeadline(deadline) // a dead socket fails the read too
+}
+
+func (r *reader) onPing(data string) error {
+	r.heard()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pong = append([]byte{}, data...)
+	r.wakeWriter.raise()
+	return nil
+}
+
+func (r *reader) onPong(data string) error {
+	r.heard()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if sent := r.flight.pong(time.Now(), []byte(data)); !sent.Before(r.staleUntil) {
+		r.staleUntil = time.Time{}
+	}
+	r.wakeWriter.raise()
+	return nil
+}

@@ -1,0 +1,171 @@
+// Package roomsocket lets browsers into rooms. After the connection key, each binary WebSocket message is one Blitz
+// message, as docs/rooms.md describes.
+//
+// A connection has three goroutines. The reader hands messages to the room, and the writer alone writes. Both may
+// block on the socket, so the third, which owns them, does what the room asks for meanwhile.
+package roomsocket
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"crypto/tls"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/relay/internal/room"
+)
+
+const (
+	keyTimeout = 5 * time.Second
+	// maxStrangers bounds the connections that have yet to give the key, and so count against no other limit.
+	maxStrangers = 4096
+)
+
+var upgrader = websocket.Upgrader{
+	HandshakeTimeout: keyTimeout,
+	ReadBufferSize:   2 << 10,
+	WriteBufferSize:  chunkSize,
+	WriteBufferPool:  new(sync.Pool),
+	// The key authenticates, never a cookie, so a page from another origin gains nothing.
+	CheckOrigin: func(*http.Request) bool { return true },
+}
+
+// Config describes a server. Every field is required, and the limits mean what they do in [litenet.ServerConfig].
+type Config struct {
+	Rooms *room.Registry
+	// Engine keeps the count of connections and the budgets of memory, for both transports.
+	Engine                            *litenet.Server
+	Key                               string
+	MaxMessageSize, MaxUnadmittedSize int
+	Timeout                           time.Duration
+}
+
+// Server upgrades requests and serves their connections, until Shutdown.
+type Server struct {
+	config    Config
+	keyHash   [sha256.Size]byte // hashes are compared, so that the time taken does not reveal the key's length
+	strangers chan struct{}
+	drops     dropCounter
+
+	mu      sync.Mutex // orders the start of a connection against the shutdown that waits for it
+	ctx     context.Context
+	cancel  context.CancelFunc
+	serving sync.WaitGroup
+}
+
+// New returns a server with no connections.
+func New(config Config) *Server {
+	s := &Server{config: config, keyHash: sha256.Sum256([]byte(config.Key)), strangers: make(chan struct{}, maxStrangers)}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	return s
+}
+
+// Shutdown tells every connection that the relay is stopping, and waits for them to end.
+func (s *Server) Shutdown() {
+	s.mu.Lock()
+	s.cancel()
+	s.mu.Unlock()
+	s.serving.Wait()
+}
+
+// ServeHTTP returns when the connection has ended.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !s.addStranger() {
+		http.Error(w, "the relay cannot take a connection now: try again", http.StatusServiceUnavailable)
+		return
+	}
+	defer s.serving.Done()
+	c := s.greet(w, r)
+	<-s.strangers
+	if c != nil {
+		c.serve(s.ctx)
+	}
+}
+
+func (s *Server) addStranger() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return false
+	}
+	select {
+	case s.strangers <- struct{}{}:
+		s.serving.Add(1)
+		return true
+	default:
+		s.drops.add(dropServerFull)
+		return false
+	}
+}
+
+// greet returns nil once it has turned the connection away.
+func (s *Server) greet(w http.ResponseWriter, r *http.Request) *conn {
+	ws, err := upgrader.Upgrade(w, r, nil)
+	if err != nil {
+		s.drops.add(dropNotWebSocket) // Upgrade has answered
+		return nil
+	}
+	defer context.AfterFunc(s.ctx, func() { hangUp(ws) })()
+	switch right, err := s.readKey(ws); {
+	case err != nil:
+		s.refuse(ws, dropNoKey)
+	case !right:
+		s.refuse(ws, dropWrongKey)
+	default:
+		c := newConn(s, ws)
+		if c.guest = s.config.Engine.AddGuest(func() { c.end(reasonOverloaded) }); c.guest != nil {
+			return c
+		}
+		s.refuse(ws, dropServerFull)
+	}
+	return nil
+}
+
+func (s *Server) readKey(ws *websocket.Conn) (right bool, err error) {
+	_ = ws.SetReadDeadline(time.Now().Add(keyTimeout)) // a dead socket fails the read too
+	_, message, err := ws.NextReader()
+	if err != nil {
+		return false, err
+	}
+	hash := sha256.New()
+	if _, err := io.CopyN(hash, message, int64(s.config.MaxUnadmittedSize)); err != nil && err != io.EOF {
+		return false, err
+	}
+	return subtle.ConstantTimeCompare(hash.Sum(nil), s.keyHash[:]) == 1, nil
+}
+
+// refuse gives its reason in a close frame, which is all that a page can see of a refusal.
+func (s *Server) refuse(ws *websocket.Conn, why dropReason) {
+	s.drops.add(why)
+	deadline := time.Now().Add(closeTimeout)
+	_ = ws.SetReadDeadline(deadline)
+	if ws.WriteControl(websocket.CloseMessage, reason(dropNames[why]).closeFrame(), deadline) == nil {
+		discardUntilClosed(ws)
+	}
+	hangUp(ws)
+}
+
+// discardUntilClosed comes before hangUp, since closing a socket with unread data resets it, which can cost the peer
+// the last that it was sent.
+func discardUntilClosed(ws *websocket.Conn) {
+	for {
+		if _, _, err := ws.NextReader(); err != nil {
+			return
+		}
+	}
+}
+
+// hangUp goes straight to the socket, as the farewell of TLS would wait on a peer that has stopped reading.
+func hangUp(ws *websocket.Conn) {
+	socket := ws.NetConn()
+	if secure, ok := socket.(*tls.Conn); ok {
+		socket = secure.NetConn()
+	}
+	_ = socket.Close() // it may be closed already
+}

@@ -1,0 +1,87 @@
+package relay
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/culvert/culvert/internal/hostaddr"
+	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/internal/trust"
+	"github.com/culvert/culvert/relay/internal/roomsocket"
+)
+
+const webRoomsPath = "/v1/rooms"
+
+// webRooms is the port on which browsers reach rooms.
+type webRooms struct {
+	sockets  *roomsocket.Server
+	routes   *http.ServeMux
+	listener net.Listener
+	url      string
+}
+
+// listenForWeb serves hostAPI too, unless it is nil: a page loaded over https cannot call the room API's own port.
+func (s *roomServer) listenForWeb(config Config, bind string, hostAPI http.Handler) (*webRooms, error) {
+	host, err := hostaddr.Parse(config.PublicHost)
+	if err != nil {
+		return nil, err
+	}
+	if s.pipes != nil {
+		host = s.pipes.publicHost
+	}
+	secure, err := webTLS(config)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := config.network().Listen(net.JoinHostPort(bind, strconv.Itoa(config.Rooms.WebPort)))
+	if err != nil {
+		return nil, fmt.Errorf("bind the rooms' web port (--web-port moves it, or turns it off): %w", err)
+	}
+	address := url.URL{Scheme: "ws", Host: hostaddr.Local(cmp.Or(host, bind), listener.Addr()), Path: webRoomsPath}
+	if secure != nil {
+		address.Scheme, listener = "wss", tls.NewListener(listener, secure)
+	}
+	limits := config.Rooms.limits()
+	w := &webRooms{listener: listener, url: address.String(), routes: http.NewServeMux()}
+	w.sockets = roomsocket.New(roomsocket.Config{
+		Rooms: s.registry, Engine: s.engine, Key: config.Rooms.ConnectionKey,
+		MaxMessageSize: limits.MaxMessageSize, MaxUnadmittedSize: maxRequestSize, Timeout: limits.Timeout,
+	})
+	w.routes.Handle("GET "+webRoomsPath, w.sockets)
+	if hostAPI != nil {
+		w.routes.Handle("/rooms/{code}", hostAPI)
+		w.routes.Handle("/rooms/{code}/", hostAPI)
+	}
+	return w, nil
+}
+
+// webTLS is nil without the operator's certificate, as a browser would refuse one that the relay made.
+func webTLS(config Config) (*tls.Config, error) {
+	if config.TLSCert == "" || config.Plaintext {
+		return nil, nil
+	}
+	files, err := trust.LoadFiles(config.TLSCert, config.TLSKey)
+	if err != nil {
+		return nil, err
+	}
+	return &tls.Config{GetCertificate: files.GetCertificate, NextProtos: []string{"http/1.1"}}, nil
+}
+
+func (w *webRooms) run(ctx context.Context, log *slog.Logger) error {
+	defer w.sockets.Shutdown()
+	return httpserve.Run(ctx, w.listener, w.routes, log)
+}
+
+func (s *roomServer) webURL() string {
+	if s.web == nil {
+		return ""
+	}
+	return s.web.url
+}
