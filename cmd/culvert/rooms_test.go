@@ -44,7 +44,7 @@ func expectAnswer(t *testing.T, server *e2e.Process, token, route, body string, 
 
 func expectRows(t *testing.T, server *e2e.Process, want ...string) {
 	t.Helper()
-	for _, label := range []string{"Relay", "Rooms", "Room API"} {
+	for _, label := range []string{"Relay", "Rooms", "Rooms for web", "Room API"} {
 		if printed := strings.Contains("\n"+server.Stdout.String(), "\n"+label+":"); printed != slices.Contains(want, label) {
 			t.Errorf("printed %s: %t, want only %q", label, printed, want)
 		}
@@ -102,10 +102,17 @@ func TestRoomsWithoutHTTPNeedNoTokenOrCORSFile(t *testing.T) {
 
 func TestRoomsAndPipesAreTurnedOnSeparately(t *testing.T) {
 	t.Parallel()
-	expectRows(t, startServer(t, withRooms, "serve"), "Relay", "Rooms", "Room API")
+	expectRows(t, startServer(t, withRooms, "serve"), "Relay", "Rooms", "Rooms for web", "Room API")
 	expectRows(t, startServer(t, onFreePorts.With("CULVERT_API_KEYS="+apiKey), "serve"), "Relay")
 	both := startServer(t, withRooms.With(withSecrets.Env...), "relay", "--broker", brokerURL(startBroker(t)))
 	expectRows(t, both, "Relay", "Rooms", "Room API")
+}
+
+func TestWebPortFlag(t *testing.T) {
+	t.Parallel()
+	expectRows(t, startServer(t, withKey, "--disable-http", "--web-port", "same"), "Rooms", "Rooms for web")
+	expectRows(t, startServer(t, withRooms, "dev", "--web-port", "off"), "Relay", "Rooms", "Room API")
+	withRooms.Start(t, "relay", "--web-port", "on").ExpectFailure("--web-port", `"same"`)
 }
 
 func TestDevPrintsItsRoomSecrets(t *testing.T) {

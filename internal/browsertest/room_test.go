@@ -21,8 +21,7 @@ const roomPage = `
 			return [e.type, e.from, e.delivery, e.data && new TextDecoder().decode(e.data), e.error?.reason].filter(Boolean).join(" ");
 		}
 	};
-	window.failure = (attempt) => attempt.then(() => "none", (error) => error.reason + ": " + error.message);
-	window.bytes = (text) => new TextEncoder().encode(text);`
+	window.failure = (attempt) => attempt.then(() => "none", (error) => error.reason + ": " + error.message);`
 
 func (t *tab) expectInRoom(events ...string) {
 	t.Helper()
@@ -83,7 +82,7 @@ func TestTabInRoomsWithLiteNetLibPlayers(t *testing.T) {
 		host.expect(room.EventConnected)
 		web.expectRoomFailure("room_full", "joinRoom(room.code, relay)")
 		for _, delivery := range deliveries {
-			web.exec(`await room.sendToHost(bytes("x".repeat(%s)), %s)`, host.MaxPayload(delivery), delivery.String())
+			web.exec(`await room.sendToHost("x".repeat(%s), %s)`, host.MaxPayload(delivery), delivery.String())
 			got := host.expect(room.EventMessage)
 			must(web.T, host.Send(got.From, got.Data, got.Delivery))
 			web.expectInRoom("message " + delivery.String() + " " + strings.Repeat("x", host.MaxPayload(delivery)))
@@ -100,7 +99,7 @@ func TestTabInRoomsWithLiteNetLibPlayers(t *testing.T) {
 		web.expectInRoom("disconnected 2")
 		other.expect(room.EventClosed)
 		for _, delivery := range deliveries {
-			web.exec(`await room.broadcast(bytes("hello"), %s)`, delivery.String())
+			web.exec(`await room.broadcast("hello", %s)`, delivery.String())
 			got := client.expect(room.EventMessage)
 			must(web.T, client.SendToHost(got.Data, got.Delivery))
 			web.expectInRoom("message 1 " + delivery.String() + " hello")
@@ -110,7 +109,7 @@ func TestTabInRoomsWithLiteNetLibPlayers(t *testing.T) {
 		_, err := voice.Join(web.Context(), ticket)
 		must(web.T, err)
 		must(web.T, voice.Close())
-		web.exec(`void room.send(1, bytes("goodbye")); await room.close()`)
+		web.exec(`void room.send(1, "goodbye"); await room.close()`)
 		client.expect(room.EventMessage)
 		client.expect(room.EventClosed)
 	})

@@ -10,6 +10,7 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net/http"
 	"sync"
@@ -134,7 +135,7 @@ func (s *Server) readKey(ws *websocket.Conn) (right bool, err error) {
 		return false, err
 	}
 	hash := sha256.New()
-	if _, err := io.CopyN(hash, message, int64(s.config.MaxUnadmittedSize)); err != nil && err != io.EOF {
+	if _, err := io.CopyN(hash, message, int64(s.config.MaxUnadmittedSize)); err != nil && !errors.Is(err, io.EOF) {
 		return false, err
 	}
 	return subtle.ConstantTimeCompare(hash.Sum(nil), s.keyHash[:]) == 1, nil

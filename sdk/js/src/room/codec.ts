@@ -1,6 +1,6 @@
 // The messages of the Blitz room protocol, as docs/rooms.md lays them out. Nothing here judges a value.
 
-type Bytes = Uint8Array<ArrayBuffer>;
+import type { Bytes } from "../types.js";
 
 /** What a host or a client sends. */
 export type Request =

@@ -1,0 +1,181 @@
+import { abortable, sleep, withDeadline } from "../async.js";
+import { fetchJSON } from "../broker.js";
+import { copyOf } from "../bytes.js";
+import { CulvertError } from "../error.js";
+import type { Abortable, Delivery, Sendable, Ticket } from "../types.js";
+import type { RoomEvent } from "./events.js";
+import { deliveries, type Stay } from "./stay.js";
+
+/** The largest payloads, in bytes, that reach every kind of player. */
+export const maxPayload: Readonly<Record<Delivery, number>> = { reliable: 2_744_314, unreliable: 1343, sequenced: 1340 };
+
+/** Unsent bytes at which a reliable send waits, and at which it fails. */
+const waitAt = 1 << 20;
+const maxUnsent = 16 << 20;
+/** A WebSocket does not say when it has drained. */
+const drainCheck = 10;
+const closeTimeout = 5000;
+const allClients = -1;
+
+/** Asks for a ticket that lasts as long as someone's stay in the room. */
+export interface RoomMember {
+  player: string;
+  pipe: string;
+  /** A client's id. Leave it out for the host. */
+  virtualClientId?: number;
+  send?: boolean;
+  receive?: boolean;
+  bytesPerSecond?: number;
+}
+
+/**
+ * A place in a room, as its host or as a client. Clients talk to the host alone, and the host to any of them.
+ * It stays valid when a client becomes the host. Its state may be ahead of the events that have been taken.
+ */
+export class Room implements AsyncIterable<RoomEvent> {
+  readonly #stay: Stay;
+  #draining: Promise<void> | undefined;
+
+  /** @internal */
+  constructor(stay: Stay) {
+    this.#stay = stay;
+  }
+
+  /** What others join with, in upper case. */
+  get code(): string {
+    return this.#stay.code;
+  }
+
+  get isHost(): boolean {
+    return this.#stay.role === "host";
+  }
+
+  /** A host's clients, in order of id. A client is never told of the others. */
+  get clients(): number[] {
+    return [...this.#stay.clients];
+  }
+
+  /** Authorises the host's calls to the room API. A client has none. */
+  get hostToken(): string {
+    return this.#stay.hostToken;
+  }
+
+  /** Resolves with why the room closed, and never rejects. */
+  get closed(): Promise<CulvertError> {
+    return this.#stay.ended.promise;
+  }
+
+  /** Why the room has closed, or undefined while it is open. */
+  get error(): CulvertError | undefined {
+    return this.#stay.error;
+  }
+
+  /**
+   * Yields events as they come, until `closed` has been taken. Each goes to one taker. Keep taking them: past 1 MiB
+   * the oldest unreliable messages are dropped, and past 64 MiB the room closes.
+   */
+  events({ signal }: Abortable = {}): AsyncIterableIterator<RoomEvent> {
+    return this.#stay.events.iterate(signal);
+  }
+
+  [Symbol.asyncIterator](): AsyncIterableIterator<RoomEvent> {
+    return this.events();
+  }
+
+  /** Takes the next event if one is waiting, for a game loop to call every frame. */
+  poll(): RoomEvent | undefined {
+    return this.#stay.events.poll();
+  }
+
+  /** Sends from a client, as `send` does. It fails with `no_host` between hosts, and what is then on its way is lost. */
+  async sendToHost(data: Sendable, delivery: Delivery = "reliable"): Promise<void> {
+    await this.#send(undefined, data, delivery);
+  }
+
+  /**
+   * Sends a copy of the data from the host to a client, at once and in the order of the calls. A reliable send
+   * resolves when there is room for more. Other data is dropped while the connection is behind.
+   */
+  async send(id: number, data: Sendable, delivery: Delivery = "reliable"): Promise<void> {
+    await this.#send(checkId(id), data, delivery);
+  }
+
+  /** Sends from the host to every client, uploading once. See `send`. */
+  async broadcast(data: Sendable, delivery: Delivery = "reliable"): Promise<void> {
+    await this.#send(allClients, data, delivery);
+  }
+
+  /** Removes a client, in order with the host's reliable messages. `disconnected` comes at once, and nothing after it. */
+  kick(id: number): void {
+    this.#need("host");
+    this.#stay.socket.send({ type: "Kick", clientId: checkId(id) });
+    this.#stay.forget(id);
+  }
+
+  /** Gets the host a ticket to a pipe for each member, in order, to pass on through the room. It needs a broker. */
+  async tickets(members: RoomMember[], { signal }: Abortable = {}): Promise<Ticket[]> {
+    this.#need("host");
+    const api = this.#stay.options.url.replace(/^ws/i, "http").replace(/\/v1\/rooms\/?$/, "");
+    const call = { method: "POST", secret: this.hostToken, body: { members }, signal };
+    return (await fetchJSON<{ tickets: Ticket[] }>(api, `/rooms/${this.code}/tickets`, call)).tickets;
+  }
+
+  /** Leaves, after what was sent. It rejects if the relay has not had all of that in 5 s, having left all the same. */
+  async close(): Promise<void> {
+    if (this.#stay.error) return;
+    this.#stay.end(new CulvertError("left"));
+    const unconfirmed = () => new CulvertError("timeout", "left before the relay had taken every reliable message");
+    const closed = this.#stay.socket.closed.promise;
+    if (!(await withDeadline(closeTimeout, unconfirmed, undefined, (signal) => abortable(closed, signal)))) {
+      throw unconfirmed();
+    }
+  }
+
+  /** With no client id, it goes to the host. */
+  async #send(clientId: number | undefined, data: Sendable, delivery: Delivery): Promise<void> {
+    const [gameChannel, payload] = [deliveries.indexOf(delivery), copyOf(data)];
+    if (gameChannel < 0) throw new TypeError(`a room has no delivery "${delivery}"`);
+    if (payload.length > maxPayload[delivery]) {
+      const limit = `a room's limit of ${maxPayload[delivery]} for ${delivery} messages`;
+      throw new CulvertError("too_large", `${payload.length} bytes is over ${limit}`);
+    }
+    this.#need(clientId === undefined ? "client" : "host");
+    const { socket } = this.#stay;
+    if (delivery !== "reliable" && (socket.isBehind() || socket.unsent > maxUnsent)) return;
+    if (socket.unsent > maxUnsent) {
+      throw new CulvertError("backlog_full", "16 MiB are unsent: await each reliable send", { temporary: true });
+    }
+    socket.send(
+      clientId === undefined
+        ? { type: "ClientData", gameChannel, payload }
+        : { type: "HostData", clientId, gameChannel, payload },
+    );
+    if (delivery === "reliable" && socket.unsent > waitAt) await this.#drained();
+  }
+
+  /** One timer serves every send that waits. A promotion changes the socket, and so ends the wait. */
+  #drained(): Promise<void> {
+    const wait = async () => {
+      while (!this.#stay.error && this.#stay.socket.unsent > waitAt) await sleep(drainCheck);
+      if (this.#stay.error && this.#stay.error.reason !== "left") throw this.#stay.error;
+    };
+    return (this.#draining ??= wait().finally(() => (this.#draining = undefined)));
+  }
+
+  #need(wanted: "host" | "client"): void {
+    const { error, role, hostAway } = this.#stay;
+    if (error) throw error;
+    if (wanted === "host" && role !== "host") throw new CulvertError("not_permitted", "only the room's host can do this");
+    if (wanted === "client" && role === "host") {
+      throw new CulvertError("not_permitted", "this is the room's host: use send or broadcast");
+    }
+    if (wanted === "client" && (role !== "client" || hostAway)) {
+      throw new CulvertError("no_host", "the room has no host for now", { temporary: true });
+    }
+  }
+}
+
+function checkId(id: number): number {
+  if (id !== (id | 0) || id < 1) throw new RangeError(`${id} is not a client id: they count from 1`);
+  return id;
+}
