@@ -68,7 +68,10 @@ export class Stay {
         if (notice) this.#receive(notice);
       },
       lost: (error) => {
-        if (this.role !== "candidate") { this.end(error); return; }
+        if (this.role !== "candidate") {
+          this.end(error);
+          return;
+        }
         this.role = "claimant";
         this.socket = this.#connect({ type: "HostClaim", roomCode: this.code, claimToken: this.#claimToken });
       },
@@ -120,7 +123,8 @@ export class Stay {
   /** The claim follows the relay's close. */
   #answerOffer(claimToken: string): void {
     if (this.options.declinePromotion) {
-      this.end(new CulvertError("promotion_declined", "left the room rather than become its host")); return;
+      this.end(new CulvertError("promotion_declined", "left the room rather than become its host"));
+      return;
     }
     this.role = "candidate";
     this.#claimToken = claimToken;
@@ -135,7 +139,8 @@ export class Stay {
       this.forget(notice.clientId);
     } else if (notice.type === "Connected" && !this.clients.has(notice.clientId)) {
       if (this.clients.size === maxClients) {
-        this.end(new CulvertError("protocol_error", "the relay announced more clients than a room can hold")); return;
+        this.end(new CulvertError("protocol_error", "the relay announced more clients than a room can hold"));
+        return;
       }
       this.clients.add(notice.clientId);
       this.#emit({ type: "connected", from: notice.clientId });
