@@ -27,6 +27,7 @@ import (
 func realWorld(t *testing.T, bind string) *world {
 	w, rooms := &world{T: t}, roomConfig()
 	rooms.Port, rooms.HTTPPort, rooms.ClientDetails = 0, 0, "IpAddresses"
+	rooms.Web = true
 	server, err := standalone.New(standalone.Config{
 		Broker: broker.Config{
 			Bind: "127.0.0.1", Logger: quiet, APIKeys: []broker.APIKey{{App: "first", Key: apiKey}},

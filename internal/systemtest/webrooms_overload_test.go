@@ -94,6 +94,10 @@ func TestWebClientIsPausedForASlowHostAndLosesNothingReliable(t *testing.T) {
 				p.send(blitz.ClientData{Channel: blitz.Unreliable, Payload: numbered(n, 16)})
 			}
 		})
+		time.Sleep(35 * time.Second)
+		if sent := p.host.Stats().BytesSent; sent > 2_400_000 {
+			w.Fatalf("the page was not held back: it has sent %d bytes", sent)
+		}
 		for n := 0; n < count; {
 			switch event, _ := host.within(2 * time.Minute); {
 			case event.Kind != room.EventMessage:

@@ -5,9 +5,11 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"log/slog"
 	"net/http"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -147,6 +149,35 @@ func TestWebRoomsCloseWithAReason(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWebRoomsTellStrangersLittleAndLogNothing(t *testing.T) {
+	t.Parallel()
+	emptyWorld(t, func(w *world) {
+		var lines lineCounter
+		config := w.webRelayConfig(relay.RoomLimits{})
+		config.BrokerURL, config.Logger = "", slog.New(slog.NewTextHandler(&lines, nil))
+		w.startRelay(config)
+		time.Sleep(time.Second)
+		logged := lines.Load()
+		silent, wrong := w.dialPage(nil), w.dialPage(nil).write([]byte("guess")).askToJoin("K7M2QX9P")
+		time.Sleep(time.Minute)
+		for _, p := range []*page{silent, wrong} {
+			if stats := p.host.Stats(); stats.BytesReceived > stats.BytesSent {
+				w.Errorf("%d bytes drew %d", stats.BytesSent, stats.BytesReceived)
+			}
+		}
+		if open := w.net.Host(relayIP).Stats().TCPConnections; open != 0 || lines.Load() != logged {
+			w.Fatalf("%d sockets are left, and %d lines were logged", open, lines.Load()-logged)
+		}
+	})
+}
+
+type lineCounter struct{ atomic.Int64 }
+
+func (c *lineCounter) Write(line []byte) (int, error) {
+	c.Add(1)
+	return len(line), nil
 }
 
 func TestWebAndLiteNetLibShareOneLimitOnConnections(t *testing.T) {
