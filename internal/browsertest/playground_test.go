@@ -128,6 +128,8 @@ func TestTwoTabsAndAGoMemberShareThePlayground(t *testing.T) {
 				}
 			}
 
+			alice.press("#camera") // decoding takes much of a small machine, and a file gives way to it
+			bob.await(`document.querySelector('canvas[aria-label="Camera of alice"]').hidden`)
 			path, data := randomFile(t, "replay.bin", 50_000_000)
 			inbox := dev.join("playground", "files", "gopher")
 			described, err := dev.game.Match(t.Context(), "playground") // it takes long enough for alice to hear of the join
@@ -139,8 +141,10 @@ func TestTwoTabsAndAGoMemberShareThePlayground(t *testing.T) {
 				t.Fatal("a copy of the file differs")
 			}
 			alice.await("document.querySelector('#transfers').innerText.split('Sent').length == 3")
+			alice.press("#camera")
+			bob.await(`!document.querySelector('canvas[aria-label="Camera of alice"]').hidden`)
 			bob.do(chromedp.EmulateViewport(1200, 600))
-			bob.photograph("playground")
+			bob.photograph("playground-" + shown)
 			bob.fitsAPhone("playground")
 
 			alice.press("#leave")

@@ -41,7 +41,9 @@ class RecentLeast {
   #current = Infinity;
   #since = 0;
 
-  add(now: number, value: number): number {
+  /** While `keep` is set nothing is forgotten. */
+  add(now: number, value: number, keep: boolean): number {
+    if (keep) this.#since = now;
     if (now - this.#since > 5000) [this.#before, this.#current, this.#since] = [this.#current, Infinity, now];
     this.#current = Math.min(this.#current, value);
     return Math.min(this.#before, this.#current);
@@ -126,7 +128,9 @@ export class Flight {
 
     // Only the way out is judged, so neither a download nor a busy page passes for a queue of ours.
     const [rtt, out] = [now - mark.at, readAt - mark.at];
-    this.queue = Math.min(out - this.#leastOut.add(now, out), rtt);
+    // Messages that fill the link keep a queue standing, which must not pass for a longer path.
+    const messages = this.#sent.reliable + this.#sent.unreliable - this.#acked.reliable - this.#acked.unreliable;
+    this.queue = Math.min(out - this.#leastOut.add(now, out, messages >= this.#limit(fullQueue)), rtt);
     const gain = this.rtt === 0 ? 1 : 1 / 8;
     this.rtt += (Math.max(rtt, 0.01) - this.rtt) * gain;
     this.#base += (rtt - this.queue - this.#base) * gain;

@@ -27,7 +27,10 @@ export class StreamWindow {
   #step = greatestStep;
   #ceiling = 0;
   #changedAt = 0;
-  #queues = [0, 0, 0];
+  #jitter = 0;
+  #lastQueue = 0;
+  /** The run of pings that have all found a queue. */
+  #run: { since: number; count: number; least: number } | undefined;
 
   burst(base: number): number {
     const share = Math.min(Math.max(burstTime / Math.max(base, 1), 1 / 64), 1 / 4);
@@ -35,17 +38,22 @@ export class StreamWindow {
   }
 
   observe({ now, sentAt, queue, base, delivered, inFlight }: Sample): void {
+    // One hiccup must not pass for jitter, which excuses a queue.
+    this.#jitter += (Math.min(Math.abs(queue - this.#lastQueue), 2 * this.#jitter + 1, 20) - this.#jitter) / 16;
+    this.#lastQueue = queue;
     if (sentAt < this.#changedAt) return; // it shows the window before
+
     // Jitter and repairs delay some pings, and a queue delays them all.
-    this.#queues = [...this.#queues.slice(1), queue];
-    const standing = Math.min(...this.#queues);
-    const ownBurst = (this.burst(base) / this.size) * (base + standing);
-    if (standing > toleratedQueue + Math.min(ownBurst, 20)) {
+    const ownBurst = Math.min((this.burst(base) / this.size) * base, 20);
+    const { since = sentAt, count = 0, least = queue } = this.#run ?? {};
+    const queued = queue > toleratedQueue + ownBurst + 2 * this.#jitter;
+    this.#run = queued ? { since, count: count + 1, least: Math.min(least, queue) } : undefined;
+    if (this.#run && this.#run.count >= 3 && sentAt - since >= 8 * this.#jitter) {
       // Going under what the path holds empties the queue, which keeps its measure true.
       this.#ceiling = this.size;
-      this.size = Math.max(this.size * Math.max((0.9 * base) / (base + standing), 0.5), minSize);
-      [this.#step, this.#changedAt, this.#queues] = [leastStep, now, [0, 0, 0]];
-    } else if (inFlight >= this.size / 2) {
+      this.size = Math.max(this.size * Math.max((0.9 * base) / (base + this.#run.least), 0.5), minSize);
+      [this.#step, this.#changedAt, this.#run] = [leastStep, now, undefined];
+    } else if (!queued && inFlight >= this.size / 2) {
       const rounds = delivered / this.size;
       const growing = this.size > this.#ceiling ? Math.min(this.#step * 1.5 ** rounds, greatestStep) : leastStep;
       this.#step = this.#ceiling === 0 ? greatestStep : growing;
