@@ -38,8 +38,8 @@ type Broker struct {
 	metrics    metrics
 
 	// Each kind of caller without a key has a limit of its own, so that none can use up another's.
-	strangers, renewers, lookups, checkers *clientlimit.Limiter
-	publicRoomList                         bool
+	strangers, renewers, lookups, checkers, guessers *clientlimit.Limiter
+	publicRoomList                                   bool
 
 	listener  net.Listener
 	localURL  string
@@ -59,6 +59,7 @@ func New(config Config) (*Broker, error) {
 	}
 	// The bursts let a LAN party of 200 behind one address start, or lose its relay, all at once.
 	b.strangers, b.renewers, b.lookups, b.checkers = limit(20, 1000), limit(1000, 5000), limit(2, 400), limit(100, 200)
+	b.guessers = limit(1, 20)
 	state, err := openStore(config, log)
 	if err != nil {
 		return nil, err

@@ -34,7 +34,7 @@ type Config struct {
 	// RelaySecrets admit relays. Any of them will do.
 	RelaySecrets []string
 
-	// AdminToken opens the operator's routes, which are off without it.
+	// AdminToken opens the console and the operator's routes, which are off without it.
 	AdminToken string
 
 	// RedisURL names the store that brokers share. Without it, the state is in this broker's memory.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,8 +17,6 @@ import (
 const (
 	// codeLifetime outlasts two of a relay's reminders.
 	codeLifetime = 3 * time.Minute
-	// A page of rooms with their fill of metadata must fit a client's reply limit.
-	defaultRoomPage, maxRoomPage = 50, 100
 )
 
 func (b *Broker) directoryRoutes() routeTable {
@@ -63,16 +60,14 @@ func (b *Broker) findRoom(r *http.Request) (any, error) {
 	case rebuilding:
 		return nil, reply.TryAgain(api.ErrUnavailable, "the broker is still hearing from its relays: try again")
 	}
-	return nil, reply.Refuse(http.StatusNotFound, api.ErrUnknownRoom, "no room has the code %s: it may have ended", code)
+	return nil, unknownRoom(code)
 }
 
 func (b *Broker) listRooms(r *http.Request) (any, error) {
-	query, limit := r.URL.Query(), defaultRoomPage
-	if text := query.Get("limit"); text != "" {
-		var err error
-		if limit, err = strconv.Atoi(text); err != nil || limit < 1 || limit > maxRoomPage {
-			return nil, reply.Invalid("limit must be a whole number from 1 to %d", maxRoomPage)
-		}
+	query := r.URL.Query()
+	limit, err := pageLimit(query)
+	if err != nil {
+		return nil, err
 	}
 	after, wellFormed := parseCode(query.Get("after"))
 	if after != "" && !wellFormed {
@@ -122,15 +117,20 @@ type holders struct {
 func (f *fleet) newHolders() holders { return holders{f.store, map[string]store.Relay{}} }
 
 // of returns the relay run that holds a room, or the zero value if that run is over or there is no such room.
-func (h holders) of(ctx context.Context, room store.Room) (_ store.Relay, err error) {
-	relay, known := h.byID[room.RelayID]
-	if !known && room.Exists() {
-		if relay, err = h.store.Relay(ctx, room.RelayID); err != nil {
+func (h holders) of(ctx context.Context, room store.Room) (store.Relay, error) {
+	return h.live(ctx, room.RelayID, room.Run)
+}
+
+// live returns the zero value for a run that is over.
+func (h holders) live(ctx context.Context, id, run string) (_ store.Relay, err error) {
+	relay, known := h.byID[id]
+	if !known && id != "" {
+		if relay, err = h.store.Relay(ctx, id); err != nil {
 			return store.Relay{}, err
 		}
-		h.byID[room.RelayID] = relay
+		h.byID[id] = relay
 	}
-	if relay.Run != room.Run || !alive(time.Now(), relay) {
+	if relay.Run != run || !alive(time.Now(), relay) {
 		return store.Relay{}, nil
 	}
 	return relay, nil
@@ -183,7 +183,7 @@ func (f *fleet) claimCode(
 ) (rival store.Room, err error) {
 	wanted := store.Room{
 		Code: code.Code, RelayID: relay.ID, Run: relay.Run, Region: relay.Region, Listing: code.Listing,
-		Expires: time.Now().Add(codeLifetime),
+		InUse: code.InUse || code.Listing != nil, Expires: time.Now().Add(codeLifetime),
 	}
 	if code.Gone {
 		wanted.Expires = time.Now().Add(-codeLifetime)

@@ -108,6 +108,9 @@ func placeOn(current store.Match, placed grant.Match, relay store.Relay) store.M
 	if current.Instance != placed.Instance {
 		current = store.Match{LastGrant: current.LastGrant, Ended: current.Ended, Expires: current.Expires}
 	}
+	if current.Run != relay.Run {
+		current.Members = 0 // until that relay reports some
+	}
 	current.Match, current.RelayID, current.Run, current.Region = placed, relay.ID, relay.Run, relay.Region
 	return current
 }

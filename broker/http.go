@@ -32,6 +32,7 @@ func (b *Broker) routeTable() routeTable {
 		"/.well-known/jwks.json": {http.MethodGet: publicKeys, http.MethodHead: publicKeys},
 		"/health":                {http.MethodGet: limited(b.checkers, b.health), http.MethodHead: limited(b.checkers, b.health)},
 	}
+	maps.Copy(table, b.adminRoutes())
 	for _, more := range []routeTable{b.matchRoutes(), b.relayRoutes(), b.regionRoutes(), b.directoryRoutes()} {
 		maps.Copy(table, more)
 	}
@@ -43,6 +44,7 @@ func (b *Broker) newRoutes() *http.ServeMux {
 	for pattern, methods := range b.routeTable() {
 		mux.Handle(pattern, b.byMethod(methods))
 	}
+	b.addConsole(mux)
 	mux.HandleFunc("/", notFound)
 	return mux
 }

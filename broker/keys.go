@@ -61,14 +61,4 @@ func (b *Broker) appOf(r *http.Request) (string, error) {
 	return app, nil
 }
 
-func (b *Broker) adminOnly(serve route) route {
-	return func(r *http.Request) (any, error) {
-		if !b.keys.Load().admin[digestOf(bearer(r))] {
-			return nil, reply.Unauthorized(
-				"the admin token is missing or wrong: send the broker's CULVERT_ADMIN_TOKEN, without which these routes are off")
-		}
-		return serve(r)
-	}
-}
-
 func (b *Broker) publicKeys(*http.Request) (any, error) { return b.keys.Load().signer.Keys(), nil }

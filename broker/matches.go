@@ -40,9 +40,11 @@ func (b *Broker) matchRoutes() routeTable {
 	}
 }
 
-func (b *Broker) withMatch(serve matchRoute) route {
+func (b *Broker) withMatch(serve matchRoute) route { return b.withMatchOf(b.appOf, serve) }
+
+func (b *Broker) withMatchOf(appOf func(*http.Request) (string, error), serve matchRoute) route {
 	return func(r *http.Request) (body any, err error) {
-		app, err := b.appOf(r)
+		app, err := appOf(r)
 		if err != nil {
 			return nil, err
 		}
@@ -96,15 +98,24 @@ func unknownIsDone(serve route) route {
 func (b *Broker) describeMatch(r *http.Request, match store.Match) (any, error) {
 	ctx, relay := r.Context(), api.MatchRelay{ID: match.RelayID, Region: match.Region}
 	serial, err := b.fleet.orderFor(ctx, match, heartbeat.Order{Action: heartbeat.Inspect})
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := b.fleet.awaitSnapshot(ctx, match.Instance, serial)
+	relay.Answered = snapshot.Serial != 0
+	return api.NewMatch(match.Name, relay, snapshot.Members), err
+}
+
+// awaitSnapshot returns the zero value if the relay does not answer the order in time.
+func (f *fleet) awaitSnapshot(ctx context.Context, instance string, serial uint64) (_ heartbeat.Snapshot, err error) {
 	for deadline := time.Now().Add(inspectTimeout); err == nil && serial != 0 && time.Now().Before(deadline); {
 		var snapshot heartbeat.Snapshot
-		if snapshot, err = b.fleet.store.Snapshot(ctx, match.Instance); snapshot.Serial >= serial {
-			relay.Answered = true
-			return api.NewMatch(match.Name, relay, snapshot.Members), nil
+		if snapshot, err = f.store.Snapshot(ctx, instance); snapshot.Serial >= serial {
+			return snapshot, nil
 		}
 		err = errors.Join(err, wait.Sleep(ctx, inspectInterval))
 	}
-	return api.NewMatch(match.Name, relay, nil), err
+	return heartbeat.Snapshot{}, err
 }
 
 func (b *Broker) endMatch(r *http.Request, match store.Match) (any, error) {

@@ -38,7 +38,11 @@ func (f *fleet) reconcileMatch(
 	var before store.Match
 	after, err := f.store.UpdateMatch(ctx, held.App, held.Name, func(current store.Match) store.Match {
 		before = current
-		return claimed(now, current, relay, held)
+		next := claimed(now, current, relay, held)
+		if next.Instance == held.Instance && next.Run == relay.Run {
+			next.Members = held.Members
+		}
+		return next
 	})
 	if errors.Is(err, store.ErrFull) {
 		return heartbeat.Order{}, nil // it is reported again, and must not cost the relay its heartbeat

@@ -31,6 +31,7 @@ func (b *Broker) listRelays(r *http.Request) (any, error) {
 		list.Relays = append(list.Relays, api.RelayStatus{
 			ID: relay.ID, Run: relay.Run, Region: relay.Region, State: state,
 			Connections: relay.Connections, Capacity: relay.Capacity, HeardAt: relay.Heard.UTC(),
+			RegionName: relay.RegionName, Usage: relay.Usage,
 		})
 	}
 	if len(relays) == relaysPerPage {

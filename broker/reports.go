@@ -16,6 +16,9 @@ import (
 	"github.com/culvert/culvert/pipe"
 )
 
+// maxDropReasons keeps a relay's record small, with room for several times the reasons that there are.
+const maxDropReasons = 256
+
 func (b *Broker) heartbeat(r *http.Request) (any, error) {
 	var report heartbeat.Report
 	if err := b.readFromRelay(r, &report); err != nil {
@@ -79,6 +82,8 @@ func tidyReport(report *heartbeat.Report) error {
 		return reply.Invalid("version is missing: this broker speaks version %d", heartbeat.Version)
 	case len(relay.Endpoints) == 0:
 		return reply.Invalid("relay.endpoints is empty: give the relay a transport")
+	case len(report.Usage.Drops) > maxDropReasons:
+		return reply.Invalid("usage.drops has too many reasons: give at most %d", maxDropReasons)
 	case report.Connections < 0:
 		return reply.Invalid("connections is negative: give a count")
 	}
@@ -136,6 +141,8 @@ func heard(now time.Time, current store.Relay, report heartbeat.Report, wholeSin
 		Probe:        report.Probe,
 		RoomAddress:  report.RoomAddress,
 		RoomAPI:      report.RoomAPI,
+		Usage:        report.Usage,
+		Findings:     keepFindings(now, current.Findings, report.Findings),
 		Orders:       orders,
 		LastOrder:    max(current.LastOrder, report.Obeyed),
 		Registration: registration,

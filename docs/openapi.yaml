@@ -139,7 +139,7 @@ paths:
       security: [{apiKey: []}, {}]
       parameters:
         - {name: region, in: query, schema: {type: string}}
-        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 100, default: 50}}
+        - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/After"
       responses:
         "200":
@@ -175,8 +175,11 @@ paths:
         "200":
           description: Up to 500 relays
           content: {application/json: {schema: {$ref: "#/components/schemas/RelayList"}}}
-        "401": {$ref: "#/components/responses/Unauthorized"}
-        "503": {$ref: "#/components/responses/Unavailable"}
+        <<: &adminRefusals
+          "401": {$ref: "#/components/responses/Unauthorized"}
+          "404": {$ref: "#/components/responses/NotFound"}
+          "429": {$ref: "#/components/responses/RateLimited"}
+          "503": {$ref: "#/components/responses/Unavailable"}
   /v1/relays/{id}/drain:
     parameters: [{name: id, in: path, required: true, schema: {type: string}}]
     post:
@@ -186,15 +189,124 @@ paths:
       security: [{adminToken: []}]
       responses: &ordered
         "204": {description: Ordered. The relay obeys at its next heartbeat.}
-        "401": {$ref: "#/components/responses/Unauthorized"}
-        "404": {$ref: "#/components/responses/NotFound"}
-        "503": {$ref: "#/components/responses/Unavailable"}
+        <<: *adminRefusals
     delete:
       operationId: undrainRelay
       tags: [operations]
       summary: Undo a drain, unless a signal started it
       security: [{adminToken: []}]
       responses: *ordered
+  /v1/admin/matches:
+    get:
+      operationId: adminListMatches
+      tags: [operations]
+      summary: Page through every app's matches that have members on a live relay, by name
+      security: [{adminToken: []}]
+      parameters:
+        - {name: prefix, in: query, description: The start of the name, schema: {type: string}}
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/After"
+      responses:
+        "200":
+          description: A page, which can be short or empty. Only a missing `next` ends the list.
+          content: {application/json: {schema: {$ref: "#/components/schemas/AdminMatchList"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        <<: *adminRefusals
+  /v1/admin/players/{player}/matches:
+    parameters: [{$ref: "#/components/parameters/Player"}]
+    get:
+      operationId: adminFindPlayer
+      tags: [operations]
+      summary: Find the matches that a player is in, in every app
+      description: The broker asks every live relay, which takes up to a heartbeat. It runs two searches at once.
+      security: [{adminToken: []}]
+      responses:
+        "200":
+          description: The matches, by name
+          content: {application/json: {schema: {$ref: "#/components/schemas/PlayerMatches"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        <<: *adminRefusals
+  /v1/admin/apps/{app}/matches/{match}:
+    parameters: [{$ref: "#/components/parameters/App"}, {$ref: "#/components/parameters/Match"}]
+    get:
+      operationId: adminGetMatch
+      tags: [operations]
+      summary: Describe a match of any app
+      security: [{adminToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/Match"}
+        "400": {$ref: "#/components/responses/Invalid"}
+        <<: *adminRefusals
+    delete:
+      operationId: adminEndMatch
+      tags: [operations]
+      summary: End a match of any app
+      description: A room's match is refused. End the room.
+      security: [{adminToken: []}]
+      responses: &removed
+        "204": {description: "Ordered, or there was nothing to remove. The relay obeys at its next heartbeat."}
+        "400": {$ref: "#/components/responses/Invalid"}
+        <<: *adminRefusals
+  /v1/admin/apps/{app}/matches/{match}/players/{player}:
+    parameters:
+      - $ref: "#/components/parameters/App"
+      - $ref: "#/components/parameters/Match"
+      - $ref: "#/components/parameters/Player"
+      - $ref: "#/components/parameters/Pipe"
+    delete:
+      operationId: adminKickPlayer
+      tags: [operations]
+      summary: Kick a player from a match of any app
+      security: [{adminToken: []}]
+      responses:
+        "409": {$ref: "#/components/responses/Conflict"}
+        <<: *removed
+  /v1/admin/rooms:
+    get:
+      operationId: adminListRooms
+      tags: [operations]
+      summary: Page through the rooms of live relays, listed or not, by code
+      security: [{adminToken: []}]
+      parameters:
+        - {name: prefix, in: query, description: The start of the code, schema: {type: string}}
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/After"
+      responses:
+        "200":
+          description: A page, which can be short or empty. Only a missing `next` ends the list.
+          content: {application/json: {schema: {$ref: "#/components/schemas/AdminRoomList"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        <<: *adminRefusals
+  /v1/admin/rooms/{code}:
+    parameters: [{$ref: "#/components/parameters/Code"}]
+    get:
+      operationId: adminGetRoom
+      tags: [operations]
+      summary: Describe a room, listed or not
+      description: The broker asks the relay, which takes up to a heartbeat.
+      security: [{adminToken: []}]
+      responses:
+        "200":
+          description: The room
+          content: {application/json: {schema: {$ref: "#/components/schemas/AdminRoom"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        <<: *adminRefusals
+    delete:
+      operationId: adminEndRoom
+      tags: [operations]
+      summary: End a room, and its match
+      security: [{adminToken: []}]
+      responses: *removed
+  /v1/admin/rooms/{code}/clients/{id}:
+    parameters:
+      - $ref: "#/components/parameters/Code"
+      - {name: id, in: path, required: true, description: A virtual client id, schema: {type: integer, minimum: 1}}
+    delete:
+      operationId: adminKickClient
+      tags: [operations]
+      summary: Kick a client from a room
+      security: [{adminToken: []}]
+      responses: *removed
   /health:
     get:
       operationId: getHealth
@@ -255,7 +367,7 @@ paths:
 components:
   securitySchemes:
     apiKey: {type: http, scheme: bearer, description: "A key from `CULVERT_API_KEYS`, without its app"}
-    adminToken: {type: http, scheme: bearer, description: "`CULVERT_ADMIN_TOKEN`"}
+    adminToken: {type: http, scheme: bearer, description: "`CULVERT_ADMIN_TOKEN`. With none set, its routes answer 404."}
     renewalSecret: {type: http, scheme: bearer, description: From the relay's reply to a join}
     relayCredential: {type: http, scheme: bearer, description: "Derived from `CULVERT_RELAY_SECRET`"}
 
@@ -264,6 +376,8 @@ components:
     Player: {name: player, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
     Pipe: {name: pipe, in: query, description: One pipe in place of all, schema: {$ref: "#/components/schemas/Name"}}
     Code: {name: code, in: path, required: true, description: "A room's code, in any case", schema: {type: string}}
+    App: {name: app, in: path, required: true, description: "`:rooms` for a room's match", schema: {type: string}}
+    Limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 100, default: 50}}
     After: {name: after, in: query, description: The `next` of the page before, schema: {type: string}}
 
   responses:
@@ -533,3 +647,74 @@ components:
               connections: {type: integer}
               capacity: {type: integer}
               heardAt: {type: string, format: date-time}
+              regionName: {type: string}
+              usage:
+                type: object
+                description: What the relay holds, and has carried in this run. Two readings of one run give rates.
+                required: [at, matches, rooms, bytesIn, bytesOut]
+                properties:
+                  at: {type: string, format: date-time, description: By the relay's clock}
+                  matches: {type: integer}
+                  rooms: {type: integer}
+                  bytesIn: {type: integer}
+                  bytesOut: {type: integer}
+                  drops: {type: object, description: Discards by reason, additionalProperties: {type: integer}}
+
+    RelayReference:
+      type: object
+      required: [id, region]
+      properties: {id: {type: string}, region: {type: string}}
+    AdminMatch:
+      type: object
+      required: [app, match, members, relay]
+      properties:
+        app: {type: string}
+        match: {$ref: "#/components/schemas/Name"}
+        members: {type: integer, description: Each player counts once for each pipe}
+        relay: {$ref: "#/components/schemas/RelayReference"}
+    AdminMatchList:
+      type: object
+      required: [matches]
+      properties:
+        next: {type: string}
+        matches: {type: array, items: {$ref: "#/components/schemas/AdminMatch"}}
+    PlayerMatches:
+      type: object
+      required: [matches, unanswered, truncated]
+      properties:
+        matches: {type: array, items: {$ref: "#/components/schemas/AdminMatch"}}
+        unanswered: {type: integer, description: Live relays that did not answer in time}
+        truncated: {type: boolean, description: "The limit of 20 from one relay, or 100 in all, was reached"}
+    AdminRoomList:
+      type: object
+      required: [rooms]
+      properties:
+        next: {type: string}
+        rooms:
+          type: array
+          items:
+            type: object
+            required: [code, relay]
+            properties:
+              code: {type: string}
+              relay: {$ref: "#/components/schemas/RelayReference"}
+              listing:
+                type: object
+                description: Only for a listed room
+                required: [displayName, maximumClients, connectedClientCount, metadata]
+                properties: &roomDetails
+                  displayName: {type: string}
+                  maximumClients: {type: integer}
+                  connectedClientCount: {type: integer}
+                  metadata: {type: object, additionalProperties: {type: string}}
+    AdminRoom:
+      type: object
+      required: [code, relay, listed, persistent, hasHost, clients, displayName, maximumClients, connectedClientCount, metadata]
+      properties:
+        code: {type: string}
+        relay: {$ref: "#/components/schemas/RelayReference"}
+        listed: {type: boolean}
+        persistent: {type: boolean}
+        hasHost: {type: boolean}
+        clients: {type: array, description: Virtual client ids, items: {type: integer}}
+        <<: *roomDetails

@@ -31,9 +31,10 @@ type connections struct {
 	serving sync.WaitGroup
 
 	// A connection goes from open to ended in one step, so that a scrape counts it exactly once.
-	countsMu sync.Mutex
-	open     map[*link.Session]string // to its transport
-	ended    tally
+	countsMu  sync.Mutex
+	open      map[*link.Session]string // to its transport
+	ended     tally
+	endedFlow flow
 }
 
 func newConnections(h *hub.Hub, log *slog.Logger) *connections {
@@ -112,6 +113,7 @@ func (c *connections) countEnd(session *link.Session, reason pipe.Reason) {
 	if session != nil {
 		delete(c.open, session)
 		c.ended.add(session.Usage())
+		c.endedFlow.add(session)
 	}
 }
 

@@ -36,7 +36,10 @@ func New(config Config) (_ *Relay, err error) {
 		drainTimeout: cmp.Or(config.DrainTimeout, DefaultDrainTimeout),
 	}
 	if config.hasBroker() {
-		node := reporter{Relay: r, regionName: config.RegionName, capacity: cmp.Or(config.Capacity, DefaultCapacity)}
+		node := reporter{
+			Relay: r, regionName: config.RegionName, capacity: cmp.Or(config.Capacity, DefaultCapacity),
+			usageRead: new(usageReading),
+		}
 		if r.pipes, err = newPipeServer(config, node); err != nil {
 			return nil, err
 		}

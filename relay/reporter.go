@@ -16,12 +16,14 @@ type reporter struct {
 	*Relay
 	regionName string
 	capacity   int
+	usageRead  *usageReading
 }
 
 func (r reporter) Describe() (heartbeat.Description, heartbeat.State) {
 	info := r.Info()
 	description := heartbeat.Description{
 		Relay: info, RegionName: r.regionName, Probe: probeOf(info), Connections: r.Connections(), Capacity: r.capacity,
+		Usage: r.usage(time.Now()),
 	}
 	if r.rooms != nil {
 		description.RoomAddress = net.JoinHostPort(r.pipes.publicHost, strconv.Itoa(int(r.rooms.engine.Addr().Port())))
@@ -63,5 +65,7 @@ func (r reporter) Obey(order heartbeat.Order) {
 		r.pipes.move(order.Match.Identity())
 	case heartbeat.Drain, heartbeat.Undrain:
 		r.drain.set(order.Action == heartbeat.Drain, false)
+	case heartbeat.EndRoom, heartbeat.KickClient:
+		r.obeyInRoom(order)
 	}
 }

@@ -18,4 +18,21 @@ type RelayStatus struct {
 	Connections int       `json:"connections"`
 	Capacity    int       `json:"capacity"`
 	HeardAt     time.Time `json:"heardAt"`
+	// RegionName is for people.
+	RegionName string     `json:"regionName,omitempty"`
+	Usage      RelayUsage `json:"usage,omitzero"`
+}
+
+// RelayUsage is what a relay holds, and what it has carried in this run. Two readings of one run give rates.
+type RelayUsage struct {
+	// At is when it was read, by the relay's clock.
+	At time.Time `json:"at"`
+	// Matches are those with members.
+	Matches int `json:"matches"`
+	Rooms   int `json:"rooms"`
+	// BytesIn and BytesOut count pipe frames and rooms' data, without the transports' own bytes.
+	BytesIn  uint64 `json:"bytesIn"`
+	BytesOut uint64 `json:"bytesOut"`
+	// Drops counts discards by reason. The reasons of rooms start with "room_message_" or "room_packet_".
+	Drops map[string]uint64 `json:"drops,omitempty"`
 }

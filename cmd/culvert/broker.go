@@ -24,7 +24,7 @@ It needs --signing-key and two variables, or their _FILE twins:
   CULVERT_API_KEYS      app:key,... for game servers; a bare key is app "default"
   CULVERT_RELAY_SECRET  admits relays; a list, while one replaces another
 
-CULVERT_ADMIN_TOKEN turns on the routes that list and drain relays. SIGHUP reads
+CULVERT_ADMIN_TOKEN turns on the console, at /, and its routes. SIGHUP reads
 the files of all these again.
 
 Brokers that share --redis act as one. Its passwords come from CULVERT_REDIS_PASSWORD

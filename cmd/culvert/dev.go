@@ -24,7 +24,7 @@ func devCommand() *cobra.Command {
 
 Its keys are made on the spot and last as long as the process, unless they are set:
 CULVERT_API_KEYS (or CULVERT_API_KEY), CULVERT_RELAY_SECRET, CULVERT_SIGNING_KEY,
-BLITZ_RELAY_CONNECTION_KEY, BLITZ_RELAY_HTTP_ADMIN_TOKEN.`,
+CULVERT_ADMIN_TOKEN, BLITZ_RELAY_CONNECTION_KEY, BLITZ_RELAY_HTTP_ADMIN_TOKEN.`,
 		Example: `  culvert dev
   CULVERT_API_KEYS=my-dev-key culvert dev --broker-port 0 --pipe-port 0 --port 0 --http-port 0`,
 		Args: flagsOnly,
@@ -54,6 +54,7 @@ BLITZ_RELAY_CONNECTION_KEY, BLITZ_RELAY_HTTP_ADMIN_TOKEN.`,
 func fillDevSecrets(config *broker.Config, rooms *relay.RoomConfig) error {
 	rooms.ConnectionKey = cmp.Or(rooms.ConnectionKey, rand.Text())
 	rooms.AdminToken = cmp.Or(rooms.AdminToken, rand.Text())
+	config.AdminToken = cmp.Or(config.AdminToken, rand.Text())
 	if len(config.RelaySecrets) == 0 {
 		config.RelaySecrets = []string{rand.Text()}
 	}
@@ -85,6 +86,7 @@ func describeDev(pair *standalone.Server, config standalone.Config) string {
 	return describeBroker(pair.Broker) + describeRelay(pair.Relay) +
 		row("API key", key) + row("Relay secret", config.Broker.RelaySecrets[0]) +
 		row("Connection key", rooms.ConnectionKey) + row("Admin token", rooms.AdminToken) +
+		row("Console", pair.Broker.URL()+"/console") + row("Console token", config.Broker.AdminToken) +
 		fmt.Sprintf(nextSteps, pair.Broker.URL(), shellWord(key))
 }
 

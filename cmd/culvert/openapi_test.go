@@ -79,6 +79,13 @@ func exerciseAdmin(broker watchedAPI) {
 	broker.call(fleetAdminToken, "POST /v1/relays/eu-1/drain", "", 204)
 	broker.call(fleetAdminToken, "DELETE /v1/relays/eu-1/drain", "", 204)
 	broker.call(fleetAdminToken, "POST /v1/relays/eu-2/drain", "", 404)
+
+	broker.join(broker.call(apiKey, "POST /v1/tokens", `{"match":"m2","members":[{"player":"a","pipe":"p"}]}`, 200))
+	broker.awaitText(fleetAdminToken, "GET /v1/admin/matches?prefix=m&limit=1", `"next"`)
+	broker.awaitText(fleetAdminToken, "GET /v1/admin/players/a/matches", `"m2"`)
+	broker.call(fleetAdminToken, "GET /v1/admin/apps/default/matches/m2", "", 200)
+	broker.call(fleetAdminToken, "DELETE /v1/admin/apps/default/matches/m2/players/a?pipe=p", "", 204)
+	broker.call(fleetAdminToken, "DELETE /v1/admin/apps/default/matches/m2", "", 204)
 }
 
 func exerciseRooms(rooms, broker watchedAPI, config room.Config) {
@@ -114,6 +121,10 @@ func exerciseRooms(rooms, broker watchedAPI, config room.Config) {
 	broker.awaitText(apiKey, "GET /v1/rooms?region=eu&limit=1", `"next"`)
 	broker.call("", "GET /v1/rooms/"+host.Code(), "", 200)
 	broker.call("", "GET /v1/rooms/nonsense", "", 404)
+	broker.awaitText(fleetAdminToken, "GET /v1/admin/rooms?limit=1", `"listing"`)
+	broker.call(fleetAdminToken, "GET /v1/admin"+hosted, "", 200)
+	broker.call(fleetAdminToken, "DELETE /v1/admin"+lobby+"/clients/9", "", 204)
+	broker.call(fleetAdminToken, "DELETE /v1/admin"+lobby, "", 204)
 
 	rooms.call(token, "DELETE "+hosted+"/clients/1", "", 204)
 	rooms.call(token, "DELETE "+hosted, "", 204)

@@ -44,13 +44,16 @@ func New(config Config) *Limiter {
 }
 
 // Check counts a request against its client. Its error is an *api.Error with status 429.
-func (l *Limiter) Check(r *http.Request) error {
+func (l *Limiter) Check(r *http.Request) error { return l.CheckIf(r, true) }
+
+// CheckIf refuses any request of a client that is over its limit, but counts this one only if told to.
+func (l *Limiter) CheckIf(r *http.Request, counts bool) error {
 	if l.config.PerSecond <= 0 {
 		return nil
 	}
 	client := clientOf(r, l.config.TrustedProxies)
 	allowance, now := l.allowanceOf(client), time.Now()
-	if allowance.AllowN(now, 1) {
+	if counts && allowance.AllowN(now, 1) || !counts && allowance.TokensAt(now) >= 1 {
 		return nil
 	}
 	refusal := reply.Refuse(http.StatusTooManyRequests, pipe.ErrRateLimited,

@@ -11,6 +11,8 @@ type Code struct {
 	Code string `json:"code"`
 	// Gone gives the code up.
 	Gone bool `json:"gone,omitempty"`
+	// InUse is false for a spare.
+	InUse bool `json:"inUse,omitempty"`
 	// Listing is set for a room that is listed.
 	Listing *api.RoomDetails `json:"listing,omitempty"`
 }

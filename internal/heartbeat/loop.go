@@ -24,6 +24,8 @@ const (
 	farewellTimeout       = Interval / 2
 	// maxInspected bounds the members in one snapshot, and about those in one report.
 	maxInspected = 10_000
+	// roomWeight counts a room as that many members, for its metadata.
+	roomWeight = 1000
 )
 
 // Node is the relay that a [Loop] speaks for. One goroutine calls it.
@@ -36,9 +38,13 @@ type Node interface {
 	Directory() Directory
 	// Trust gives the broker's keys, and how far its clock is ahead.
 	Trust(keys token.KeySet, ahead time.Duration)
-	// Obey carries out any order but [Inspect], which calls Members.
+	// Obey carries out any order that needs no answer. The methods below answer the others.
 	Obey(Order)
 	Members(instance string) []api.MatchMember
+	// Room is nil if no room has the code.
+	Room(code string) *RoomState
+	// MatchesOf returns, by player, up to [MaxFound] matches that each is in.
+	MatchesOf(players []string) map[string][]Match
 }
 
 // Loop sends one relay's heartbeats.
@@ -60,6 +66,7 @@ type Loop struct {
 	batch        int // the most matches in a report
 	obeyed       uint64
 	snapshots    []Snapshot
+	searches     []Order
 	skewed       bool
 	isRegistered bool
 }
@@ -151,14 +158,14 @@ func (l *Loop) beat(ctx context.Context) (more bool, err error) {
 	defer cancel()
 	sent, directory := time.Now(), l.node.Directory()
 	l.ledger.record(sent, l.node.Changes())
-	report := Report{Snapshots: l.snapshots}
+	report := Report{Snapshots: l.snapshots, Findings: l.find()}
 	report.Matches, more = l.ledger.due(sent, l.batch)
 	if directory != nil {
 		var moreCodes bool
 		report.Codes, moreCodes = directory.Due(sent)
 		more = more || moreCodes
 	}
-	l.snapshots = nil // those who asked wait only briefly
+	l.snapshots, l.searches = nil, nil // those who asked wait only briefly
 	reply, err := l.send(ctx, report)
 	if errors.Is(err, context.DeadlineExceeded) {
 		l.batch = max(l.batch/4, 1) // a report that is too much for a slow store must not be tried for ever
@@ -201,19 +208,42 @@ func (l *Loop) obey(orders []Order) (news bool) {
 		if order.Serial != 0 && order.Serial <= l.obeyed {
 			continue
 		}
-		if order.Action != Inspect {
+		switch {
+		case order.Action == Find:
+			l.searches = append(l.searches, order)
+		case order.Action != Inspect && order.Action != InspectRoom:
 			l.node.Obey(order)
-		} else if inspected < maxInspected {
+		case inspected >= maxInspected:
+			return true // the rest come again in the next reply
+		case order.Action == InspectRoom:
+			inspected += roomWeight
+			l.snapshots = append(l.snapshots,
+				Snapshot{Instance: RoomInstance(order.Code), Serial: order.Serial, Room: l.node.Room(order.Code)})
+		default:
 			members := l.node.Members(order.Match.Instance)
 			members = members[:min(len(members), maxInspected)]
 			inspected += len(members)
 			l.snapshots = append(l.snapshots, Snapshot{Instance: order.Match.Instance, Serial: order.Serial, Members: members})
-		} else {
-			return true // the rest come again in the next reply
 		}
 		l.obeyed, news = max(l.obeyed, order.Serial), news || order.Serial != 0
 	}
 	return news
+}
+
+// find answers all searches at once, since the relay must look at every member to answer any.
+func (l *Loop) find() (findings []Finding) {
+	if len(l.searches) == 0 {
+		return nil
+	}
+	var players []string
+	for _, search := range l.searches {
+		players = append(players, search.Player)
+	}
+	found := l.node.MatchesOf(players)
+	for _, search := range l.searches {
+		findings = append(findings, Finding{Serial: search.Serial, Matches: found[search.Player]})
+	}
+	return findings
 }
 
 func (l *Loop) send(ctx context.Context, report Report) (Reply, error) {

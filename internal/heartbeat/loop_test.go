@@ -38,6 +38,8 @@ func (e *ends) Describe() (Description, State)            { return Description{}
 func (e *ends) Directory() Directory                      { return nil }
 func (e *ends) Obey(Order)                                {}
 func (e *ends) Members(string) []api.MatchMember          { return nil }
+func (e *ends) Room(string) *RoomState                    { return nil }
+func (e *ends) MatchesOf([]string) map[string][]Match     { return nil }
 func (e *ends) Trust(_ token.KeySet, ahead time.Duration) { e.with(func() { e.ahead = ahead }) }
 
 func (e *ends) Changes() (changes []Match) {

@@ -58,6 +58,7 @@ type Report struct {
 	// Obeyed is the serial of the last order carried out.
 	Obeyed    uint64     `json:"obeyed,omitempty"`
 	Snapshots []Snapshot `json:"snapshots,omitempty"`
+	Findings  []Finding  `json:"findings,omitempty"`
 }
 
 // Description is how a relay is reached, and how full it is.
@@ -71,7 +72,8 @@ type Description struct {
 	RoomAPI     string `json:"roomApi,omitempty"`
 	Connections int    `json:"connections"`
 	// Capacity is the number of connections at which it takes no new matches. Zero is no limit.
-	Capacity int `json:"capacity,omitempty"`
+	Capacity int            `json:"capacity,omitempty"`
+	Usage    api.RelayUsage `json:"usage,omitzero"`
 }
 
 // Match is a match as one relay holds it. With no members, it has emptied.

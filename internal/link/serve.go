@@ -73,6 +73,11 @@ func (s *Session) Serve(ctx context.Context) Summary {
 	}
 }
 
+// Flow is the part of Usage that takes no lock.
+func (s *Session) Flow() (bytesIn, bytesOut uint64, drops drop.Counts) {
+	return s.link.bytesIn.Load(), s.link.bytesOut.Load(), s.link.box.Drops.Counts()
+}
+
 // Usage may be called at any time.
 func (s *Session) Usage() Usage {
 	app, _ := s.client.Owner()

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -27,11 +28,13 @@ type Memory struct {
 
 	mu        sync.Mutex
 	matches   map[matchKey]Match
+	occupied  sortedSet // sort keys
 	relays    map[string]*relayEntry
 	relayIDs  sortedSet
 	regions   map[string]*region
 	snapshots map[string]keptSnapshot
 	rooms     map[string]Room
+	inUse     sortedSet             // codes
 	listed    map[string]*sortedSet // codes, by region
 }
 
@@ -99,11 +102,35 @@ func (m *Memory) UpdateMatch(_ context.Context, app, name string, change func(Ma
 	if !next.Exists() {
 		return Match{}, nil
 	}
-	if _, known := m.matches[key]; !known && len(m.matches) >= maxMatches {
+	old, known := m.matches[key]
+	switch {
+	case !known && len(m.matches) >= maxMatches:
 		return Match{}, ErrFull
+	case next.Occupied() && !old.Occupied():
+		m.occupied.add(SortKey(app, name))
+	case old.Occupied() && !next.Occupied():
+		m.occupied.remove(SortKey(app, name))
 	}
 	m.matches[key] = next
 	return next, nil
+}
+
+func (m *Memory) removeMatch(key matchKey) {
+	m.occupied.remove(SortKey(key.app, key.name))
+	delete(m.matches, key)
+}
+
+// OccupiedMatches implements [Store].
+func (m *Memory) OccupiedMatches(_ context.Context, prefix, after string, limit int) ([]Match, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	keyOf := func(sortKey string) (key matchKey) {
+		key.app, key.name = SplitSortKey(sortKey)
+		return key
+	}
+	matches := page(&m.occupied, max(after, prefix), limit,
+		func(key string) Match { return m.match(keyOf(key)) }, func(key string) { m.removeMatch(keyOf(key)) })
+	return slices.DeleteFunc(matches, func(match Match) bool { return !strings.HasPrefix(match.Name, prefix) }), nil
 }
 
 // Relay implements [Store].
@@ -256,7 +283,7 @@ func (m *Memory) sweep() {
 	})
 	sample(m.matches, func(key matchKey, match Match) {
 		if !now.Before(match.Expires) {
-			delete(m.matches, key)
+			m.removeMatch(key)
 		}
 	})
 	sample(m.relays, func(id string, entry *relayEntry) {

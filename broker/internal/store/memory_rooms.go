@@ -36,6 +36,9 @@ func (m *Memory) UpdateRoom(_ context.Context, code string, change func(Room) Ro
 		return Room{}, ErrFull
 	}
 	m.rooms[code] = next
+	if next.InUse {
+		m.inUse.add(code)
+	}
 	if next.Listing != nil {
 		for _, region := range []string{anyRegion, next.Region} {
 			if m.listed[region] == nil {
@@ -55,7 +58,15 @@ func (m *Memory) removeRoom(code string) {
 			}
 		}
 	}
+	m.inUse.remove(code)
 	delete(m.rooms, code)
+}
+
+// RoomsInUse implements [Store].
+func (m *Memory) RoomsInUse(_ context.Context, after string, limit int) ([]Room, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return page(&m.inUse, after, limit, m.room, m.removeRoom), nil
 }
 
 // ListedRooms implements [Store].

@@ -4,6 +4,7 @@ package store
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
@@ -29,6 +30,9 @@ type Store interface {
 	// UpdateMatch atomically replaces a match with what change makes of it, and returns the result. A zero result
 	// writes nothing. To retry, a store may call change again, even on its own result.
 	UpdateMatch(ctx context.Context, app, name string, change func(Match) Match) (Match, error)
+	// OccupiedMatches returns, by [Match.SortKey], up to limit occupied matches whose names start with prefix and
+	// whose keys follow after. Only the last page is short.
+	OccupiedMatches(ctx context.Context, prefix, after string, limit int) ([]Match, error)
 
 	// Relay returns the record of a relay id.
 	Relay(ctx context.Context, id string) (Relay, error)
@@ -55,6 +59,8 @@ type Store interface {
 	// ListedRooms returns, by code, up to limit listed rooms whose codes follow after, of a region or of any if it
 	// is empty. Only the last page is short.
 	ListedRooms(ctx context.Context, region, after string, limit int) ([]Room, error)
+	// RoomsInUse is ListedRooms for every room, listed or not, but for no spare code.
+	RoomsInUse(ctx context.Context, after string, limit int) ([]Room, error)
 
 	// Close releases the store's connections. What it holds stays for other brokers.
 	Close() error
@@ -70,12 +76,29 @@ type Match struct {
 	// Ended are the last few instances of this name that were ended, whose players must not come back.
 	Ended []string
 	// Room is set for the match of a room.
-	Room    heartbeat.Room
+	Room heartbeat.Room
+	// Members is the count that its relay last reported.
+	Members int
 	Expires time.Time
 }
 
 // Exists is false for the zero value.
 func (m Match) Exists() bool { return m.Instance != "" }
+
+// Occupied reports whether anyone is playing in it.
+func (m Match) Occupied() bool { return m.Members > 0 && !m.Rules.Ended }
+
+// SortKey orders matches by name, and then by app.
+func (m Match) SortKey() string { return SortKey(m.App, m.Name) }
+
+// SortKey joins with a byte that no name has, and that sorts first.
+func SortKey(app, name string) string { return name + "\x00" + app }
+
+// SplitSortKey is the inverse of [SortKey].
+func SplitSortKey(key string) (app, name string) {
+	name, app, _ = strings.Cut(key, "\x00")
+	return app, name
+}
 
 // Relay is the last report of a relay's latest run.
 type Relay struct {
@@ -88,6 +111,9 @@ type Relay struct {
 	RegionName           string
 	Probe                api.Probe
 	RoomAddress, RoomAPI string
+	Usage                api.RelayUsage
+	// Findings are its last few answers to searches, oldest first.
+	Findings []heartbeat.Finding
 	// Orders are those that it has yet to confirm, oldest first.
 	Orders       []heartbeat.Order
 	LastOrder    uint64
@@ -102,6 +128,8 @@ func (r Relay) Exists() bool { return r.Run != "" }
 // Room says which relay holds a room code.
 type Room struct {
 	Code, RelayID, Run, Region string
+	// InUse is false for a spare code.
+	InUse bool
 	// Listing is nil for a room that is not listed.
 	Listing *api.RoomDetails
 	Expires time.Time

@@ -73,6 +73,7 @@ func (d *Directory) Take() string {
 	}
 	e := d.spares[0]
 	d.spares, e.use = d.spares[1:], inRoom
+	d.changed(e)
 	return e.code
 }
 
@@ -115,7 +116,7 @@ func (d *Directory) Due(now time.Time) (codes []heartbeat.Code, more bool) {
 				return codes, true
 			}
 			e.everSent, e.sentAsIs = true, true
-			codes = append(codes, heartbeat.Code{Code: e.code, Gone: e.use == released, Listing: listing})
+			codes = append(codes, heartbeat.Code{Code: e.code, Gone: e.use == released, InUse: e.use == inRoom, Listing: listing})
 		}
 	}
 	return codes, false

@@ -67,6 +67,7 @@ type matchState struct {
 	Rules       grant.Rules    `json:"rules,omitzero"`
 	Ended       []string       `json:"ended,omitempty"`
 	Room        heartbeat.Room `json:"room,omitzero"`
+	Members     int            `json:"members,omitempty"`
 	Expires     time.Time      `json:"expires"`
 }
 
@@ -81,20 +82,22 @@ func (r matchRecord) match() store.Match {
 
 type relayRecord struct {
 	api.Relay    `json:"relay"`
-	Started      time.Time         `json:"started"`
-	Sequence     uint64            `json:"sequence"`
-	State        heartbeat.State   `json:"state"`
-	Connections  int               `json:"connections"`
-	Capacity     int               `json:"capacity,omitempty"`
-	RegionName   string            `json:"regionName,omitempty"`
-	Probe        api.Probe         `json:"probe,omitzero"`
-	RoomAddress  string            `json:"roomAddress,omitempty"`
-	RoomAPI      string            `json:"roomApi,omitempty"`
-	Orders       []heartbeat.Order `json:"orders,omitempty"`
-	LastOrder    uint64            `json:"lastOrder,omitempty"`
-	Registration string            `json:"registration"`
-	Heard        time.Time         `json:"heard"`
-	Expires      time.Time         `json:"expires"`
+	Started      time.Time           `json:"started"`
+	Sequence     uint64              `json:"sequence"`
+	State        heartbeat.State     `json:"state"`
+	Connections  int                 `json:"connections"`
+	Capacity     int                 `json:"capacity,omitempty"`
+	RegionName   string              `json:"regionName,omitempty"`
+	Probe        api.Probe           `json:"probe,omitzero"`
+	RoomAddress  string              `json:"roomAddress,omitempty"`
+	RoomAPI      string              `json:"roomApi,omitempty"`
+	Usage        api.RelayUsage      `json:"usage,omitzero"`
+	Findings     []heartbeat.Finding `json:"findings,omitempty"`
+	Orders       []heartbeat.Order   `json:"orders,omitempty"`
+	LastOrder    uint64              `json:"lastOrder,omitempty"`
+	Registration string              `json:"registration"`
+	Heard        time.Time           `json:"heard"`
+	Expires      time.Time           `json:"expires"`
 }
 
 func (r relayRecord) relay() store.Relay { return store.Relay(r) }
@@ -104,6 +107,7 @@ type roomRecord struct {
 	RelayID string           `json:"relayId"`
 	Run     string           `json:"run"`
 	Region  string           `json:"region"`
+	InUse   bool             `json:"inUse,omitempty"`
 	Listing *api.RoomDetails `json:"listing,omitempty"`
 	Expires time.Time        `json:"expires"`
 }

@@ -32,13 +32,13 @@ func TestStoredFormat(t *testing.T) {
 		Match:   grant.Match{App: "a", Name: "m", Instance: "i", Generation: 1, StayInRegion: true},
 		RelayID: "r", Run: "u", Region: "eu", LastGrant: 2, Ended: []string{"h"}, Expires: at,
 		Rules: grant.Rules{List: []grant.Rule{{Player: "p", Pipe: "v", Effect: grant.Send, Allow: true, At: 3}}},
-		Room:  heartbeat.Room{Revision: 4, Seats: []uint64{5}, Ended: true},
+		Room:  heartbeat.Room{Revision: 4, Seats: []uint64{5}, Ended: true}, Members: 6,
 	}
 	expectFormat(t, newMatchRecord(match), `
 		"app":"a", "name":"m", "instance":"i", "generation":1, "stayInRegion":true,
 		"relayId":"r", "run":"u", "region":"eu", "lastGrant":2,
 		"rules":{"list":[{"player":"p", "pipe":"v", "effect":"send", "allow":true, "at":3}]},
-		"ended":["h"], "room":{"revision":4, "seats":[5], "ended":true}, "expires":"2030-01-02T03:04:05Z"`)
+		"ended":["h"], "room":{"revision":4, "seats":[5], "ended":true}, "members":6, "expires":"2030-01-02T03:04:05Z"`)
 	data := string(must(encode(newMatchRecord(match))))
 	if got := must(decode[matchRecord](data)).match(); !reflect.DeepEqual(got, match) {
 		t.Errorf("read back %+v, want %+v", got, match)
@@ -51,18 +51,22 @@ func TestStoredFormat(t *testing.T) {
 		Started: at, Sequence: 1, State: heartbeat.Ready, Connections: 2, Capacity: 3, RegionName: "Europe",
 		Probe: api.Probe{UDP: "p"}, RoomAddress: "a", RoomAPI: "b", LastOrder: 4, Registration: "g",
 		Orders: []heartbeat.Order{{Serial: 4, Action: heartbeat.Drain}}, Heard: at, Expires: at,
+		Usage:    api.RelayUsage{At: at, Matches: 1, Rooms: 2, BytesIn: 3, BytesOut: 4, Drops: map[string]uint64{"stale": 5}},
+		Findings: []heartbeat.Finding{{Serial: 3}},
 	}, `
 		"relay":{"id":"r", "run":"u", "region":"eu", "certificateHashes":["c"],
 			"endpoints":[{"transport":"quic", "url":"q"}]},
 		"started":"2030-01-02T03:04:05Z", "sequence":1, "state":"ready", "connections":2, "capacity":3,
 		"regionName":"Europe", "probe":{"udp":"p"}, "roomAddress":"a", "roomApi":"b",
+		"usage":{"at":"2030-01-02T03:04:05Z", "matches":1, "rooms":2, "bytesIn":3, "bytesOut":4, "drops":{"stale":5}},
+		"findings":[{"serial":3}],
 		"orders":[{"serial":4, "action":"drain"}], "lastOrder":4, "registration":"g",
 		"heard":"2030-01-02T03:04:05Z", "expires":"2030-01-02T03:04:05Z"`)
 	expectFormat(t, roomRecord{
-		Code: "C", RelayID: "r", Run: "u", Region: "eu", Expires: at,
+		Code: "C", RelayID: "r", Run: "u", Region: "eu", InUse: true, Expires: at,
 		Listing: &api.RoomDetails{DisplayName: "d", MaximumClients: 2, ConnectedClientCount: 1},
 	}, `
-		"code":"C", "relayId":"r", "run":"u", "region":"eu",
+		"code":"C", "relayId":"r", "run":"u", "region":"eu", "inUse":true,
 		"listing":{"displayName":"d", "maximumClients":2, "connectedClientCount":1, "metadata":null},
 		"expires":"2030-01-02T03:04:05Z"`)
 	expectFormat(t, heartbeat.Snapshot{Instance: "i", Serial: 1}, `"instance":"i", "serial":1, "members":null`)

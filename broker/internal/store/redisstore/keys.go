@@ -56,8 +56,10 @@ func (l layout) relay(id string) place          { return place{l.relays, id} }
 func (l layout) room(code string) place         { return place{l.rooms, code} }
 
 const (
-	allRelays = "ids"
-	regions   = "regions"
+	allRelays       = "ids"
+	regions         = "regions"
+	occupiedMatches = "occupied"
+	roomsInUse      = "in-use"
 )
 
 func readyRelays(region string) string { return "ready:" + region }

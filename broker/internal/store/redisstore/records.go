@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -23,6 +24,8 @@ type filing struct {
 	expires time.Time
 	// scores name the indexes that hold the record. Equal scores sort by id.
 	scores map[string]int64
+	// entry stands for the record in indexes, in place of its id. It must be the same in every write.
+	entry string
 	// region, if set, is known for as long as the record would live.
 	region string
 }
@@ -86,7 +89,7 @@ func (s *redisStore) swap(
 	nonce := rand.Text()
 	keys := []string{at.key(), at.space.key("wrote:" + nonce)}
 	args := []any{
-		string(at.space), at.id, revision, nonce, data,
+		string(at.space), cmp.Or(how.entry, at.id), revision, nonce, data,
 		time.Until(how.expires).Milliseconds(), receiptLifetime.Milliseconds(), how.region,
 	}
 	for index, score := range how.scores {

@@ -9,6 +9,8 @@
 //	ids, regions   relay ids, and their regions                 as long as their last record
 //	ready:REGION   ready relays, by when they were heard        likewise
 //	listed:REGION  listed room codes                            likewise
+//	in-use         room codes, but for spares                   likewise
+//	occupied       "NAME NUL APP" of each match with members    likewise
 //	filed, due     each id's indexes, and when to remove it     likewise
 //
 // Lifetimes are sent as durations, so the clocks of Redis and the brokers need not agree.
@@ -63,7 +65,11 @@ func (s *redisStore) UpdateMatch(
 		if !next.Exists() {
 			return matchRecord{}, nil
 		}
-		return newMatchRecord(next), &filing{expires: next.Expires}
+		how := &filing{expires: next.Expires, entry: store.SortKey(app, name)}
+		if next.Occupied() {
+			how.scores = map[string]int64{occupiedMatches: 0}
+		}
+		return newMatchRecord(next), how
 	})
 	return record.match(), err
 }
@@ -137,13 +143,21 @@ func (s *redisStore) UpdateRoom(
 			return roomRecord{}, nil
 		case !time.Now().Before(next.Expires):
 			return roomRecord{}, &filing{expires: next.Expires}
-		case next.Listing == nil:
-			return roomRecord(next), &filing{expires: next.Expires}
 		}
-		scores := map[string]int64{listedRooms(anyRegion): 0, listedRooms(next.Region): 0}
+		scores := map[string]int64{}
+		if next.InUse {
+			scores[roomsInUse] = 0
+		}
+		if next.Listing != nil {
+			scores[listedRooms(anyRegion)], scores[listedRooms(next.Region)] = 0, 0
+		}
 		return roomRecord(next), &filing{expires: next.Expires, scores: scores}
 	})
 	return record.room(), err
+}
+
+func (s *redisStore) RoomsInUse(ctx context.Context, after string, limit int) ([]store.Room, error) {
+	return list(ctx, s, query{s.keys.rooms, roomsInUse, following(after), limit}, roomRecord.room)
 }
 
 func (s *redisStore) ListedRooms(ctx context.Context, region, after string, limit int) ([]store.Room, error) {

@@ -111,6 +111,17 @@ end
 return reply
 `)
 
+// entriesScript is pageScript for a range of an index's own entries, with no records.
+var entriesScript = redis.NewScript(indexLua + `
+sweep(256)
+if redis.call('ZCOUNT', due, '-inf', now - 1) > 0 then
+	return {'again'}
+end
+local reply = redis.call('ZRANGE', KEYS[1], ARGV[2], ARGV[3], 'BYLEX', 'LIMIT', 0, ARGV[4])
+table.insert(reply, 1, 'page')
+return reply
+`)
+
 var regionsScript = redis.NewScript(clockLua + `
 return redis.call('ZRANGE', KEYS[1], now, '+inf', 'BYSCORE')
 `)

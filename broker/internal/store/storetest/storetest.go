@@ -28,6 +28,9 @@ var Contract = map[string]func(*testing.T, store.Store){
 	"a room is kept until it expires": roomIsKeptUntilItExpires,
 	"listings follow their rooms":     listingsFollowRooms,
 	"pages of rooms are full":         pagesOfRoomsAreFull,
+	"spare codes are not in use":      spareCodesAreNotInUse,
+	"occupied matches are paged":      occupiedMatchesArePaged,
+	"only occupied matches are paged": onlyOccupiedMatchesArePaged,
 }
 
 const short, long = 200 * time.Millisecond, time.Hour

@@ -1,0 +1,69 @@
+package broker
+
+import (
+	"net/http"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/pages"
+	"github.com/culvert/culvert/internal/reply"
+)
+
+func (b *Broker) adminRoutes() routeTable {
+	const match, room = "/v1/admin/apps/{app}/matches/{match}", "/v1/admin/rooms/{code}"
+	inMatch := func(serve matchRoute) route { return b.withMatchOf(appInPath, serve) }
+	table := routeTable{
+		"/v1/admin/matches":                  {http.MethodGet: b.listMatches},
+		"/v1/admin/players/{player}/matches": {http.MethodGet: newPlayerSearch(b.fleet).serve},
+		match: {
+			http.MethodGet: inMatch(b.describeMatch), http.MethodDelete: unknownIsDone(inMatch(b.endAnyMatch)),
+		},
+		match + "/players/{player}": {http.MethodDelete: unknownIsDone(inMatch(b.kick))},
+		"/v1/admin/rooms":           {http.MethodGet: b.listRoomsInUse},
+		room:                        {http.MethodGet: b.describeRoom, http.MethodDelete: b.endRoom},
+		room + "/clients/{id}":      {http.MethodDelete: b.kickClient},
+	}
+	for _, methods := range table {
+		for method, serve := range methods {
+			methods[method] = b.adminOnly(serve)
+		}
+	}
+	return table
+}
+
+func (b *Broker) adminOnly(serve route) route {
+	return func(r *http.Request) (any, error) {
+		tokens, given := b.keys.Load().admin, bearer(r)
+		if len(tokens) == 0 {
+			return nil, adminIsOff()
+		}
+		// Past the limit the right token is refused too, or guessing could go on. No token is no guess, so another
+		// site's page cannot use up the operator's allowance.
+		right := tokens[digestOf(given)]
+		if err := b.guessers.CheckIf(r, !right && given != ""); err != nil {
+			return nil, err
+		}
+		if !right {
+			return nil, reply.Unauthorized("the admin token is missing or wrong: send the broker's CULVERT_ADMIN_TOKEN")
+		}
+		return serve(r)
+	}
+}
+
+func adminIsOff() *api.Error {
+	return reply.Refuse(http.StatusNotFound, api.ErrNotFound,
+		"the console and the admin routes are off: set CULVERT_ADMIN_TOKEN on the broker")
+}
+
+// addConsole serves the page to anyone, as it holds no data and is what asks for the token.
+func (b *Broker) addConsole(mux *http.ServeMux) {
+	page := pages.Page{Name: "console"}
+	for _, pattern := range []string{"/{$}", "/console", "/console/{file}"} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if len(b.keys.Load().admin) == 0 {
+				reply.WriteRefusal(w, adminIsOff())
+			} else if !page.Serve(w, r) {
+				notFound(w, r)
+			}
+		})
+	}
+}

@@ -1,0 +1,136 @@
+package broker
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/broker/internal/store"
+	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/reply"
+)
+
+type roomList struct {
+	Rooms []roomRow `json:"rooms"`
+	Next  string    `json:"next,omitempty"`
+}
+
+type roomRow struct {
+	Code    string           `json:"code"`
+	Relay   relayRef         `json:"relay"`
+	Listing *api.RoomDetails `json:"listing,omitempty"`
+}
+
+type roomDescription struct {
+	Code   string   `json:"code"`
+	Relay  relayRef `json:"relay"`
+	Listed bool     `json:"listed"`
+	heartbeat.RoomState
+}
+
+func (b *Broker) listRoomsInUse(r *http.Request) (any, error) {
+	ctx, query, holders := r.Context(), r.URL.Query(), b.fleet.newHolders()
+	limit, err := pageLimit(query)
+	if err != nil {
+		return nil, err
+	}
+	after, wellFormed := parseCode(query.Get("after"))
+	if after != "" && !wellFormed {
+		return nil, reply.Invalid(`after must be the "next" of the page before: %s`, codeFormat)
+	}
+	prefix := strings.ToUpper(query.Get("prefix"))
+	rows, next, err := pager[store.Room, roomRow]{
+		read: func(after string, limit int) ([]store.Room, error) {
+			rooms, err := b.fleet.store.RoomsInUse(ctx, after, limit)
+			return slices.DeleteFunc(rooms, func(room store.Room) bool { return !strings.HasPrefix(room.Code, prefix) }), err
+		},
+		key: func(room store.Room) string { return room.Code },
+		show: func(room store.Room) (*roomRow, error) {
+			relay, err := holders.of(ctx, room)
+			if !relay.Exists() {
+				return nil, err
+			}
+			return &roomRow{room.Code, refOf(relay), room.Listing}, nil
+		},
+	}.page(max(after, justBefore(prefix)), limit)
+	return roomList{rows, next}, err
+}
+
+// justBefore is followed by the prefix itself, and by no code that sorts before that.
+func justBefore(prefix string) string {
+	if prefix == "" {
+		return ""
+	}
+	last := len(prefix) - 1
+	return prefix[:last] + string([]byte{prefix[last] - 1, 0xff})
+}
+
+// describeRoom asks the relay, since only listed rooms are reported unasked.
+func (b *Broker) describeRoom(r *http.Request) (any, error) {
+	room, serial, err := b.orderForRoom(r, heartbeat.Order{Action: heartbeat.InspectRoom})
+	if err != nil {
+		return nil, err
+	}
+	switch snapshot, err := b.fleet.awaitSnapshot(r.Context(), heartbeat.RoomInstance(room.Code), serial); {
+	case err != nil:
+		return nil, err
+	case snapshot.Serial == 0:
+		return nil, reply.TryAgain(api.ErrUnavailable, "the room's relay %q did not answer: try again", room.RelayID)
+	case snapshot.Room == nil:
+		return nil, unknownRoom(room.Code)
+	default:
+		return roomDescription{room.Code, relayRef{room.RelayID, room.Region}, room.Listing != nil, *snapshot.Room}, nil
+	}
+}
+
+func (b *Broker) endRoom(r *http.Request) (any, error) {
+	return nil, b.removeFromRoom(r, heartbeat.Order{Action: heartbeat.EndRoom})
+}
+
+func (b *Broker) kickClient(r *http.Request) (any, error) {
+	id, err := strconv.ParseInt(r.PathValue("id"), 10, 32)
+	if err != nil || id < 1 {
+		return nil, reply.Invalid("the id in the path must be a virtual client id, from 1 up")
+	}
+	return nil, b.removeFromRoom(r, heartbeat.Order{Action: heartbeat.KickClient, Client: int32(id)})
+}
+
+// removeFromRoom makes deleting twice harmless.
+func (b *Broker) removeFromRoom(r *http.Request, order heartbeat.Order) error {
+	if _, _, err := b.orderForRoom(r, order); !errors.Is(err, api.ErrUnknownRoom) {
+		return err
+	}
+	return nil
+}
+
+// orderForRoom sends an order to the relay of the room in the path.
+func (b *Broker) orderForRoom(r *http.Request, order heartbeat.Order) (room store.Room, serial uint64, err error) {
+	code, wellFormed := parseCode(r.PathValue("code"))
+	if !wellFormed {
+		return room, 0, reply.Invalid("%s", codeFormat)
+	}
+	order.Code = code
+	for range maxAttempts {
+		if room, err = b.fleet.store.Room(r.Context(), code); err != nil || room.Exists() {
+			break
+		}
+		if err = b.fleet.unlessRebuilding(r.Context(), unknownRoom(code)); !errors.Is(err, errRetry) {
+			break
+		}
+	}
+	if err != nil {
+		return room, 0, err
+	}
+	// Unlike a match's rules, these orders are kept nowhere else, so one that cannot be queued must not pass for done.
+	if serial, err = b.fleet.order(r.Context(), room.RelayID, room.Run, order); err == nil && serial == 0 {
+		err = reply.TryAgain(api.ErrUnavailable, "the room's relay %q is silent or has restarted: try again", room.RelayID)
+	}
+	return room, serial, err
+}
+
+func unknownRoom(code string) error {
+	return reply.Refuse(http.StatusNotFound, api.ErrUnknownRoom, "no room has the code %s: it may have ended", code)
+}

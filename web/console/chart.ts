@@ -1,0 +1,57 @@
+import { element } from "../shared/dom";
+import { card, setText } from "./widgets";
+
+export interface Series {
+  name: string;
+  values: number[];
+}
+
+const minute = 60_000;
+
+function shape(tag: string, attributes: Record<string, string>): SVGElement {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  return made;
+}
+
+/** The least of 1, 2 or 5 times a power of ten that holds the value. */
+function ceiling(value: number): number {
+  const power = 10 ** Math.floor(Math.log10(value));
+  return ([1, 2, 5].find((step) => step * power >= value) ?? 10) * power;
+}
+
+/** A line chart over time. Its legend has the same facts as text. */
+export class Chart {
+  readonly node: HTMLElement;
+  readonly #plot = shape("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" });
+  readonly #top = element("span");
+  readonly #since = element("span");
+  readonly #legend = element("ul", { className: "legend" });
+
+  constructor(title: string, readonly format: (value: number) => string) {
+    const axis = (...labels: (Node | string)[]) => element("div", { className: "axis", ariaHidden: "true" }, ...labels);
+    this.node = card(element("h2", {}, title), axis(this.#top), this.#plot, axis(this.#since, "now"), this.#legend);
+    this.node.classList.add("chart");
+    this.#legend.ariaLabel = title;
+  }
+
+  show(times: number[], series: Series[], whenEmpty: string): void {
+    const now = times.at(-1) ?? 0;
+    const minutes = Math.max(Math.ceil((now - (times[0] ?? 0)) / minute), 1);
+    const top = ceiling(Math.max(10, ...series.flatMap(({ values }) => values)));
+    const point = (value: number, i: number) =>
+      `${100 - (100 * (now - (times[i] ?? now))) / (minutes * minute)},${100 - (100 * value) / top}`;
+    setText(this.#top, this.format(top));
+    setText(this.#since, `${minutes} min ago`);
+    this.#plot.replaceChildren(
+      shape("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }),
+      // The closing step of no length makes a lone point show.
+      ...series.map(({ values }, i) => shape("path", { class: `series-${i}`, d: `M${values.map(point).join(" ")}h0` })),
+    );
+    const entries = series.map(({ name, values }, i) =>
+      element("li", { className: `series-${i}` }, `${name} `, element("b", {}, this.format(values.at(-1) ?? 0)),
+        element("span", { className: "quiet" }, ` peak ${this.format(Math.max(...values))}`)),
+    );
+    this.#legend.replaceChildren(...(entries.length > 0 ? entries : [element("li", { className: "quiet" }, whenEmpty)]));
+  }
+}
