@@ -74,18 +74,18 @@ func exerciseMatches(broker watchedAPI) {
 }
 
 func exerciseAdmin(broker watchedAPI) {
+	broker.join(broker.call(apiKey, "POST /v1/tokens", `{"match":"m2","members":[{"player":"a","pipe":"p"}]}`, 200))
+	broker.awaitText(fleetAdminToken, "GET /v1/admin/matches?prefix=m&limit=1", `"next"`)
+	broker.awaitText(fleetAdminToken, "GET /v1/admin/players/a/matches", `"m2"`)
+	broker.call(fleetAdminToken, "GET /v1/admin/apps/game/matches/m2", "", 200)
+	broker.call(fleetAdminToken, "DELETE /v1/admin/apps/game/matches/m2/players/a?pipe=p", "", 204)
+	broker.call(fleetAdminToken, "DELETE /v1/admin/apps/game/matches/m2", "", 204)
+
 	broker.call(fleetAdminToken, "GET /v1/relays?after=a", "", 200)
 	broker.call(apiKey, "GET /v1/relays", "", 401)
 	broker.call(fleetAdminToken, "POST /v1/relays/eu-1/drain", "", 204)
 	broker.call(fleetAdminToken, "DELETE /v1/relays/eu-1/drain", "", 204)
 	broker.call(fleetAdminToken, "POST /v1/relays/eu-2/drain", "", 404)
-
-	broker.join(broker.call(apiKey, "POST /v1/tokens", `{"match":"m2","members":[{"player":"a","pipe":"p"}]}`, 200))
-	broker.awaitText(fleetAdminToken, "GET /v1/admin/matches?prefix=m&limit=1", `"next"`)
-	broker.awaitText(fleetAdminToken, "GET /v1/admin/players/a/matches", `"m2"`)
-	broker.call(fleetAdminToken, "GET /v1/admin/apps/default/matches/m2", "", 200)
-	broker.call(fleetAdminToken, "DELETE /v1/admin/apps/default/matches/m2/players/a?pipe=p", "", 204)
-	broker.call(fleetAdminToken, "DELETE /v1/admin/apps/default/matches/m2", "", 204)
 }
 
 func exerciseRooms(rooms, broker watchedAPI, config room.Config) {

@@ -22,6 +22,8 @@ It needs one or both of these. Each secret has a _FILE twin.
   CULVERT_API_KEYS            app:key,... for game servers that ask for tickets
   BLITZ_RELAY_CONNECTION_KEY  turns rooms on, with BLITZ_RELAY_HTTP_ADMIN_TOKEN
 
+CULVERT_ADMIN_TOKEN turns on the console, at / of the broker's URL.
+
 It makes its signing key and relay secret once, unless they are given, and keeps
 them in --data-dir. SIGHUP reads the files of given secrets again.
 

@@ -51,7 +51,8 @@ export class FleetHistory {
       if (rates) byRegion.set(region, add(byRegion.get(region) ?? noRates(), rates));
     }
     this.#samples = this.#samples.filter(({ at }) => now - at <= historySpan);
-    if (earlier.size > 0) this.#samples.push({ at: now, byRegion });
+    // A first reading gives no rate, which is not a rate of zero.
+    if (byRegion.size > 0 || this.#byRun.size === 0) this.#samples.push({ at: now, byRegion });
   }
 
   ratesOf(relays: Relay[]): Rates {

@@ -4,7 +4,7 @@ import { fleetView } from "./fleet-view";
 import { FleetHistory } from "./history";
 import { matchView } from "./match-view";
 import { matchesView } from "./matches-view";
-import { setProblem } from "./messages";
+import { notify, setProblem } from "./messages";
 import { poll } from "./poll";
 import { roomView } from "./room-view";
 import { roomsView } from "./rooms-view";
@@ -58,6 +58,7 @@ export function runSession(api: Api, relays: Relay[]): void {
     leaving.abort();
     leaving = new AbortController();
     setProblem("action");
+    notify("");
     const entered = viewForRoute(api, history);
     const refresh = reported("view", leaving.signal, entered.refresh);
     mount(entered);
@@ -69,6 +70,7 @@ export function runSession(api: Api, relays: Relay[]): void {
   api.signal.addEventListener("abort", () => {
     leaving.abort();
     setProblem("action");
+    notify("");
     byId("confirm", HTMLDialogElement).close();
     byId("view", HTMLElement).replaceChildren();
   });

@@ -1,0 +1,21 @@
+package relay
+
+import (
+	"log/slog"
+	"testing"
+
+	"github.com/culvert/culvert/internal/hub"
+	"github.com/culvert/culvert/internal/link"
+)
+
+// BenchmarkFlow is what a full relay pays in each heartbeat to add up its connections.
+func BenchmarkFlow(b *testing.B) {
+	h := hub.New(hub.Config{})
+	players := newConnections(h, slog.New(slog.DiscardHandler))
+	for range DefaultCapacity {
+		players.countStart(link.Accept(nil, h), "quic")
+	}
+	for b.Loop() {
+		players.flow()
+	}
+}
