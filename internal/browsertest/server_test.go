@@ -2,11 +2,13 @@ package browsertest
 
 import (
 	"io"
+	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/culvert/culvert/internal/e2e"
@@ -43,8 +45,20 @@ type server struct {
 	game *gameserver.Client
 }
 
+// dependOnSources keeps go test from reusing a result after a change to what other programs build. It watches only the
+// folders that a test reads.
+var dependOnSources = sync.OnceFunc(func() {
+	_ = filepath.WalkDir(repository, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && (entry.Name() == "node_modules" || entry.Name() == ".git") {
+			return fs.SkipDir
+		}
+		return nil
+	})
+})
+
 func startServer(t *testing.T, shell e2e.Shell, args ...string) *server {
 	t.Helper()
+	dependOnSources()
 	s := &server{Process: shell.Start(t, args...), t: t}
 	s.Stdout.Await("Ready.\n")
 	s.url = s.Stdout.Field("Broker URL")
@@ -92,6 +106,7 @@ func command(t *testing.T, dir, program string, args ...string) string {
 // nodeTool returns the path of a program from the repository's package.json.
 func nodeTool(t *testing.T, name string) string {
 	t.Helper()
+	dependOnSources()
 	testneed.Program(t, "node")
 	path, err := filepath.Abs(filepath.Join(repository, "node_modules", ".bin", name))
 	if _, missing := os.Stat(path); err != nil || missing != nil {
