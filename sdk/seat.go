@@ -75,7 +75,7 @@ func (s *seat) endLocked(cause *pipe.Error) {
 	s.cause = cause
 	if s.live() {
 		s.pipe.seat = nil
-		if s.unconfirmed && cause.Reason != pipe.ErrLeft {
+		if confirmed := cause.Reason == pipe.ErrLeft && cause.Remote; s.unconfirmed && !confirmed {
 			s.pipe.gap = cause
 		}
 	}

@@ -154,6 +154,31 @@ func TestStreamsAreWebStreams(t *testing.T) {
 	})
 }
 
+func TestStreamsEndWholeOrWithAnError(t *testing.T) {
+	inPipe(t, func(t *testing.T, _ *server, web *tab, gopher *sdk.Pipe) {
+		opened := func(use string) *sdk.Stream {
+			web.exec(`globalThis.outcome = failure(p.openStream("gopher", "x").then(async (s) => {` + use + `}))`)
+			s := next(t, gopher, sdk.EventStream).Stream
+			must(t, s.Accept())
+			return s
+		}
+		opened("await new ReadableStream().pipeTo(s.writable)").Refuse("idle")
+		web.want("refused", "return outcome")
+
+		const upload = "new Blob([new Uint8Array(900_000)]).stream().pipeTo(s.writable)"
+		for _, use := range []string{
+			"const w = s.writable.getWriter(); for (let n = 0; n < 9; n++) w.write(new Uint8Array(100_000)); s.close()",
+			"const sent = " + upload + "; await s.readable.cancel(); await sent",
+			"await " + upload + "; await p.leave()",
+		} {
+			if got, err := io.ReadAll(opened(use)); err != nil || len(got) != 900_000 {
+				t.Fatalf("%d bytes and %v came from: %s", len(got), err, use)
+			}
+			web.want("none", "return outcome")
+		}
+	})
+}
+
 func TestFilesFailWithTheSameReasonOnBothSides(t *testing.T) {
 	inPipe(t, func(t *testing.T, _ *server, web *tab, gopher *sdk.Pipe) {
 		path, _ := randomFile(t, "map.bin", 2000)
@@ -242,11 +267,12 @@ func TestPageOnAnotherOriginFindsItsRegionAndOutlivesItsRelay(t *testing.T) {
 	alice.exec(`await next(p, "joined");
 		const file = new File([new Uint32Array(1 << 20).map((_, i) => i)], "map.bin"), slice = file.slice.bind(file);
 		const restarted = next(p, "rejoined");
-		file.slice = (start, end) => ({arrayBuffer: async () => (start >= 2 << 20 && await restarted, slice(start, end).arrayBuffer())});
+		file.slice = (start, end) => ({async arrayBuffer() {
+			await (start >= 2 << 20 ? restarted : new Promise((r) => setTimeout(r, 50))); // slowly enough for progress to be shown
+			return slice(start, end).arrayBuffer();
+		}});
 		globalThis.sending = sendFile(p, file, ["bob"])`)
-	bob.await("seen.includes('stream') && progress.size")
-	alice.await("p.bufferedAmount == 0")
-	bob.exec("await new Promise((r) => setTimeout(r, 1000))")
+	bob.await("progress.done > 0")
 	f.restartRelay()
 	alice.want("[<nil> webtransport]", "const [{error}] = await sending; return [error?.message ?? null, p.stats.transport]")
 	bob.want("[true true true]", `const words = new Uint32Array(await (await received).file.arrayBuffer());

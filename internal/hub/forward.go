@@ -33,7 +33,12 @@ func (p *pipeState) forwardUnreliable(now time.Time, from *member, data frame.Da
 		if data, whole = from.large.Add(data); !whole {
 			return
 		}
-		limit = pipe.MaxUnreliableSize
+		// A recipient would join a message to an earlier one of the same number whose end was dropped.
+		if data.Seq < from.nextLarge[data.Delivery] {
+			from.conn.box.Drops.Add(drop.Superseded)
+			return
+		}
+		limit, from.nextLarge[data.Delivery] = pipe.MaxUnreliableSize, data.Seq+1
 	}
 	switch {
 	case from.gone:

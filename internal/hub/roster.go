@@ -47,6 +47,7 @@ type member struct {
 	stamp     uint64          // of the last message whose list named it
 	sending   partial
 	large     frame.Assembly
+	nextLarge [pipe.Sequenced + 1]uint64 // the least number that a large message of each delivery may have
 	streams   map[*streamEnd]bool
 	pairs     map[*member]*pairing
 	refusedAt time.Time

@@ -11,6 +11,7 @@ registerProcessor(
   class extends AudioWorkletProcessor {
     readonly #frame = new Float32Array(960);
     #filled = 0;
+    #connected = false;
 
     process([channels]: Float32Array[][]): boolean {
       for (const sample of channels?.[0] ?? []) {
@@ -19,7 +20,10 @@ registerProcessor(
         this.port.postMessage(this.#frame);
         this.#filled = 0;
       }
-      return (channels?.length ?? 0) > 0;
+      // It ends with its input, but may be called before it has one.
+      const connected = (channels?.length ?? 0) > 0;
+      this.#connected ||= connected;
+      return connected || !this.#connected;
     }
   },
 );

@@ -8,6 +8,7 @@ const maxLineSize = 8000;
 /** Lines of text, reliably. `culvert pipe` speaks the same. */
 export class Chat {
   readonly #lines = byId("lines", HTMLDivElement);
+  #scrolling = 0;
 
   constructor(pipe: Pipe, signal: AbortSignal) {
     const input = byId("line", HTMLInputElement);
@@ -36,6 +37,8 @@ export class Chat {
   #add(className: string, ...content: (Node | string)[]): void {
     this.#lines.append(element("p", { className }, ...content));
     if (this.#lines.childElementCount > maxLines) this.#lines.firstElementChild?.remove();
-    this.#lines.scrollTop = this.#lines.scrollHeight;
+    // Scrolling lays the page out, which a burst of lines must not do for each.
+    cancelAnimationFrame(this.#scrolling);
+    this.#scrolling = requestAnimationFrame(() => (this.#lines.scrollTop = this.#lines.scrollHeight));
   }
 }

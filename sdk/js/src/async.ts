@@ -26,6 +26,7 @@ export function ignore(): void {
 
 /** Waits for a promise, or rejects with the signal's reason. */
 export async function abortable<T>(promise: Promise<T>, signal?: AbortSignal): Promise<T> {
+  promise.catch(ignore); // after an abort nobody else waits for it
   signal?.throwIfAborted();
   const aborted = new Deferred<never>();
   const abort = (): void => aborted.reject(signal?.reason);

@@ -217,7 +217,7 @@ export class Pipe {
 
   /**
    * Gives up the pipe once the relay has passed on every reliable message sent so far, and has all the data of the streams
-   * that were closed. If the signal aborts or the pipe is lost first, it leaves all the same and rejects.
+   * whose writing has ended. If the signal aborts or the pipe is lost first, it leaves all the same and rejects.
    */
   async leave({ signal }: Abortable = {}): Promise<void> {
     const membership = this.#membership;
@@ -240,8 +240,7 @@ export class Pipe {
     membership.leaving = true;
     await this.#lastInLine;
     await membership.freed.until(() => membership.backlog === 0 || membership.error !== undefined);
-    const streams = [...(membership.seat?.streams ?? [])].filter(({ closing }) => closing);
-    await Promise.all(streams.map(({ finished }) => finished.promise));
+    await Promise.all([...(membership.seat?.streams ?? [])].map((stream) => stream.flush()));
     const delay = this.#castAt + leaveDelay - performance.now();
     if (delay > 0) await sleep(delay);
 

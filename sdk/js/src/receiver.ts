@@ -23,7 +23,11 @@ export class Assembly {
       [this.#parts, this.#size, this.#first] = [[], 0, part];
     }
     this.#size += part.payload.length;
-    if (this.#size > limit) throw protocolError(`a message is over ${limit} bytes`);
+    if (this.#size > limit) {
+      if (part.delivery === "reliable") throw protocolError(`a message is over ${limit} bytes`);
+      [this.#parts, this.#first] = [[], part.more ? part : undefined]; // another member's doing must not cost the connection
+      return undefined;
+    }
     if (part.more) {
       if (part.payload.length > 0) this.#parts.push(part.payload.slice()); // a view would keep its whole chunk
       return undefined;

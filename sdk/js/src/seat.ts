@@ -63,7 +63,8 @@ export class Seat {
     this.ended.resolve(cause);
     if (this.live) {
       this.membership.seat = undefined;
-      if (this.sender.unconfirmed && cause.reason !== "left") this.membership.gap = cause;
+      const confirmed = cause.reason === "left" && cause.remote;
+      if (this.sender.unconfirmed && !confirmed) this.membership.gap = cause;
     }
     this.sender.clear();
     for (const stream of this.streams) stream.fail(cause);

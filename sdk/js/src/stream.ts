@@ -20,11 +20,11 @@ export interface PipeStream {
   /** The member at the other end, as the relay verified it. */
   readonly player: string;
   readonly label: string;
-  /** Ends only after everything that the other member wrote, and errors otherwise. Cancelling it is `close`. */
+  /** Ends only after everything that the other member wrote, and errors otherwise. Cancelling it discards the rest. */
   readonly readable: ReadableStream<Bytes>;
   /** Closing it leaves `readable` open. Aborting it is `refuse`. */
   readonly writable: WritableStream<Sendable>;
-  /** Ends the stream both ways. Writes that have resolved are still delivered. It is implied once both sides have ended. */
+  /** Ends the stream both ways. Writes made so far are still delivered. It is implied once both sides have ended. */
   close(): void;
   /** Ends the stream and discards what it has yet to send. The other member gets `refused` with the message. */
   refuse(message?: string): void;
@@ -45,8 +45,6 @@ export class StreamEnd implements Source {
   readonly accepted = new Deferred<undefined>();
   /** Resolves once its last frame has been handed to the link. */
   readonly finished = new Deferred<undefined>();
-  /** Set once this member has closed it. */
-  closing = false;
 
   readonly #outbox: Outbox;
   readonly #id: number;
@@ -55,12 +53,16 @@ export class StreamEnd implements Source {
   readonly #changed = new Condition();
   #error: CulvertError | undefined;
   #stream: PipeStream | undefined;
+  #writable: WritableStreamDefaultController | undefined;
+  /** Set once this member has closed it. */
+  #closing = false;
 
   readonly #inbound = new Queue<Bytes>();
   #uncredited = 0;
   #owed = 0;
   #gotEnd = false;
-  #readToEnd = false;
+  /** Set once this member has read to the end, or cancelled. */
+  #doneReading = false;
 
   readonly #outbound = new Queue<Bytes>();
   /** Bytes of its first chunk that have gone. */
@@ -68,6 +70,8 @@ export class StreamEnd implements Source {
   #backlog = 0;
   #credit = 0;
   #ending = false;
+  /** The writes that have been made, those of them that the writable has passed on, and the last before a close. */
+  readonly #writes = { made: 0, queued: 0, last: Infinity };
   /** Frames that follow the data. */
   #tail: StreamFrame[] = [];
 
@@ -76,6 +80,13 @@ export class StreamEnd implements Source {
     this.#id = id;
     this.#player = player;
     this.#label = label;
+  }
+
+  /** Closes the stream if this member has finished writing, and resolves once that data has gone. */
+  async flush(): Promise<void> {
+    if (!this.#ending && !this.#closing) return;
+    this.#close();
+    await this.finished.promise;
   }
 
   asOffer(): StreamOffer {
@@ -94,15 +105,19 @@ export class StreamEnd implements Source {
       player: this.#player,
       label: this.#label,
       // With no queue of its own, what the game has read is what has been pulled, and credit can follow it.
-      readable: new ReadableStream<Bytes>({ pull: (to) => this.#pull(to), cancel: () => this.#close() }, { highWaterMark: 0 }),
-      writable: new WritableStream<Sendable>({
-        start: (controller) => {
-          const { signal } = controller; // the abort callback would wait for a write that may never end
-          signal.addEventListener("abort", () => this.refuse(messageOf(signal.reason)));
+      readable: new ReadableStream<Bytes>({ pull: (to) => this.#pull(to), cancel: () => this.#finishReading() }, { highWaterMark: 0 }),
+      writable: new WritableStream<Sendable>(
+        {
+          start: (controller) => {
+            const { signal } = (this.#writable = controller); // the abort callback would wait for a write that may never end
+            signal.addEventListener("abort", () => this.refuse(messageOf(signal.reason)));
+            if (this.#error) controller.error(this.#error);
+          },
+          write: (chunk) => this.#write(chunk),
+          close: () => this.#endWriting(),
         },
-        write: (chunk) => this.#write(chunk),
-        close: () => this.#endWriting(),
-      }),
+        { size: () => Math.min(++this.#writes.made, 1) },
+      ),
       close: () => this.#close(),
       refuse: (message) => this.refuse(message),
     });
@@ -121,7 +136,7 @@ export class StreamEnd implements Source {
         this.#uncredited += frame.payload.length + partOverhead;
         if (this.#uncredited > receiveWindow) throw protocolError(`stream ${this.#id} had no credit`);
         // After our close the other's may be behind this data, as ours is behind our own.
-        if (this.closing) this.#repay(frame.payload);
+        if (this.#doneReading) this.#repay(frame.payload);
         else this.#inbound.push(frame.payload.slice());
         break;
       case "streamEnd":
@@ -139,8 +154,9 @@ export class StreamEnd implements Source {
   }
 
   refuse(message = ""): void {
-    if (this.closing) return;
-    this.#stopReading();
+    if (this.#closing) return;
+    this.#closing = true;
+    this.#discardInbound();
     this.#cutShort(closedHere(), new CulvertError("refused", message));
   }
 
@@ -171,17 +187,16 @@ export class StreamEnd implements Source {
   }
 
   async #pull(to: ReadableStreamDefaultController<Bytes>): Promise<void> {
-    await this.#changed.until(() => this.#inbound.length > 0 || this.#gotEnd || this.#error !== undefined);
+    await this.#changed.until(() => this.#inbound.length > 0 || this.#gotEnd || this.#doneReading || this.#error !== undefined);
     const chunk = this.#inbound.shift();
     if (chunk) {
       this.#repay(chunk);
       to.enqueue(chunk);
-    } else if (this.#error && (this.closing || !this.#gotEnd)) {
-      throw this.#error;
+    } else if (this.#doneReading || !this.#gotEnd) {
+      throw this.#error ?? closedHere();
     } else {
       to.close();
-      this.#readToEnd = true;
-      if (this.#ending) this.#close();
+      this.#finishReading();
     }
   }
 
@@ -195,19 +210,28 @@ export class StreamEnd implements Source {
   }
 
   async #write(data: Sendable): Promise<void> {
-    const chunk = copyOf(data);
+    let chunk: Bytes;
+    try {
+      chunk = copyOf(data);
+    } catch (error) {
+      this.#cutShort(closedHere(), new CulvertError("refused", "the writer failed")); // the writable takes nothing more
+      throw error;
+    }
     await this.#changed.until(() => this.#backlog < sendBacklog || this.#error !== undefined);
     if (this.#error) throw this.#error;
-    if (chunk.length === 0) return;
-    this.#outbound.push(chunk);
-    this.#backlog += chunk.length + partOverhead;
-    this.#outbox.enlist("stream", this);
+    if (chunk.length > 0) {
+      this.#outbound.push(chunk);
+      this.#backlog += chunk.length + partOverhead;
+      this.#outbox.enlist("stream", this);
+    }
+    this.#writes.queued++;
+    this.#closeAfterLastWrite();
   }
 
   #endWriting(): void {
     if (this.#error && !this.#ending) throw this.#error;
     this.#queueEnd();
-    if (this.#readToEnd) this.#close();
+    if (this.#doneReading) this.#close();
   }
 
   #queueEnd(): void {
@@ -218,30 +242,47 @@ export class StreamEnd implements Source {
   }
 
   #close(): void {
-    if (this.closing) return;
-    this.#stopReading();
-    if (this.#error) return;
-    this.#error = closedHere();
+    if (this.#closing) return;
+    this.#closing = true;
+    this.#discardInbound();
+    this.#writes.last = this.#writes.made;
+    this.#closeAfterLastWrite();
+  }
+
+  #closeAfterLastWrite(): void {
+    if (this.#error || this.#writes.queued < this.#writes.last) return;
+    this.#setError(closedHere());
     this.#queueEnd();
     this.#tail.push({ type: "streamClose", stream: this.#id, cause: new CulvertError("stream_closed") });
     this.#outbox.enlist("stream", this);
   }
 
-  #stopReading(): void {
-    this.closing = true;
+  #finishReading(): void {
+    this.#discardInbound();
+    if (this.#ending) this.#close();
+  }
+
+  #discardInbound(): void {
+    this.#doneReading = true;
     for (const chunk of this.#inbound.drain()) this.#repay(chunk);
+    this.#changed.notify();
+  }
+
+  #setError(error: CulvertError): void {
+    this.#error ??= error;
+    // Later, so that a close of the writable that is under way succeeds.
+    queueMicrotask(() => this.#writable?.error(this.#error));
     this.#changed.notify();
   }
 
   /** Discards what is unsent. Its end goes too, since after missing data that would pass for a whole stream. */
   #cutShort(error: CulvertError, told: CulvertError): void {
-    this.#error ??= error;
+    this.#setError(error);
     this.accepted.reject(error);
     this.#outbound.drain();
     this.#tail = [];
     if (!this.finished.settled) this.#outbox.control({ type: "streamClose", stream: this.#id, cause: told });
     this.finished.resolve(undefined);
-    this.#changed.notify();
   }
 }
 

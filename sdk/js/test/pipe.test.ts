@@ -112,3 +112,19 @@ test("leaving in a gap reports that reliable messages may be lost", async (t) =>
   await page.pass(0);
   await assert.rejects(pipe.leave(), { reason: "connection_lost" });
 });
+
+test("a large message that grows past its limit is dropped, and costs nothing else", async (t) => {
+  const [pipe, relay] = await new Page(t).join();
+  for (let n = 1; n <= 20; n++) relay.say({ large: true, more: n < 20, seq: 1, payload: new Uint8Array(16384) });
+  relay.say({ large: true, seq: 2 });
+  assert.deepEqual(taken(pipe), ["b 2"]);
+});
+
+test("a leave that is cut short by a close does not report success", async (t) => {
+  const page = new Page(t);
+  const [pipe] = await page.join();
+  await pipe.send("unconfirmed");
+  const outcomes = Promise.allSettled([pipe.leave(), pipe.close()]);
+  await page.pass(2500);
+  assert.deepEqual((await outcomes).map(({ status }) => status), ["rejected", "rejected"]);
+});

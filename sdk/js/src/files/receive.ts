@@ -44,8 +44,6 @@ class Part {
   #loose = 0;
   #blobs = 0;
 
-  constructor(readonly size: number) {}
-
   add(chunk: Bytes): void {
     this.parts.push(chunk);
     this.stored += chunk.length;
@@ -60,8 +58,9 @@ export class Downloads {
   readonly #room: number;
   /** Oldest first. */
   readonly #partials = new Map<string, Part>();
+  #stored = 0;
 
-  /** `maxSize` bounds the sum of the files that are under way or have broken off. It is at most, and by default, 1 GiB. */
+  /** `maxSize` bounds each file, and all that is held of unfinished ones. It is at most, and by default, 1 GiB. */
   constructor({ maxSize = maxFileSize }: { maxSize?: number } = {}) {
     this.#room = Math.min(maxSize, maxFileSize);
   }
@@ -110,20 +109,24 @@ export class Downloads {
     signal.throwIfAborted(); // a stream that died meanwhile must not displace its successor
 
     const key = JSON.stringify([player, name, size, offer.sha256]);
-    const partial = this.#claim(key, size, transfer);
+    const partial = this.#claim(key, transfer);
     const resumed = partial.stored;
     try {
+      this.#makeRoom(0);
       await replier.send(replies.start, resumed);
       const show = (): void => options.onProgress?.({ player, name, resumed, done: partial.stored, size });
       show();
       for (let chunk = await reader.chunk(); chunk; chunk = await reader.chunk()) {
         signal.throwIfAborted();
         if (chunk.length > size - partial.stored) throw protocolError(`more came than the ${size} bytes offered`);
+        this.#makeRoom(chunk.length);
         partial.add(chunk);
+        this.#stored += chunk.length;
         if (replier.report(partial.stored) || partial.stored === size) show();
       }
+      signal.throwIfAborted();
       if (partial.stored < size) throw endedEarly();
-      this.#partials.delete(key);
+      this.#forget(key);
       const file = new File(partial.parts, name);
       if (toHex(await sha256Of(file)) !== offer.sha256) {
         throw new CulvertError("wrong_hash", "the data does not have the offered SHA-256, and was discarded");
@@ -134,20 +137,29 @@ export class Downloads {
     }
   }
 
-  /** Takes over a file's part, or makes room for a new one by forgetting the oldest that have broken off. */
-  #claim(key: string, size: number, transfer: AbortController): Part {
-    const partial = this.#partials.get(key) ?? new Part(size);
+  /** Takes over a file's part, or starts one. */
+  #claim(key: string, transfer: AbortController): Part {
+    const partial = this.#partials.get(key) ?? new Part();
     partial.filling?.abort(new CulvertError("replaced", "the same file was offered again"));
-    this.#partials.delete(key);
-    let needed = [...this.#partials.values()].reduce((sum, other) => sum + other.size, size);
-    const fits = (): boolean => needed <= this.#room && this.#partials.size < maxTransfers;
-    for (const [otherKey, other] of this.#partials) {
-      if (!fits() && !other.filling && this.#partials.delete(otherKey)) needed -= other.size;
-    }
-    if (!fits()) throw new CulvertError("disk_full", "the receiver is taking too much at once: send the file later");
     partial.filling = transfer;
+    this.#partials.delete(key);
     this.#partials.set(key, partial);
     return partial;
+  }
+
+  /** Forgets the oldest parts that have broken off. Only what has come counts, so an idle offer crowds nobody out. */
+  #makeRoom(bytes: number): void {
+    const fits = (): boolean => this.#stored + bytes <= this.#room && this.#partials.size <= maxTransfers;
+    for (const [key, { filling }] of this.#partials) {
+      if (fits()) return;
+      if (!filling) this.#forget(key);
+    }
+    if (!fits()) throw new CulvertError("disk_full", "the receiver is taking too much at once: send the file later");
+  }
+
+  #forget(key: string): void {
+    this.#stored -= this.#partials.get(key)?.stored ?? 0;
+    this.#partials.delete(key);
   }
 }
 

@@ -38,6 +38,7 @@ export interface SendResult {
  * after an outage, and takes none of the pipe's events. It rejects only if the file cannot be offered, or the signal aborts.
  */
 export async function sendFile(pipe: Pipe, file: Blob, players: readonly string[], options: SendFileOptions = {}): Promise<SendResult[]> {
+  if (typeof players === "string") throw new TypeError("players must be a list");
   const name = options.name ?? (file as Partial<File>).name ?? "";
   const metadata = copyOf(options.metadata ?? "");
   if (name === "") throw new TypeError("a Blob needs a name: give one in the options");
