@@ -19,8 +19,7 @@ type playerFlags struct{ ticket, transport string }
 func (f *playerFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.ticket, "ticket", "", "`FILE` that holds a ticket from culvert token (required)")
-	flags.StringVar(&f.transport, "transport", "",
-		"`NAME`: quic, websocket or webtransport (default quic, falling back to websocket)")
+	addTransportFlag(flags, &f.transport)
 }
 
 func (f *playerFlags) needTicket() need {

@@ -12,9 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/culvert/culvert/broker"
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/settings"
 	"github.com/culvert/culvert/sdk/gameserver"
 )
 
@@ -34,10 +32,7 @@ It needs an API key in CULVERT_API_KEY, or in the file that CULVERT_API_KEY_FILE
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.printTicket(cmd.Context()) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.client.BrokerURL, "broker", fmt.Sprintf("http://127.0.0.1:%d", broker.DefaultPort),
-		"`URL` of the broker")
-	flags.StringVar(&f.client.BrokerPin, "broker-pin", "", brokerPinUsage)
-	flags.BoolVar(&f.client.AllowPlaintext, "plaintext", false, "allow an http:// broker off loopback")
+	f.game.addTo(flags)
 	flags.StringVar(&f.match, "match", "", "`NAME` of the match (required)")
 	flags.StringVar(&f.member.Pipe, "pipe", "", "`NAME` of the pipe (required)")
 	flags.StringVar(&f.member.Player, "player", "", "`NAME` of the player (required)")
@@ -53,33 +48,26 @@ It needs an API key in CULVERT_API_KEY, or in the file that CULVERT_API_KEY_FILE
 }
 
 type tokenFlags struct {
-	client        gameserver.Config
+	game          gameServerFlags
 	member        gameserver.Member
 	match, region string
 	stayInRegion  bool
 	ttl           time.Duration
 }
 
-func (f *tokenFlags) printTicket(ctx context.Context) (err error) {
-	if f.client.APIKey, err = settings.Secret(settings.APIKeyVariable); err != nil {
-		return err
-	}
-	if err := require(
+func (f *tokenFlags) printTicket(ctx context.Context) error {
+	client, err := f.game.connect(
 		need{f.match != "", "--match NAME"},
 		need{f.member.Pipe != "", "--pipe NAME"},
 		need{f.member.Player != "", "--player NAME"},
-		need{f.client.APIKey != "", "CULVERT_API_KEY (a key from the broker's CULVERT_API_KEYS; culvert dev prints one)"},
-	); err != nil {
-		return err
-	}
-	if f.ttl < time.Second || f.ttl > api.MaxTTL {
-		return fmt.Errorf("--ttl %v is out of range: use 1s to 1h", f.ttl)
-	}
-	client, err := gameserver.NewClient(f.client)
+	)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
+	if f.ttl < time.Second || f.ttl > api.MaxTTL {
+		return fmt.Errorf("--ttl %v is out of range: use 1s to 1h", f.ttl)
+	}
 	tickets, err := client.Tickets(ctx, gameserver.Request{
 		Match: f.match, Members: []gameserver.Member{f.member}, Region: f.region, StayInRegion: f.stayInRegion,
 		TTLSeconds: int(f.ttl / time.Second),

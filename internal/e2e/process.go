@@ -91,6 +91,9 @@ func inheritedEnv() []string {
 	return append(env, "GORACE=atexit_sleep_ms=0 halt_on_error=1")
 }
 
+// ID is the process's id.
+func (p *Process) ID() int { return p.cmd.Process.Pid }
+
 // Type writes to standard input. A process that exits without reading it all is judged by its exit.
 func (p *Process) Type(text string) { _, _ = io.WriteString(p.stdin, text) }
 

@@ -1,0 +1,100 @@
+package bench
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strconv"
+	"sync"
+
+	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/sdk"
+	"github.com/culvert/culvert/sdk/gameserver"
+)
+
+// Deployment is a broker, and how its players connect.
+type Deployment struct {
+	Game   *gameserver.Client
+	Region string
+	Player sdk.Config
+}
+
+// party is the members of a number of pipes, each with a connection and in a match of its own.
+type party struct {
+	client *sdk.Client
+	pipes  [][]*sdk.Pipe
+}
+
+// gather returns a party to close even with an error.
+func (d Deployment) gather(ctx context.Context, r *Run, pipes, members int) (*party, error) {
+	p, name := &party{client: sdk.NewClient(d.Player), pipes: make([][]*sdk.Pipe, pipes)}, "bench-"+rand.Text()[:8]
+	return p, forEach(ctx, pipes, func(ctx context.Context, group int) error {
+		request := gameserver.Request{Match: fmt.Sprint(name, "-", group), Region: d.Region}
+		for member := range members {
+			request.Members = append(request.Members, gameserver.Member{Player: strconv.Itoa(group*members + member), Pipe: "bench"})
+		}
+		tickets, err := d.Game.Tickets(ctx, request)
+		for i := 0; i < len(tickets) && err == nil; i++ {
+			err = r.Join(func() error {
+				joined, err := p.client.Join(ctx, tickets[i])
+				p.pipes[group] = append(p.pipes[group], joined)
+				return err
+			})
+		}
+		return err
+	})
+}
+
+func (p *party) close() { _ = p.client.Close() } // what has not gone by now has been counted as lost
+
+// Pipes is a number of equal pipes, in each of which the first few members speak to all the others.
+type Pipes struct {
+	Deployment
+	Pipes, Members, Speakers int
+	Rate, Size               int
+	Delivery                 pipe.Delivery
+}
+
+// Run plays the pipes, and leaves them.
+func (l Pipes) Run(ctx context.Context, options Options) (Report, error) {
+	r, err := NewRun(options, "message")
+	if err != nil {
+		return Report{}, err
+	}
+	var listening sync.WaitGroup
+	defer listening.Wait()
+	p, err := l.gather(ctx, r, l.Pipes, l.Members)
+	defer p.close()
+	if err != nil {
+		return Report{}, err
+	}
+	// Speakers are independent, so those of one pipe are not next to each other in the schedule.
+	speakers := make([]Speaker, l.Pipes*l.Speakers)
+	for group, members := range p.pipes {
+		for member, joined := range members {
+			listening.Go(func() { l.listen(ctx, r, group, joined) })
+			if member < l.Speakers {
+				speakers[member*l.Pipes+group] = Speaker{Group: group, Member: member, Listeners: l.Members - 1, Send: func(data []byte) error {
+					return joined.SendMessage(ctx, sdk.Message{Data: data, Delivery: l.Delivery, NoWait: true})
+				}}
+			}
+		}
+	}
+	return r.Play(ctx, speakers, l.Rate, l.Size)
+}
+
+func (l Pipes) listen(ctx context.Context, r *Run, group int, member *sdk.Pipe) {
+	ear, self := r.NewEar(group, l.Size), member.Self().Player
+	for event := range member.Events(ctx) {
+		switch event.Kind {
+		case sdk.EventMessage:
+			player, err := strconv.Atoi(event.From)
+			if err != nil || event.From == self {
+				player = -1
+			}
+			ear.Hear(player-group*l.Members, event.Data)
+		case sdk.EventReconnecting, sdk.EventRefused:
+			r.tally.fail(event.Err)
+		}
+	}
+}
