@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/culvert/culvert/internal/gather"
 	"github.com/culvert/culvert/internal/hub"
 	"github.com/culvert/culvert/internal/link"
 	"github.com/culvert/culvert/pipe"
@@ -22,6 +23,7 @@ const maxConnections = 100_000
 type connections struct {
 	hub      *hub.Hub
 	log      *slog.Logger
+	groups   *gather.Groups
 	slots    chan struct{}
 	warnFull rate.Sometimes
 
@@ -39,7 +41,8 @@ type connections struct {
 
 func newConnections(h *hub.Hub, log *slog.Logger) *connections {
 	c := &connections{
-		hub: h, log: log, slots: make(chan struct{}, maxConnections), warnFull: rate.Sometimes{Interval: time.Minute},
+		hub: h, log: log, groups: gather.NewGroups(),
+		slots: make(chan struct{}, maxConnections), warnFull: rate.Sometimes{Interval: time.Minute},
 		open: map[*link.Session]string{}, ended: newTally(),
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
@@ -86,6 +89,7 @@ func (c *connections) start(conn transport.Conn) (refusal pipe.Reason) {
 func (c *connections) serve(conn transport.Conn) {
 	began, info := time.Now(), conn.Info()
 	session := link.Accept(conn, c.hub)
+	session.Gather(c.groups.Next())
 	c.countStart(session, info.Transport)
 	summary := session.Serve(c.ctx)
 	c.countEnd(session, summary.Reason)

@@ -2,6 +2,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -77,6 +78,7 @@ type Run struct {
 	lateness       histogram
 	tally          tally
 	began          time.Time
+	sleep          func(time.Duration) // nil but on a fake clock
 }
 
 // NewRun fails if the process cannot be measured.
@@ -102,12 +104,12 @@ func (r *Run) Join(join func() error) error {
 
 // forEach runs a few calls at a time, and stops at the first error.
 func forEach(ctx context.Context, count int, do func(ctx context.Context, n int) error) error {
-	group, ctx := errgroup.WithContext(ctx)
+	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(joinsAtOnce)
-	for n := 0; n < count && ctx.Err() == nil; n++ {
-		group.Go(func() error { return do(ctx, n) })
+	for n := 0; n < count && running.Err() == nil; n++ {
+		group.Go(func() error { return do(running, n) })
 	}
-	return group.Wait()
+	return cmp.Or(group.Wait(), ctx.Err())
 }
 
 // measure accounts for the time and CPU of a call.

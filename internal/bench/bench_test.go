@@ -15,6 +15,7 @@ func play(t *testing.T, relay func(n int, message []byte, ear *Ear)) (report Rep
 		if err != nil {
 			t.Fatal(err)
 		}
+		r.sleep = time.Sleep
 		ear, n := r.NewEar(7, 64), -51
 		speaker := Speaker{Group: 7, Member: 1, Listeners: 1, Send: func(message []byte) error {
 			n++

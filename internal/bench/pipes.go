@@ -68,15 +68,14 @@ func (l Pipes) Run(ctx context.Context, options Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	// Speakers are independent, so those of one pipe are not next to each other in the schedule.
-	speakers := make([]Speaker, l.Pipes*l.Speakers)
+	var speakers []Speaker
 	for group, members := range p.pipes {
 		for member, joined := range members {
 			listening.Go(func() { l.listen(ctx, r, group, joined) })
 			if member < l.Speakers {
-				speakers[member*l.Pipes+group] = Speaker{Group: group, Member: member, Listeners: l.Members - 1, Send: func(data []byte) error {
+				speakers = append(speakers, Speaker{Group: group, Member: member, Listeners: l.Members - 1, Send: func(data []byte) error {
 					return joined.SendMessage(ctx, sdk.Message{Data: data, Delivery: l.Delivery, NoWait: true})
-				}}
+				}})
 			}
 		}
 	}

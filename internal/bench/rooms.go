@@ -86,34 +86,34 @@ func (l Rooms) Bulk(ctx context.Context, options Options) (Report, error) {
 	return r.finish().inMegabytes(l.Size), nil
 }
 
-// fill joins one player at a time, so that each join's time is the relay's own.
-func (l Rooms) fill(ctx context.Context, r *Run, onTheWay chan struct{}) (players []*roomPlayer, _ error) {
-	for group := range l.Rooms {
+// fill returns the players room by room, each host first. With an error some are nil.
+func (l Rooms) fill(ctx context.Context, r *Run, onTheWay chan struct{}) ([]*roomPlayer, error) {
+	players := make([]*roomPlayer, l.Rooms*(1+l.Clients))
+	return players, forEach(ctx, l.Rooms, func(ctx context.Context, group int) error {
 		var request encoding.BinaryAppender = blitz.HostRegister{MaximumClients: uint16(l.Clients)}
 		for member := range 1 + l.Clients {
 			p := &roomPlayer{
 				group: group, member: member, ear: r.NewEar(group, l.Size), entered: make(chan struct{}), onTheWay: onTheWay,
 			}
-			err := r.Join(func() error { return p.enter(ctx, l, request) })
-			if p.client != nil {
-				players = append(players, p)
-			}
-			if err != nil {
-				return players, fmt.Errorf("enter room %d: %w", group+1, err)
+			players[group*(1+l.Clients)+member] = p
+			if err := r.Join(func() error { return p.enter(ctx, l, request) }); err != nil {
+				return fmt.Errorf("enter room %d: %w", group+1, err)
 			}
 			if member == 0 {
 				request = blitz.ClientJoin{RoomCode: p.code}
 			}
 		}
-	}
-	return players, nil
+		return nil
+	})
 }
 
 func leaveRooms(players []*roomPlayer) {
 	var leaving sync.WaitGroup
 	for _, p := range players {
-		p.client.Close(nil)
-		leaving.Go(func() { <-p.client.Done() })
+		if p != nil && p.client != nil {
+			p.client.Close(nil)
+			leaving.Go(func() { <-p.client.Done() })
+		}
 	}
 	leaving.Wait()
 }

@@ -2,8 +2,10 @@ package bench
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 
+	"github.com/culvert/culvert/internal/alarm"
 	"github.com/culvert/culvert/internal/wait"
 )
 
@@ -23,6 +25,8 @@ type Speaker struct {
 
 // Play has each speaker send rate messages a second, on schedule whatever arrives, and spread evenly over each period.
 func (r *Run) Play(ctx context.Context, speakers []Speaker, rate, size int) (Report, error) {
+	// Players have no order, so in any fixed one a group's speakers would be closer or further apart than they are.
+	rand.New(rand.NewPCG(1, 1)).Shuffle(len(speakers), func(i, j int) { speakers[i], speakers[j] = speakers[j], speakers[i] })
 	message := make([]byte, size)
 	err := r.onSchedule(ctx, rate*len(speakers), func(n int, counts bool) {
 		r.speak(&speakers[n%len(speakers)], message, counts)
@@ -47,6 +51,13 @@ func (r *Run) speak(s *Speaker, message []byte, counts bool) {
 
 // onSchedule makes numbered calls through the warm-up, and then measures while it makes those that count.
 func (r *Run) onSchedule(ctx context.Context, perSecond int, do func(n int, counts bool)) error {
+	sleep := r.sleep
+	if sleep == nil {
+		// Real players do not send in step. In clumps they would batch for a relay that does not.
+		precise := alarm.New()
+		defer precise.Close()
+		sleep = precise.Sleep
+	}
 	start, n := time.Now(), 0
 	until := func(end time.Duration, counts bool) error {
 		// A generator that has fallen far behind stops on time all the same.
@@ -55,7 +66,7 @@ func (r *Run) onSchedule(ctx context.Context, perSecond int, do func(n int, coun
 			if due >= end {
 				break
 			}
-			time.Sleep(due - time.Since(start))
+			sleep(due - time.Since(start))
 			if counts {
 				r.lateness.add(time.Since(start) - due)
 			}

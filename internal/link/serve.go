@@ -6,6 +6,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/drop"
+	"github.com/culvert/culvert/internal/gather"
 	"github.com/culvert/culvert/internal/hub"
 	"github.com/culvert/culvert/internal/outbox"
 	"github.com/culvert/culvert/pipe"
@@ -56,6 +57,9 @@ func Accept(conn transport.Conn, h *hub.Hub) *Session {
 	}
 	return &Session{link: l, client: client}
 }
+
+// Gather lets a group put off the connection's writer while it is busy. Call it before Serve.
+func (s *Session) Gather(group *gather.Group) { s.link.box.Gather = group }
 
 // Serve returns once the connection or ctx has ended.
 func (s *Session) Serve(ctx context.Context) Summary {

@@ -14,14 +14,11 @@ var batches = sync.Pool{New: func() any { return new(outbox.Batch) }}
 
 // write is the only goroutine that writes. It takes all that is waiting at once, which batches without a timer.
 func (l *Link) write() {
-	l.nextBurst = time.NewTimer(time.Hour)
+	l.nextBurst = time.AfterFunc(time.Hour, l.box.Wake)
 	l.nextBurst.Stop()
 	defer l.nextBurst.Stop()
 	for {
-		select {
-		case <-l.box.Ready():
-		case <-l.nextBurst.C:
-		}
+		<-l.box.Ready()
 		batch := batches.Get().(*outbox.Batch)
 		batch.UseDatagrams = l.datagrams != nil
 		done := l.writeWaiting(batch)

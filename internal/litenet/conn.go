@@ -139,7 +139,7 @@ func (c *conn) transmit(now time.Time, out *packer) {
 		c.sender.transmit(now, &c.rtt, out)
 		c.transmitUnreliable(out)
 		c.transmitPing(now, out)
-		c.receiver.transmit(now, c.identity.Number, out)
+		c.receiver.transmit(now, c.paused, c.identity.Number, out)
 		out.flush()
 		out.rationed = nil
 	}

@@ -106,6 +106,7 @@ func (p *Peer) Resume() {
 	defer p.mu.Unlock()
 	if p.conn.paused {
 		p.conn.paused = false
+		p.conn.receiver.resume()
 		p.markDirty()
 	}
 }

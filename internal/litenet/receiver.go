@@ -12,6 +12,9 @@ const (
 	ackDelay = 5 * time.Millisecond
 	// ackEvery packets are acknowledged without delay, so that a bulk sender's window keeps turning.
 	ackEvery = 8
+	// ackHold is how long acks wait while delivery is paused. Acks for held packets would draw more than there is room
+	// for, and those would wait out the sender's timer, however short the pause.
+	ackHold = 20 * time.Millisecond
 )
 
 // receiver is the receiving half of the reliable ordered channel. It puts packets in order.
@@ -25,6 +28,8 @@ type receiver struct {
 
 	unacked int
 	ackAt   time.Time // zero when none is due
+	// pausedAt is zero unless delivery is paused, and transmit has seen that.
+	pausedAt time.Time
 }
 
 // accept takes a packet, and returns false if it is outside the window.
@@ -58,6 +63,14 @@ func (r *receiver) accept(now time.Time, packet wire.Packet) bool {
 	return true
 }
 
+// resume has what was held acknowledged at once.
+func (r *receiver) resume() {
+	if !r.ackAt.IsZero() && !r.pausedAt.IsZero() {
+		r.ackAt = r.pausedAt
+	}
+	r.pausedAt = time.Time{}
+}
+
 // ready says whether the next packet in order has arrived.
 func (r *receiver) ready() bool { return r.held.Len() > 0 && *r.held.Front() != nil }
 
@@ -68,7 +81,16 @@ func (r *receiver) pop() *heldPacket {
 }
 
 // transmit sends an ack if one is due, or is owed and can travel for free.
-func (r *receiver) transmit(now time.Time, number uint8, out *packer) {
+func (r *receiver) transmit(now time.Time, paused bool, number uint8, out *packer) {
+	if paused && r.pausedAt.IsZero() {
+		r.pausedAt = now
+	}
+	if held := r.pausedAt.Add(ackHold); paused && now.Before(held) {
+		if r.unacked > 0 || !r.ackAt.IsZero() {
+			r.ackAt = held
+		}
+		return
+	}
 	if reached(now, r.ackAt) || r.unacked > 0 && out.hasRoom(wire.AckSize) {
 		r.ackAt = time.Time{}
 		if out.afford(wire.AckSize) {

@@ -64,6 +64,8 @@ func (c *Channel) Push(now time.Time, sender string, m *Message) {
 		l.large.push(now, m)
 	default:
 		l.small.push(now, m)
+		c.box.wakeSoon(now)
+		return
 	}
 	c.box.Wake()
 }

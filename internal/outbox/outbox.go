@@ -12,6 +12,7 @@ import (
 	"github.com/culvert/culvert/internal/drop"
 	"github.com/culvert/culvert/internal/fifo"
 	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/gather"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -35,6 +36,8 @@ const (
 type Outbox struct {
 	// Drops counts every message discarded on this connection.
 	Drops drop.Counter
+	// Gather, if set before the first push, may put off waking the writer for one-packet unreliable messages.
+	Gather *gather.Group
 
 	side Side
 	wake chan struct{}
@@ -42,6 +45,7 @@ type Outbox struct {
 	mu         sync.Mutex
 	control    []byte
 	overflowed bool
+	gathering  bool                   // the writer has been woken for such a message, or will be
 	light      fifo.Queue[*castQueue] // unreliable messages of senders that are on their first turn
 	heavy      fifo.Queue[*castQueue] // of those that needed more, and large ones
 	reliable   fifo.Queue[*Channel]   // channels with reliable messages and credit, in turn
@@ -62,6 +66,14 @@ func (o *Outbox) Wake() {
 	case o.wake <- struct{}{}:
 	default:
 	}
+}
+
+// wakeSoon needs the lock.
+func (o *Outbox) wakeSoon(now time.Time) {
+	if !o.gathering && (o.Gather == nil || !o.Gather.Defer(now, o)) {
+		o.Wake()
+	}
+	o.gathering = true
 }
 
 // Control queues a control frame. It is generic so that the frame stays off the heap.
@@ -124,6 +136,7 @@ func (b Budget) light() int { return max(b.Light, b.Unreliable) }
 // Take refills the batch with all control frames, and as much data as the budget allows.
 func (o *Outbox) Take(now time.Time, budget Budget, b *Batch) {
 	o.mu.Lock()
+	o.gathering = false
 	b.Stream, b.Datagrams, b.Taken = append(b.Stream[:0], o.control...), b.Datagrams[:0], Budget{}
 	if o.control = o.control[:0]; cap(o.control) > idleControl {
 		o.control = nil

@@ -154,3 +154,22 @@ func FuzzVerify(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkSign(b *testing.B) {
+	s := newSigner()
+	b.ReportAllocs()
+	for b.Loop() {
+		sign(b, s, noon, "run")
+	}
+}
+
+func BenchmarkVerify(b *testing.B) {
+	s := newSigner()
+	verifier, text := verifierOf(s, 0), sign(b, s, noon, "run")
+	b.ReportAllocs()
+	for b.Loop() {
+		if _, err := verifier.Verify(noon, text); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

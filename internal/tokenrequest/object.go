@@ -25,7 +25,8 @@ type object struct {
 func readObject(path string, text []byte, known ...string) *object {
 	o := &object{path: path, fields: map[string]json.RawMessage{}}
 	subject := cmp.Or(path, "the body")
-	if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
+	if path == "" && !json.Valid(text) { // any other object is a part of that one
+		err := json.Unmarshal(text, new(json.RawMessage))
 		o.err = reply.Invalid("%s is not valid JSON (%v): send one object", subject, err)
 		return o
 	}
@@ -81,6 +82,8 @@ func (o *object) name(field string) string {
 		o.fail(field, "is missing: give a name of 1 to %d bytes", pipe.MaxNameSize)
 	case value[0] == '-' || '0' <= value[0] && value[0] <= '9':
 		name = string(value) // never through a float, which would round a 64-bit id
+	case value[0] == '"' && !bytes.ContainsRune(value, '\\'):
+		name = string(value[1 : len(value)-1])
 	case json.Unmarshal(value, &name) != nil:
 		o.fail(field, "must be a string or a number")
 	case wasRepaired(string(value), name):

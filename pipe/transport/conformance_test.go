@@ -10,7 +10,7 @@ import (
 
 func TestConformance(t *testing.T) {
 	for _, tr := range []transport.Transport{
-		transport.QUIC{}, transport.WebTransport{}, transport.WebSocket{}, tlstransport.Transport{},
+		transport.QUIC{}, transport.QUIC{AnswerProbes: true}, transport.WebTransport{}, transport.WebSocket{}, tlstransport.Transport{},
 	} {
 		t.Run(tr.Name(), func(t *testing.T) { transporttest.Run(t, tr) })
 	}

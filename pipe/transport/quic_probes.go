@@ -21,7 +21,7 @@ func answerProbes(socket net.PacketConn) net.PacketConn {
 		r.running.Go(func() {
 			r.run(func(p waitingProbe) { _, _, _ = udp.WriteMsgUDP(p.reply, p.source, p.from.(*net.UDPAddr)) })
 		})
-		return &probedUDPConn{UDPConn: udp, batches: ipv4.NewPacketConn(udp), responder: r}
+		return &probedUDPConn{UDPConn: udp, packets: batchSocket(udp), responder: r}
 	}
 	r.running.Go(func() {
 		r.run(func(p waitingProbe) { _, _ = socket.WriteTo(p.reply, p.from) })
@@ -109,14 +109,33 @@ func (c *probedPacketConn) Close() error { return c.responder.closeWith(c.Packet
 // probedUDPConn keeps every method of a real socket, so quic-go still uses batches, GSO and ECN on it.
 type probedUDPConn struct {
 	*net.UDPConn
-	batches   *ipv4.PacketConn
+	packets   packetSocket
 	responder *responder
+}
+
+// packetSocket is the two calls that carry all of a QUIC socket's traffic.
+type packetSocket interface {
+	ReadBatch(messages []ipv4.Message, flags int) (int, error)
+	WriteMsgUDP(payload, control []byte, to *net.UDPAddr) (n, controlN int, err error)
+}
+
+type portableSocket struct {
+	*net.UDPConn
+	batches *ipv4.PacketConn
+}
+
+func (s portableSocket) ReadBatch(messages []ipv4.Message, flags int) (int, error) {
+	return s.batches.ReadBatch(messages, flags)
+}
+
+func (c *probedUDPConn) WriteMsgUDP(payload, control []byte, to *net.UDPAddr) (n, controlN int, err error) {
+	return c.packets.WriteMsgUDP(payload, control, to)
 }
 
 // ReadBatch is how quic-go reads where the system has control messages.
 func (c *probedUDPConn) ReadBatch(messages []ipv4.Message, flags int) (int, error) {
 	for {
-		n, err := c.batches.ReadBatch(messages, flags)
+		n, err := c.packets.ReadBatch(messages, flags)
 		if err != nil {
 			return n, err
 		}

@@ -37,6 +37,7 @@ func (w WebSocket) Listen(address string, config *tls.Config) (Listener, error) 
 	if err != nil {
 		return nil, fmt.Errorf("listen for WebSocket: %w", err)
 	}
+	sockets = quietListener{sockets}
 	l := &webSocketListener{scheme: "ws", addr: sockets.Addr(), upgraded: make(chan Conn), stopped: make(chan struct{})}
 	if !w.Plaintext {
 		l.scheme, sockets = "wss", tls.NewListener(sockets, serverTLS(config, webSocketALPN))
@@ -60,6 +61,17 @@ func (w WebSocket) Listen(address string, config *tls.Config) (Listener, error) 
 		close(l.stopped)
 	})
 	return l, nil
+}
+
+// quietListener makes the system's connections cheaper to use.
+type quietListener struct{ net.Listener }
+
+func (l quietListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		return quieten(tcp), nil
+	}
+	return conn, err
 }
 
 type webSocketListener struct {
