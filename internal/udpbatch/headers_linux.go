@@ -20,6 +20,7 @@ type mmsghdr struct {
 type envelope struct {
 	payload unix.Iovec
 	name    unix.RawSockaddrInet6 // or the shorter IPv4 form
+	segment segmentation          // just before control, so that one buffer can hold both
 	control struct {
 		header unix.Cmsghdr
 		info   unix.Inet6Pktinfo // or the shorter IPv4 form
@@ -41,12 +42,13 @@ func (e *envelope) port() []byte { return (*[2]byte)(unsafe.Pointer(&e.name.Port
 type headers struct {
 	messages  []mmsghdr
 	envelopes []envelope
+	vectors   []unix.Iovec // for runs
 }
 
 func (h *headers) reserve(n int) {
 	if n > len(h.messages) {
 		n = max(n, 2*len(h.messages))
-		h.messages, h.envelopes = make([]mmsghdr, n), make([]envelope, n)
+		h.messages, h.envelopes, h.vectors = make([]mmsghdr, n), make([]envelope, n), make([]unix.Iovec, n)
 	}
 }
 

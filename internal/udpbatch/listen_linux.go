@@ -80,6 +80,7 @@ func adopt(conn *net.UDPConn) (*native, error) {
 }
 
 func (s *native) setOptions() error {
+	s.segments = canSegment(s.fd)
 	growBuffer(s.fd, unix.SO_RCVBUFFORCE, unix.SO_RCVBUF)
 	growBuffer(s.fd, unix.SO_SNDBUFFORCE, unix.SO_SNDBUF)
 	if !s.addr.Addr().IsUnspecified() {

@@ -17,6 +17,8 @@ type native struct {
 	addr    netip.AddrPort
 	waiter  *waiter
 	in, out headers
+	// segments says whether the kernel takes runs of datagrams.
+	segments bool
 
 	// A closure over ReadBatch's variables would be allocated on each call, so they live here.
 	tryReceive func(uintptr) bool
@@ -69,18 +71,42 @@ func (s *native) receive(packets []Packet) (int, error) {
 
 func (s *native) WriteBatch(packets []Packet) (failed int) {
 	s.out.reserve(len(packets))
-	for i := range packets {
-		s.out.pack(i, &packets[i], s.addr.Addr())
-	}
-	for rest := s.out.messages[:len(packets)]; len(rest) > 0; {
-		n, _ := s.transfer(unix.SYS_SENDMMSG, rest)
-		if n == 0 { // the kernel stops at a datagram that it refuses, so step over it
-			n = 1
-			failed++
+	for inRuns := s.segments; len(packets) > 0; inRuns = false {
+		messages := s.pack(packets, inRuns)
+		for len(messages) > 0 {
+			n, errno := s.transfer(unix.SYS_SENDMMSG, messages)
+			if n == 0 && messages[0].header.Iovlen > 1 {
+				// A run cannot be fragmented for a narrow path, and some devices take none, so the rest go singly.
+				s.segments = errno != unix.EIO
+				break
+			}
+			if n == 0 { // the kernel stops at a datagram that it refuses, so step over it
+				n = 1
+				failed++
+			}
+			for i := range n {
+				packets = packets[messages[i].header.Iovlen:]
+			}
+			messages = messages[n:]
 		}
-		rest = rest[n:]
 	}
 	return failed
+}
+
+func (s *native) pack(packets []Packet, inRuns bool) []mmsghdr {
+	messages := 0
+	for i := 0; i < len(packets); messages++ {
+		s.out.pack(messages, &packets[i], s.addr.Addr())
+		n := 1
+		if inRuns {
+			n = runLength(packets[i:])
+		}
+		if n > 1 {
+			s.out.extend(messages, packets[i:i+n], s.out.vectors[i:i+n])
+		}
+		i += n
+	}
+	return s.out.messages[:messages]
 }
 
 // transfer makes a raw call, since it cannot block, and telling the scheduler would wake its monitor thread.

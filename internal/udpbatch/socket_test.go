@@ -3,6 +3,7 @@ package udpbatch
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -134,4 +135,31 @@ func TestSocketsShareAPortOnlyWithEachOther(t *testing.T) {
 			t.Errorf("socket %d got nothing: %v", i, err)
 		}
 	}
+}
+
+func TestLongRunsOfOneSizeArriveAsTheyWereSent(t *testing.T) {
+	eachKind(t, func(t *testing.T, open func(*testing.T) Socket) {
+		from, to := open(t), open(t)
+		var sent, batch []Packet
+		for i := range 80 {
+			sent = append(sent, Packet{Data: []byte{byte(i), 1, 2}[:1+i/70+i/78], Remote: to.Addr()})
+		}
+		refused := Packet{Data: []byte("no port"), Remote: netip.AddrPortFrom(to.Addr().Addr(), 0)}
+		batch = slices.Insert(slices.Clone(sent), 75, refused, refused, refused)
+		if failed := from.WriteBatch(batch); failed != 3 {
+			t.Errorf("%d failed, want 3", failed)
+		}
+		for packets := buffers(16); len(sent) > 0; {
+			n, err := to.ReadBatch(packets, time.Time{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, packet := range packets[:n] {
+				if !slices.Equal(packet.Data, sent[0].Data) {
+					t.Fatalf("got %v, want %v", packet.Data, sent[0].Data)
+				}
+				sent = sent[1:]
+			}
+		}
+	})
 }
