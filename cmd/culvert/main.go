@@ -44,12 +44,11 @@ A secret comes from its variable NAME, or from the file that NAME_FILE names.`,
 		SilenceUsage:       true,
 		DisableSuggestions: true, // they take several lines
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			warnOfUnknownVariables(cmd)
 			return settings.FillFlags(cmd.Flags())
 		},
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(devCommand(), serveCommand(), brokerCommand(), relayCommand(),
 		keygenCommand(), tokenCommand(), pipeCommand(), sendCommand(), receiveCommand(),
 		regionsCommand(), benchCommand(), healthCommand(), versionCommand())

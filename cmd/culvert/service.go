@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/internal/settings"
 )
 
 // server is a broker, a relay or a pair of them, with its ports bound.
@@ -38,6 +39,9 @@ type service struct {
 // run serves until the server stops. signalled ends at the first SIGTERM or Ctrl-C.
 func (s service) run(signalled context.Context, flags *serverFlags) error {
 	log := flags.logger()
+	for _, warning := range settings.WeakSecrets() {
+		log.Warn(warning)
+	}
 	ctx, stop := context.WithCancel(context.WithoutCancel(signalled))
 	defer stop()
 	group, ctx := errgroup.WithContext(ctx)

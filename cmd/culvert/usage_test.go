@@ -1,6 +1,7 @@
 package main
 
 import (
+	"runtime/debug"
 	"strings"
 	"testing"
 )
@@ -36,6 +37,8 @@ func TestMistakesGetOneLineWithTheCure(t *testing.T) {
 		"receive --max-size=lots":    {"--max-size", "2GiB"},
 		"dev -l loud":                {"Information"},
 		"dev --broker-port=70000":    {"65535"},
+		"serve --pubilc-host=x":      {"did you mean --public-host?"},
+		"--prot 7770":                {"did you mean --port?"},
 		"server":                     {"unknown command"},
 	} {
 		p := shell.Run(t, strings.Fields(command)...)
@@ -63,4 +66,39 @@ func TestRelayWithTheWrongSecretExits(t *testing.T) {
 	t.Parallel()
 	shell := bare.With("CULVERT_RELAY_SECRET=not-the-brokers-secret", "CULVERT_BROKER="+brokerURL(startBroker(t)))
 	shell.Run(t, "relay", "--bind=127.0.0.1", "--pipe-port=0").ExpectFailure("secret")
+}
+
+func TestUnknownVariablesAreWarnedOf(t *testing.T) {
+	t.Parallel()
+	p := bare.With("CULVERT_RELAY_SECERT=hidden", "CULVERT_ZZZ=1", "CULVERT_BLANK=", "CULVERT_API_KEYS_FILE=x", "CULVERT_RATE=1",
+		"CULVERT_VERSION=1", "CULVERT_SERVICE_HOST=x", "CULVERT_PORT_7770_UDP_PROTO=udp", "CULVERT_EU_PORT=udp://x").Run(t, "keygen")
+	p.ExpectSuccess()
+	expectText(t, p.Stderr.String(),
+		"culvert: warning: CULVERT_RELAY_SECERT is not a setting, and is ignored: did you mean CULVERT_RELAY_SECRET?\n"+
+			"culvert: warning: CULVERT_ZZZ is not a setting, and is ignored\n")
+}
+
+func TestAWeakSecretAndAPortInUseGetOneLineEach(t *testing.T) {
+	t.Parallel()
+	shell := withSecrets.With("CULVERT_API_KEYS=a:hunter2,b:hunter3", "CULVERT_BIND=127.0.0.1", "CULVERT_DATA_DIR="+t.TempDir())
+	first := startServer(t, shell, "serve", "--broker-port=0", "--pipe-port=0")
+	for flag, label := range map[string]string{"--broker-port": "Broker URL", "--pipe-port": "Relay"} {
+		port := portOf(t, first, label)
+		second := shell.Run(t, "serve", "--broker-port=0", "--pipe-port=0", flag, port)
+		second.ExpectFailure(port, "in use")
+		if strings.Count(second.Stderr.String(), "\n") != 1 {
+			t.Errorf("a taken %s printed more than one line", flag)
+		}
+	}
+	first.Stop()
+	if log := first.Stdout.String(); strings.Count(log, "could be guessed") != 1 || strings.Contains(log, "hunter") {
+		t.Errorf("want one warning, without the key: %s", log)
+	}
+}
+
+func TestVersionNamesTheCommit(t *testing.T) {
+	build := &debug.BuildInfo{Main: debug.Module{Version: "v1.2.3"}}
+	expectText(t, versionOf(build), "v1.2.3")
+	build.Settings = []debug.BuildSetting{{Key: "vcs.revision", Value: "0123456789abcdef"}}
+	expectText(t, versionOf(build), "v1.2.3 commit 0123456789ab")
 }

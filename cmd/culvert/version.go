@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -12,7 +13,7 @@ func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
 		Short:   "Print the version",
-		Long:    "Print Culvert's version, the Go release that built it, and the platform.",
+		Long:    "Print Culvert's version and commit, the Go release that built it, and the platform.",
 		Example: "  culvert version",
 		Args:    flagsOnly,
 		RunE: func(*cobra.Command, []string) error {
@@ -33,9 +34,20 @@ func addVersionFlag(root *cobra.Command) {
 }
 
 func versionLine() string {
-	version := "(devel)"
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		version = build.Main.Version
+	build, ok := debug.ReadBuildInfo()
+	if !ok {
+		build = new(debug.BuildInfo)
 	}
-	return fmt.Sprintf("culvert %s %s %s/%s", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return fmt.Sprintf("culvert %s %s %s/%s", versionOf(build), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+// versionOf adds the commit to the module's version. Go records it only in a build from a checkout.
+func versionOf(build *debug.BuildInfo) string {
+	version := cmp.Or(build.Main.Version, "(devel)")
+	for _, setting := range build.Settings {
+		if setting.Key == "vcs.revision" {
+			version += fmt.Sprintf(" commit %.12s", setting.Value)
+		}
+	}
+	return version
 }

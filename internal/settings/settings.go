@@ -10,11 +10,17 @@ import (
 	"github.com/spf13/pflag"
 )
 
+const prefix = "CULVERT_"
+
+func variableOf(flag string) string {
+	return prefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
 // FillFlags gives each flag that was not on the command line the value of its variable: CULVERT_PIPE_PORT for
 // --pipe-port. It leaves --redis to [RedisURL].
 func FillFlags(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
-		name := "CULVERT_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		name := variableOf(flag.Name)
 		value := lookup(name)
 		if err != nil || flag.Changed || value == "" || name == redisVariable || isMeantForOthers(flag.Name, value) {
 			return

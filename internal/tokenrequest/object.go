@@ -11,6 +11,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/internal/spelling"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -137,45 +138,9 @@ func (o *object) list(field string, most int) []json.RawMessage {
 func unknownField(subject, field string, known []string) *api.Error {
 	field = field[:min(len(field), 64)]
 	cure := "remove it."
-	if meant := nearest(field, known); meant != "" {
+	if meant := spelling.Nearest(field, known); meant != "" {
 		cure = `did you mean "` + meant + `"?`
 	}
 	return reply.Refuse(http.StatusBadRequest, api.ErrUnknownField, "%s has the unknown field %q: %s The fields are %s",
 		subject, field, cure, strings.Join(known, ", "))
-}
-
-// nearest returns the known name that field most resembles, or "" if it resembles none.
-func nearest(field string, known []string) (best string) {
-	field = strings.ToLower(field)
-	least := len(field)/2 + 1
-	for _, name := range known {
-		lower := strings.ToLower(name)
-		distance := editDistance(field, lower)
-		if len(field) >= 3 && (strings.HasPrefix(lower, field) || strings.Contains(field, lower)) {
-			distance = min(distance, 1) // "ttl", "playerId"
-		}
-		if distance < least {
-			best, least = name, distance
-		}
-	}
-	return best
-}
-
-// editDistance is Levenshtein's, over bytes.
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

@@ -1,10 +1,13 @@
 package trust
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"os"
 	"sync"
+
+	"github.com/culvert/culvert/internal/textfile"
 )
 
 // Files is a certificate and key kept in PEM files, and read again when either changes, so that a renewal
@@ -48,7 +51,12 @@ func (f *Files) loadIfChanged() error {
 	if f.cert != nil && found == f.loaded {
 		return nil
 	}
-	cert, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
+	chain, chainErr := textfile.Read(f.certFile)
+	key, keyErr := textfile.Read(f.keyFile)
+	if err := cmp.Or(chainErr, keyErr); err != nil {
+		return err
+	}
+	cert, err := tls.X509KeyPair(chain, key)
 	if err != nil {
 		return err
 	}
