@@ -3,6 +3,7 @@ package bench
 import (
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -54,8 +55,13 @@ func TestEveryFaultOfARelayIsCounted(t *testing.T) {
 }
 
 func TestSendingKeepsToItsScheduleWhateverComesBack(t *testing.T) {
+	var listener sync.Mutex // an ear is for one goroutine at a time
 	got := play(t, func(_ int, message []byte, ear *Ear) {
-		time.AfterFunc(300*time.Millisecond, func() { ear.Hear(1, message) })
+		time.AfterFunc(300*time.Millisecond, func() {
+			listener.Lock()
+			defer listener.Unlock()
+			ear.Hear(1, message)
+		})
 	})
 	if got.Delivered != 100 || got.Seconds != 1 || got.P50Ms < 297 || got.P99Ms > 303 || got.Generator.LateP99Ms > 0 {
 		t.Fatalf("got %+v", got)

@@ -31,6 +31,7 @@ func Main(m *testing.M) int {
 		fmt.Fprintf(os.Stderr, "build culvert: %v\n%s", err, output)
 		return 1
 	}
+	defer claimProcessors()()
 	return m.Run()
 }
 

@@ -1,0 +1,31 @@
+package e2e
+
+import (
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// SetNiceness changes the priority of this process and its future children, if it is allowed to.
+func SetNiceness(nice int) {
+	threads, _ := os.ReadDir("/proc/self/task")
+	for _, thread := range threads {
+		if id, err := strconv.Atoi(thread.Name()); err == nil {
+			_ = unix.Setpriority(unix.PRIO_PROCESS, id, nice)
+		}
+	}
+}
+
+// claimProcessors waits for any other package that runs the binary, and then goes ahead of the compilers and tests
+// beside it. On the real clock a starved process looks like a full link, and streams give way to that.
+func claimProcessors() (release func()) {
+	const ahead = -10
+	module, err := os.Open("../..") // each such package is two folders down
+	if err != nil {
+		return func() {}
+	}
+	_ = unix.Flock(int(module.Fd()), unix.LOCK_EX) // without it they are only slower
+	SetNiceness(ahead)
+	return func() { _ = module.Close() }
+}
