@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 
@@ -46,6 +47,8 @@ func judge(r bench.Report) error {
 	switch {
 	case r.Wrong > 0:
 		return fmt.Errorf("%d came damaged, twice, or to the wrong member", r.Wrong)
+	case r.Failure != "" && r.Delivered == 0:
+		return errors.New(r.Failure)
 	case r.DeliveredShare < leastDelivered:
 		return fmt.Errorf("only %.2f%% arrived: lower the load, or look at the server's drops", 100*r.DeliveredShare)
 	}

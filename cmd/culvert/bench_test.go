@@ -41,3 +41,12 @@ func TestBenchCountsEveryLoad(t *testing.T) {
 	shell.Run(t, "bench", "rooms", "--size=3").ExpectFailure("--size", "21")
 	shell.With("BLITZ_RELAY_CONNECTION_KEY=wrong").Run(t, "bench", "rooms").ExpectFailure("key is wrong")
 }
+
+func TestBenchFailsWithTheCauseWhenNothingArrives(t *testing.T) {
+	t.Parallel()
+	dev, shell := startDev(t)
+	shell = shell.With("CULVERT_WARM_UP=0s", "CULVERT_DURATION=300ms")
+	shell.Run(t, "bench", "tickets", "--rate=5").ExpectSuccess()
+	shell.With("CULVERT_API_KEY=wrong").Run(t, "bench", "tickets").ExpectFailure("unauthorized")
+	dev.Stop()
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -71,8 +72,8 @@ func openStream(ctx context.Context, from, to *sdk.Pipe) (s Stream, _ error) {
 }
 
 // Pour keeps every stream full for the time allowed.
-func (r *Run) Pour(ctx context.Context, streams []Stream) (Report, error) {
-	flowing, ctx := errgroup.WithContext(ctx)
+func (r *Run) Pour(caller context.Context, streams []Stream) (Report, error) {
+	flowing, ctx := errgroup.WithContext(caller)
 	start := time.Now()
 	for n, s := range streams {
 		flowing.Go(func() error {
@@ -96,7 +97,7 @@ func (r *Run) Pour(ctx context.Context, streams []Stream) (Report, error) {
 		})
 	}
 	_ = wait.Sleep(ctx, r.WarmUp) // the flows report why it ended
-	if err := r.measure(context.WithoutCancel(ctx), flowing.Wait); err != nil {
+	if err := r.measure(caller, flowing.Wait); err != nil {
 		return Report{}, err
 	}
 	return r.finish().inMegabytes(fileChunk), nil
@@ -105,8 +106,11 @@ func (r *Run) Pour(ctx context.Context, streams []Stream) (Report, error) {
 // inMegabytes restates a report of messages of one size. Their delay is only that of the queue kept full before them.
 func (r Report) inMegabytes(size int) Report {
 	each := float64(size) / 1e6
+	if r.Delivered == 0 && r.Failure == "" {
+		r.Failure = "nothing arrived: check that the relay is still running"
+	}
 	r.Unit, r.P50Ms, r.P99Ms, r.PerSecond = "megabyte", 0, 0, r.PerSecond*each
-	r.Due, r.Delivered = int64(float64(r.Due)*each), int64(float64(r.Delivered)*each)
+	r.Due, r.Delivered = int64(math.Ceil(float64(r.Due)*each)), int64(math.Ceil(float64(r.Delivered)*each))
 	if r.Server != nil {
 		r.Server.CPUMicros /= each
 	}

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"encoding"
 	"errors"
@@ -79,7 +80,7 @@ func (l Rooms) Bulk(ctx context.Context, options Options) (Report, error) {
 			}
 		}
 	}
-	if err := errors.Join(flood(r.WarmUp, false), r.measure(ctx, func() error { return flood(r.Duration, true) })); err != nil {
+	if err := cmp.Or(flood(r.WarmUp, false), r.measure(ctx, func() error { return flood(r.Duration, true) })); err != nil {
 		return Report{}, err
 	}
 	r.settle(ctx)
@@ -205,5 +206,7 @@ func (*roomPlayer) Drained(time.Time) {}
 
 // Closed implements [litenet.Session].
 func (p *roomPlayer) Closed(_ time.Time, reason litenet.Reason, _ []byte) {
-	p.settle(nil, fmt.Errorf("the connection ended (%s)", reason))
+	ended := fmt.Errorf("the connection ended (%s)", reason)
+	p.ear.run.tally.fail(ended)
+	p.settle(nil, ended)
 }

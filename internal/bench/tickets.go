@@ -36,7 +36,7 @@ func (l Tickets) Run(ctx context.Context, options Options) (Report, error) {
 		counts bool
 		dueAt  time.Time
 	}
-	name, jobs := "bench-"+rand.Text()[:8], make(chan job, l.Rate/10) // a moment's worth rides out a pause
+	name, jobs := "bench-"+rand.Text()[:8], make(chan job, (l.Rate+9)/10) // a moment's worth rides out a pause
 	var asking sync.WaitGroup
 	for range l.Connections {
 		asking.Go(func() {

@@ -12,7 +12,7 @@ import (
 // Batches are borrowed for each burst of writing, so an idle connection holds none.
 var batches = sync.Pool{New: func() any { return new(outbox.Batch) }}
 
-// write is the only goroutine that writes. It takes all that is waiting at once, which batches without a timer.
+// write is the only goroutine that writes. It takes all that is waiting at once.
 func (l *Link) write() {
 	l.nextBurst = time.AfterFunc(time.Hour, l.box.Wake)
 	l.nextBurst.Stop()

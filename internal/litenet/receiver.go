@@ -12,7 +12,7 @@ const (
 	ackDelay = 5 * time.Millisecond
 	// ackEvery packets are acknowledged without delay, so that a bulk sender's window keeps turning.
 	ackEvery = 8
-	// ackHold is how long acks wait while delivery is paused. Acks for held packets would draw more than there is room
+	// ackHold is how long acks wait in each pause of delivery. Acks for held packets would draw more than there is room
 	// for, and those would wait out the sender's timer, however short the pause.
 	ackHold = 20 * time.Millisecond
 )

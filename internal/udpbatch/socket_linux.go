@@ -18,7 +18,8 @@ type native struct {
 	waiter  *waiter
 	in, out headers
 	// segments says whether the kernel takes runs of datagrams.
-	segments bool
+	segments  bool
+	fullReads uint8
 
 	// A closure over ReadBatch's variables would be allocated on each call, so they live here.
 	tryReceive func(uintptr) bool
@@ -66,7 +67,19 @@ func (s *native) receive(packets []Packet) (int, error) {
 	for i := range n {
 		s.in.unpack(i, &packets[i])
 	}
+	if n == len(packets) {
+		s.allowPreemption()
+	}
 	return n, nil
+}
+
+// allowPreemption now and then wakes the scheduler's monitor, with a call that does nothing else. While that sleeps, a
+// reader that is never out of data would keep its core from all other goroutines.
+func (s *native) allowPreemption() {
+	const every = 16
+	if s.fullReads++; s.fullReads%every == 0 {
+		_, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0)
+	}
 }
 
 func (s *native) WriteBatch(packets []Packet) (failed int) {

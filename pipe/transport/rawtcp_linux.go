@@ -19,7 +19,12 @@ type rawTCP struct {
 	raw              syscall.RawConn
 	reading, writing transfer
 	hasDeadline      atomic.Bool // for writing
+	reads            uint8
 }
+
+// announceEvery is how often a read does tell the scheduler. The monitor also preempts, and while it sleeps a reader
+// that is never out of data would keep its core from every other connection.
+const announceEvery = 64
 
 // transfer is one direction's call. A closure over these would be allocated each time.
 type transfer struct {
@@ -63,8 +68,8 @@ func (t *transfer) run(name string, wait func(func(uintptr) bool) error, bytes [
 }
 
 func (c *rawTCP) Read(p []byte) (int, error) {
-	if len(p) == 0 {
-		return 0, nil
+	if c.reads++; len(p) == 0 || c.reads%announceEvery == 0 {
+		return c.TCPConn.Read(p)
 	}
 	n, err := c.reading.run("read", c.raw.Read, p)
 	if n == 0 && err == nil {

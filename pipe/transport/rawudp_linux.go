@@ -25,6 +25,7 @@ type rawUDP struct {
 	headers    []mmsghdr
 	envelopes  []envelope
 	received   int
+	fullReads  uint8
 	errno      unix.Errno
 }
 
@@ -99,6 +100,11 @@ func (s *rawUDP) ReadBatch(messages []ipv4.Message, _ int) (int, error) {
 }
 
 func (s *rawUDP) receive(fd uintptr) (done bool) {
+	if s.received == len(s.headers) {
+		if s.fullReads++; s.fullReads%announceEvery == 0 {
+			_, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0) // any announced call will do
+		}
+	}
 	for {
 		n, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, fd,
 			uintptr(unsafe.Pointer(&s.headers[0])), uintptr(len(s.headers)), unix.MSG_DONTWAIT, 0, 0)
