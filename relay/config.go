@@ -42,6 +42,7 @@ type Config struct {
 	// DirectMembers is the size of the largest pipe whose members may have direct paths, at most 16. Zero means the
 	// default, and 1 turns them off.
 	DirectMembers int
+	PipeLimits    PipeLimits
 	// ID must be unique in the fleet, and the same after a restart. Empty means the public host and port.
 	ID string
 
@@ -95,6 +96,9 @@ func (c *Config) check() error {
 			c.DirectMembers, hub.MaxDirectMembers)
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("a TLS certificate and its key go together: give both files or neither")
+	}
+	if err := c.PipeLimits.check(); err != nil {
+		return err
 	}
 	if err := pipe.CheckName(c.Region); c.Region != "" && err != nil {
 		return fmt.Errorf("the region %w", err)

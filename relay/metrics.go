@@ -35,6 +35,7 @@ var (
 	dropsMetric       = newMetric("drops_total", "Pipe messages discarded.", "reason")
 	endsMetric        = newMetric("pipe_ends_total", "Joins refused, and members told that their pipe ended.", "reason")
 	closesMetric      = newMetric("closes_total", "Connections for pipes that ended or were refused.", "reason")
+	refusalsMetric    = newMetric("limit_refusals_total", "What a limit on pipes turned away.", "limit")
 
 	roomsMetric           = newMetric("rooms", "Open rooms.")
 	roomConnectionsMetric = newMetric("room_connections", "Open connections for rooms.")
@@ -95,6 +96,7 @@ func (s *pipeServer) collect(out scrape) {
 	}
 	countByReason(out, endsMetric, total.outbox.Ended)
 	countByReason(out, closesMetric, total.closes)
+	countByReason(out, refusalsMetric, s.players.door.refusals(s.hub.Refusals()))
 }
 
 // tally is the sum of many connections' counts.

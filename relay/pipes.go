@@ -58,8 +58,9 @@ func newPipeServer(config Config, node heartbeat.Node) (*pipeServer, error) {
 		Void:   func(g grant.Grant) *pipe.Error { return s.roomMatches.Refusal(g) },
 
 		DirectMembers: cmp.Or(config.DirectMembers, DefaultDirectMembers),
+		Limits:        config.PipeLimits.ofHub(),
 	})
-	s.players = newConnections(s.hub, s.log)
+	s.players = newConnections(s.hub, config.PipeLimits, s.log)
 	limits := config.Rooms.limits()
 	s.roomMatches = roompipes.New(s.hub, roompipes.Limits{
 		MaxPlayers: limits.MaxPipePlayers, MaxPipes: limits.MaxPipes, AllowDirect: limits.AllowDirect,

@@ -16,15 +16,16 @@ import (
 	"github.com/culvert/culvert/pipe/transport"
 )
 
-// maxConnections is a last defence of memory, well above what one machine's processors can serve.
-const maxConnections = 100_000
+// maxRefusing is how many connections may be hearing why they are refused. Any more are only closed.
+const maxRefusing = 256
 
 // connections owns the goroutine of every accepted connection.
 type connections struct {
 	hub      *hub.Hub
 	log      *slog.Logger
 	groups   *gather.Groups
-	slots    chan struct{}
+	door     *door
+	refusing chan struct{}
 	warnFull rate.Sometimes
 
 	mu      sync.Mutex // orders the start of a goroutine against the shutdown that waits for it
@@ -39,10 +40,10 @@ type connections struct {
 	endedFlow flow
 }
 
-func newConnections(h *hub.Hub, log *slog.Logger) *connections {
+func newConnections(h *hub.Hub, limits PipeLimits, log *slog.Logger) *connections {
 	c := &connections{
 		hub: h, log: log, groups: gather.NewGroups(),
-		slots: make(chan struct{}, maxConnections), warnFull: rate.Sometimes{Interval: time.Minute},
+		door: newDoor(limits), refusing: make(chan struct{}, maxRefusing), warnFull: rate.Sometimes{Interval: time.Minute},
 		open: map[*link.Session]string{}, ended: newTally(),
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
@@ -59,31 +60,41 @@ func (c *connections) acceptFrom(listener transport.Listener) error {
 			}
 			return err
 		}
-		if reason := c.start(conn); reason != "" {
-			c.log.Debug("connection refused", "reason", string(reason))
-			c.countEnd(nil, reason)
+		if !c.start(conn) {
 			_ = conn.Close()
 		}
 	}
 }
 
-func (c *connections) start(conn transport.Conn) (refusal pipe.Reason) {
+// start reports whether a goroutine has taken the connection, to serve it or to refuse it.
+func (c *connections) start(conn transport.Conn) (taken bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.ctx.Err() != nil {
-		return pipe.ErrShutdown
+		c.countEnd(nil, pipe.ErrShutdown)
+		return false
 	}
+	remote := conn.Info().RemoteAddr
+	leave, refusal := c.door.enter(remote)
+	if refusal == nil {
+		c.serving.Go(func() {
+			defer leave()
+			c.serve(conn)
+		})
+		return true
+	}
+	c.countEnd(nil, refusal.Reason)
+	c.warnFull.Do(func() { c.log.Warn("refusing connections", "address", remote, "cause", refusal) })
 	select {
-	case c.slots <- struct{}{}:
+	case c.refusing <- struct{}{}:
 	default:
-		c.warnFull.Do(func() { c.log.Warn("refusing connections: add a relay", "limit", maxConnections) })
-		return pipe.ErrLimitReached
+		return false
 	}
 	c.serving.Go(func() {
-		defer func() { <-c.slots }()
-		c.serve(conn)
+		defer func() { <-c.refusing }()
+		link.Refuse(c.ctx, conn, refusal)
 	})
-	return ""
+	return true
 }
 
 func (c *connections) serve(conn transport.Conn) {

@@ -87,6 +87,7 @@ or has moved its matches at --drain-timeout. A second signal stops it at once.`,
 type relayFlags struct {
 	pipePort, capacity, directMembers  int
 	id, region, regionName, publicHost string
+	limits                             relay.PipeLimits
 	rooms                              roomFlags
 }
 
@@ -106,7 +107,17 @@ func (f *relayFlags) register(flags *pflag.FlagSet, defaultRegion string) {
 		})
 	flags.StringVar(&f.publicHost, "public-host", "",
 		"`HOST` that players dial (default the bound address, or one of this machine's)")
+	f.registerLimits(flags)
 	f.rooms.register(flags)
+}
+
+func (f *relayFlags) registerLimits(flags *pflag.FlagSet) {
+	flags.IntVar(&f.limits.MaxConnections, "max-connections", 0, "most `CONNECTIONS` for pipes (default 100000)")
+	flags.IntVar(&f.limits.MaxConnectionsPerAddress, "max-connections-per-address", 0,
+		"most `CONNECTIONS` for pipes from one IPv4 address or IPv6 /64 (default 1000)")
+	flags.IntVar(&f.limits.MaxMembers, "max-members", 0, "most `MEMBERS` in a pipe (default and at most 1024)")
+	flags.IntVar(&f.limits.MaxPipes, "max-pipes", 0, "most `PIPES` on a connection (default and at most 256)")
+	flags.IntVar(&f.limits.MaxStreams, "max-streams", 0, "most `STREAMS` that a connection has opened (default and at most 64)")
 }
 
 func (f *relayFlags) registerPorts(flags *pflag.FlagSet) {
@@ -125,7 +136,7 @@ func (f *relayFlags) config(server *serverFlags) (relay.Config, error) {
 		Bind: server.bind, PipePort: f.pipePort, PublicHost: f.publicHost, Region: f.region, RelaySecret: secret,
 		ID: f.id, RegionName: f.regionName, Capacity: f.capacity, DirectMembers: f.directMembers,
 		TLSCert: server.tlsCert, TLSKey: server.tlsKey, Plaintext: server.plaintext,
-		Rooms: rooms, Logger: server.logger(),
+		PipeLimits: f.limits, Rooms: rooms, Logger: server.logger(),
 	}, err
 }
 

@@ -29,10 +29,14 @@ func ParseProxies(list string) ([]netip.Prefix, error) {
 	return proxies, nil
 }
 
-// clientOf names the sender of a request. An IPv6 client is a /64, since one home can use any address in one.
-// Peers with no IP address are all one client.
 func clientOf(r *http.Request, proxies []netip.Prefix) netip.Prefix {
-	addr := origin(r, proxies)
+	return Client(origin(r, proxies))
+}
+
+// Client names who holds an address. An IPv6 client is a /64, since one home can use any address in one.
+// Peers with no IP address are all one client.
+func Client(addr netip.Addr) netip.Prefix {
+	addr = addr.Unmap()
 	client, _ := addr.Prefix(min(addr.BitLen(), 64))
 	return client
 }

@@ -174,8 +174,8 @@ func (c *Conn) mayHold(g grant.Grant) *pipe.Error {
 			"this connection belongs to player %q of app %q: open another for player %q of app %q",
 			c.player, c.app, g.Player, g.Match.App)
 	}
-	if c.pruneLeaving(); len(c.members)+len(c.leaving) >= MaxPipes {
-		return pipe.ErrLimitReached.Errorf("a connection holds at most %d pipes: leave one first", MaxPipes)
+	if c.pruneLeaving(); c.hub.limits.pipes.refuses(len(c.members) + len(c.leaving)) {
+		return pipe.ErrLimitReached.Errorf("a connection holds at most %d pipes: leave one first", c.hub.limits.pipes.most)
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/culvert/culvert/pipe"
 )
 
-// The limits that no setting changes.
+// Clients may rely on these, so no setting raises them.
 const (
 	// MaxMembers is the most members in one pipe.
 	MaxMembers = 1024
@@ -42,11 +42,13 @@ type Config struct {
 	Void func(grant.Grant) *pipe.Error
 	// DirectMembers is the size of the largest pipe whose members may have direct paths.
 	DirectMembers int
+	Limits        Limits
 }
 
 // Hub is safe for concurrent use.
 type Hub struct {
 	config      Config
+	limits      limits
 	accepted    atomic.Uint64
 	connections atomic.Int64
 
@@ -79,7 +81,9 @@ type MatchState struct {
 
 // New returns an empty hub.
 func New(config Config) *Hub {
-	return &Hub{config: config, matches: map[string]*match{}, changes: map[string]MatchState{}}
+	h := &Hub{config: config, matches: map[string]*match{}, changes: map[string]MatchState{}}
+	h.limits.set(config.Limits)
+	return h
 }
 
 // Connections counts those accepted and not yet closed.

@@ -88,10 +88,10 @@ func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	before := len(p.members)
-	old := p.memberOf(m.Player)
+	old, room := p.memberOf(m.Player), &m.conn.hub.limits.members
 	switch {
-	case old == nil && before >= MaxMembers:
-		return 0, pipe.ErrLimitReached.Errorf("a pipe holds at most %d members: split it", MaxMembers)
+	case old == nil && room.refuses(before):
+		return 0, pipe.ErrLimitReached.Errorf("a pipe holds at most %d members: split it", room.most)
 	// A join that a client gave up on can arrive after its retry, and a client that was replaced while offline
 	// comes back not knowing it. Neither may undo the newer join.
 	case old != nil && (old.ID == m.ID && old.conn.serial > m.conn.serial || old.ID != m.ID && resuming):

@@ -71,9 +71,9 @@ func (p *pipeState) openStream(from *member, open frame.StreamOpen) *pipe.Error 
 			between++
 		}
 	}
-	if between >= MaxStreamsToOne || from.conn.opened.Load() >= MaxStreams {
+	if streams := &from.conn.hub.limits.streams; between >= MaxStreamsToOne || streams.refuses(int(from.conn.opened.Load())) {
 		return pipe.ErrLimitReached.Errorf("a player may have %d streams open, and %d to one member: close one first",
-			MaxStreams, MaxStreamsToOne)
+			streams.most, min(streams.most, MaxStreamsToOne))
 	}
 
 	near := &streamEnd{member: from, id: open.Stream, opener: true, out: from.conn.box.OpenStream(open.Stream, nil)}

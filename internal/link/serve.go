@@ -6,6 +6,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/drop"
+	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/gather"
 	"github.com/culvert/culvert/internal/hub"
 	"github.com/culvert/culvert/internal/outbox"
@@ -90,3 +91,16 @@ func (s *Session) Usage() Usage {
 		Drops: s.link.box.Drops.Counts(), Outbox: s.link.box.Stats(),
 	}
 }
+
+// Refuse tells an accepted connection why it cannot stay, and closes it within a moment.
+func Refuse(ctx context.Context, conn transport.Conn, cause *pipe.Error) {
+	l := New(conn, outbox.New(outbox.Relay), serverHeartbeat)
+	l.fail(cause)
+	l.Run(ctx, refused{}, cause)
+}
+
+// refused ignores what a peer sends before it has read its refusal.
+type refused struct{}
+
+func (refused) Handle(time.Time, frame.Frame) error   { return nil }
+func (refused) Tick(now time.Time) (time.Time, error) { return now.Add(linger), nil }
