@@ -52,7 +52,7 @@ A secret comes from its variable NAME, or from the file that NAME_FILE names.`,
 	})
 	root.AddCommand(devCommand(), serveCommand(), brokerCommand(), relayCommand(),
 		keygenCommand(), tokenCommand(), pipeCommand(), sendCommand(), receiveCommand(),
-		regionsCommand(), benchCommand(), healthCommand(), versionCommand())
+		regionsCommand(), benchCommand(), doctorCommand(), healthCommand(), versionCommand())
 	addVersionFlag(root)
 	return root
 }
