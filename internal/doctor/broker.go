@@ -86,6 +86,8 @@ func (e *examination) checkRenewalURL(ctx context.Context, c *chart, ticket api.
 		return
 	}
 	switch answer, err := e.getHealth(ctx, base, ticket.BrokerPin); {
+	case isCertificateError(err) && ticket.BrokerPin == "":
+		c.fail("renewal", fmt.Sprintf("%s: %v", named, err), authorityCure(err)+", or "+cure)
 	case err != nil:
 		c.fail("renewal", named+": "+e.explain(err), fmt.Sprintf("%s, and open %s/tcp", cure, portOf(base)))
 	case answer.status != http.StatusOK:

@@ -127,6 +127,16 @@ func TestWrongRenewalURL(t *testing.T) {
 	examine(t, Config{BrokerURL: direct.URL, APIKey: apiKey}).expect(Failed, "broker", "renewal", stranger.URL, "--public-url")
 }
 
+func TestRenewalNeedsACertificateThatPlayersTrust(t *testing.T) {
+	t.Parallel()
+	files, _ := withCertificate(t, "127.0.0.1", time.Hour)
+	b := startBroker(t, broker.Config{PublicHost: "127.0.0.1", TLSCert: files.TLSCert, TLSKey: files.TLSKey})
+	startRelay(t, b, relay.Config{})
+	direct := httptest.NewServer(b)
+	defer direct.Close()
+	examine(t, Config{BrokerURL: direct.URL, APIKey: apiKey}).expect(Failed, "broker", "renewal", b.URL(), "full chain")
+}
+
 func TestClockSkewByDateHeaders(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, broker.Config{Middleware: func(next http.Handler) http.Handler {
