@@ -9,7 +9,7 @@ import (
 func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 	t.Parallel()
 	overview := bare.Run(t, "--help").ExpectSuccess()
-	for _, name := range strings.Fields("dev serve broker relay keygen token pipe send receive regions bench health version") {
+	for _, name := range strings.Fields("dev serve broker relay keygen token pipe send receive regions doctor bench health version") {
 		_, examples, _ := strings.Cut(bare.Run(t, name, "--help").ExpectSuccess(), "Examples:")
 		if !strings.Contains(examples, "culvert "+name) || !strings.Contains(overview, "\n  "+name+" ") {
 			t.Errorf("%s has no example, or is not in the overview", name)
