@@ -25,6 +25,8 @@ type PipeLimits struct {
 	MaxPipes int
 	// MaxStreams that a connection has opened is 64 by default, and cannot be more.
 	MaxStreams int
+	// MaxBytesPerSecond caps what each member of a pipe sends, whatever its ticket says. By default there is no cap.
+	MaxBytesPerSecond int
 }
 
 const (
@@ -34,7 +36,7 @@ const (
 )
 
 func (l PipeLimits) check() error {
-	if min(l.MaxConnections, l.MaxConnectionsPerAddress, l.MaxMembers, l.MaxPipes, l.MaxStreams) < 0 {
+	if min(l.MaxConnections, l.MaxConnectionsPerAddress, l.MaxMembers, l.MaxPipes, l.MaxStreams, l.MaxBytesPerSecond) < 0 {
 		return errors.New("a limit on pipes is negative: give a positive value, or 0 for the default")
 	}
 	if l.MaxMembers > hub.MaxMembers || l.MaxPipes > hub.MaxPipes || l.MaxStreams > hub.MaxStreams {
@@ -45,7 +47,7 @@ func (l PipeLimits) check() error {
 }
 
 func (l PipeLimits) ofHub() hub.Limits {
-	return hub.Limits{Members: l.MaxMembers, Pipes: l.MaxPipes, Streams: l.MaxStreams}
+	return hub.Limits{Members: l.MaxMembers, Pipes: l.MaxPipes, Streams: l.MaxStreams, BytesPerSecond: l.MaxBytesPerSecond}
 }
 
 // door counts open connections, in all and by address, and turns newcomers away. It is safe for concurrent use.

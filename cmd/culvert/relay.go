@@ -118,6 +118,7 @@ func (f *relayFlags) registerLimits(flags *pflag.FlagSet) {
 	flags.IntVar(&f.limits.MaxMembers, "max-members", 0, "most `MEMBERS` in a pipe (default and at most 1024)")
 	flags.IntVar(&f.limits.MaxPipes, "max-pipes", 0, "most `PIPES` on a connection (default and at most 256)")
 	flags.IntVar(&f.limits.MaxStreams, "max-streams", 0, "most `STREAMS` that a connection has opened (default and at most 64)")
+	flags.IntVar(&f.limits.MaxBytesPerSecond, "max-bytes-per-second", 0, "most `BYTES` a second from one member of a pipe (default no cap)")
 }
 
 func (f *relayFlags) registerPorts(flags *pflag.FlagSet) {

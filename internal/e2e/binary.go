@@ -25,7 +25,7 @@ func Main(m *testing.M) int {
 	}
 	defer os.RemoveAll(dir)
 	binary = filepath.Join(dir, "culvert.exe") // Windows needs the suffix, and no other system minds it
-	build := exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", racing()),
+	build := exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", Racing()),
 		"-o", binary, Module+"/cmd/culvert")
 	if output, err := build.CombinedOutput(); err != nil {
 		fmt.Fprintf(os.Stderr, "build culvert: %v\n%s", err, output)
@@ -35,7 +35,8 @@ func Main(m *testing.M) int {
 	return m.Run()
 }
 
-func racing() bool {
+// Racing reports whether the race detector is on, which makes everything about ten times slower.
+func Racing() bool {
 	build, ok := debug.ReadBuildInfo()
 	return ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }

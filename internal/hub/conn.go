@@ -163,6 +163,7 @@ func (c *Conn) join(now time.Time, join frame.Join) *pipe.Error {
 	if refusal := c.mayHold(pass.Grant); refusal != nil {
 		return refusal
 	}
+	pass.BytesPerSecond = c.hub.config.Limits.rate(pass.BytesPerSecond)
 	return c.hub.admit(now, c, join, pass)
 }
 

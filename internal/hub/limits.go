@@ -5,8 +5,13 @@ import (
 	"sync/atomic"
 )
 
-// Limits lower [MaxMembers], [MaxPipes] and [MaxStreams]. A zero leaves its limit as it is.
-type Limits struct{ Members, Pipes, Streams int }
+// Limits lower [MaxMembers], [MaxPipes], [MaxStreams] and each ticket's rate. A zero leaves its limit as it is.
+type Limits struct{ Members, Pipes, Streams, BytesPerSecond int }
+
+// rate is the lower of the hub's and a ticket's, where zero is none.
+func (l Limits) rate(granted int) int {
+	return min(cmp.Or(granted, l.BytesPerSecond), cmp.Or(l.BytesPerSecond, granted))
+}
 
 // Refusals counts what each limit has turned away.
 type Refusals struct{ Members, Pipes, Streams uint64 }

@@ -96,7 +96,7 @@ func (s *Session) Usage() Usage {
 func Refuse(ctx context.Context, conn transport.Conn, cause *pipe.Error) {
 	l := New(conn, outbox.New(outbox.Relay), serverHeartbeat)
 	l.fail(cause)
-	l.Run(ctx, refused{}, cause)
+	_ = l.Run(ctx, refused{}, cause) // it returns that cause
 }
 
 // refused ignores what a peer sends before it has read its refusal.

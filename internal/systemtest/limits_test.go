@@ -11,6 +11,7 @@ import (
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay"
 	"github.com/culvert/culvert/sdk"
+	"github.com/culvert/culvert/sdk/gameserver"
 )
 
 func withLimits(t *testing.T, limits relay.PipeLimits, test func(w *world)) {
@@ -106,4 +107,19 @@ func TestLargeMessageCrossesAPathThatHasShrunk(t *testing.T) {
 			w.Errorf("got %d bytes", len(got.Data))
 		}
 	})
+}
+
+func TestTheLowerOfTheRelaysRateAndTheTicketsHolds(t *testing.T) {
+	t.Parallel()
+	for granted, want := range map[int]int{0: 20_000, 1_000_000: 20_000, 10_000: 10_000} {
+		withLimits(t, relay.PipeLimits{MaxBytesPerSecond: 20_000}, func(w *world) {
+			recording := w.player("bob", "websocket").join("chat").record()
+			w.player("alice", "websocket").joinWith(
+				w.ticketFor(gameserver.Member{Player: "alice", Pipe: "chat", BytesPerSecond: granted})).flood(2000)
+			time.Sleep(20 * time.Second)
+			if got := recording.take().reliableBytes / 20; got < want*8/10 || got > want*12/10 {
+				w.Errorf("a ticket for %d bytes a second carried %d, want %d", granted, got, want)
+			}
+		})
+	}
 }

@@ -20,7 +20,7 @@ import (
 const (
 	// unprovenHandshakes is how many a second a listener starts without a Retry.
 	unprovenHandshakes = 20
-	// maxUpgrading bounds the HTTP/3 connections that have yet to ask for a session.
+	// maxUpgrading bounds a listener's HTTP connections that have yet to become a session or a WebSocket.
 	maxUpgrading = 4096
 )
 

@@ -79,8 +79,10 @@ func (c *rawTCP) Read(p []byte) (int, error) {
 }
 
 func (c *rawTCP) Write(p []byte) (written int, err error) {
-	for n := 0; written < len(p) && err == nil; written += n {
+	for written < len(p) && err == nil {
+		var n int
 		n, err = c.writing.run("write", c.raw.Write, p[written:])
+		written += n
 	}
 	return written, err
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/url"
 	"strings"
 	"sync"
 	"testing"
@@ -229,5 +230,24 @@ func TestWebSocketAsABrowserSeesIt(t *testing.T) {
 		if _, err := server.Read(make([]byte, 5)); err == nil || !strings.Contains(err.Error(), "text message") {
 			w.Errorf("reading a text message: %v", err)
 		}
+	})
+}
+
+func TestStrangersWhoSitOnSocketsKeepNobodyOut(t *testing.T) {
+	simulate(t, overPlaintext, func(w *world) {
+		early, earlyServer := w.connect()
+		w.setLink(simnet.Link{})
+		address, began := must(url.Parse(w.url())).Host, time.Now()
+		oldest := must(w.player.Dial(w.Context(), address))
+		for range 4096 {
+			must(w.player.Dial(w.Context(), address))
+			synctest.Wait()
+		}
+		if _, err := oldest.Read(make([]byte, 1)); err == nil || time.Since(began) > time.Second {
+			w.Errorf("the oldest stranger got %v after %v", err, time.Since(began))
+		}
+		late, lateServer := w.connect()
+		w.carry(late, lateServer, 100)
+		w.carry(early, earlyServer, 100)
 	})
 }

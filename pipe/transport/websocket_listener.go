@@ -79,17 +79,20 @@ type webSocketListener struct {
 	addr     net.Addr
 	server   *http.Server
 	upgraded chan Conn
+	waiting  waitingRoom
 	running  sync.WaitGroup // the server and its goroutines, which http.Server.Close does not wait for
 
 	stopped  chan struct{} // closed once serveErr is set
 	serveErr error
 }
 
-func (l *webSocketListener) track(_ net.Conn, state http.ConnState) {
+func (l *webSocketListener) track(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
 		l.running.Add(1)
+		l.waiting.enter(conn)
 	case http.StateHijacked, http.StateClosed:
+		l.waiting.leave(conn)
 		l.running.Done()
 	}
 }
