@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -75,6 +76,13 @@ type Config struct {
 }
 
 func (c *Config) hasBroker() bool { return c.BrokerURL != "" || c.LocalBroker != nil }
+
+// capacity stays under the limit on connections, so that the broker turns to other relays while there is still room
+// for the players of this one's matches.
+func (c *Config) capacity() int {
+	most := cmp.Or(c.PipeLimits.MaxConnections, defaultMaxConnections)
+	return min(cmp.Or(c.Capacity, DefaultCapacity), most-most/10)
+}
 
 func (c *Config) network() transport.Network {
 	if c.Network == nil {

@@ -32,3 +32,11 @@ func TestDoorCountsHomesAndForgetsThem(t *testing.T) {
 		t.Errorf("%d are open, from %v", d.open, d.byAddress)
 	}
 }
+
+func TestCapacityLeavesRoomUnderTheLimit(t *testing.T) {
+	for most, want := range map[int]int{0: DefaultCapacity, 2000: 1800, 1: 1} {
+		if got := (&Config{PipeLimits: PipeLimits{MaxConnections: most}}).capacity(); got != want {
+			t.Errorf("a limit of %d gave a capacity of %d, want %d", most, got, want)
+		}
+	}
+}

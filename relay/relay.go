@@ -37,7 +37,7 @@ func New(config Config) (_ *Relay, err error) {
 	}
 	if config.hasBroker() {
 		node := reporter{
-			Relay: r, regionName: config.RegionName, capacity: cmp.Or(config.Capacity, DefaultCapacity),
+			Relay: r, regionName: config.RegionName, capacity: config.capacity(),
 			usageRead: new(usageReading),
 		}
 		if r.pipes, err = newPipeServer(config, node); err != nil {

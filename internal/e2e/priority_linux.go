@@ -20,7 +20,11 @@ func SetNiceness(nice int) {
 // claimProcessors waits for any other package that runs the binary, and then goes ahead of the compilers and tests
 // beside it. On the real clock a starved process looks like a full link, and streams give way to that.
 func claimProcessors() (release func()) {
-	const ahead = -10
+	const ahead, claimed = -10, "CULVERT_TEST_HAS_PROCESSORS"
+	if os.Getenv(claimed) != "" { // by the test that runs this one in a network of its own
+		return func() {}
+	}
+	_ = os.Setenv(claimed, "1")
 	module, err := os.Open("../..") // each such package is two folders down
 	if err != nil {
 		return func() {}

@@ -140,7 +140,7 @@ func (m *member) refuse(now time.Time, reason drop.Reason) {
 			pipe.MaxUnreliableSize, pipe.MaxPacketPayload)
 	case drop.OverRate:
 		cause = pipe.ErrRateLimited.Errorf(
-			"over %d bytes a second: send less, or ask for a ticket with a higher bytesPerSecond", m.BytesPerSecond)
+			"over %d bytes a second: send less, or raise the ticket's bytesPerSecond or the relay's cap", m.BytesPerSecond)
 	default:
 		cause = errMayNotSend
 	}

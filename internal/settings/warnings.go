@@ -57,17 +57,29 @@ func WeakSecrets() (warnings []string) {
 			warnings = append(warnings, warning)
 		}
 	}
-	keys, _ := APIKeys()
-	for _, key := range keys {
-		check(APIKeysVariable, key.Key)
+	if canReadAgain(APIKeysVariable) {
+		keys, _ := APIKeys()
+		for _, key := range keys {
+			check(APIKeysVariable, key.Key)
+		}
 	}
-	secrets, _ := RelaySecrets()
-	for _, secret := range secrets {
-		check(RelaySecretVariable, secret)
+	if canReadAgain(RelaySecretVariable) {
+		secrets, _ := RelaySecrets()
+		for _, secret := range secrets {
+			check(RelaySecretVariable, secret)
+		}
 	}
 	for _, name := range []string{BrokerAdminVariable, AdminTokenVariable} {
-		token, _ := Secret(name)
-		check(name, token)
+		if canReadAgain(name) {
+			token, _ := Secret(name)
+			check(name, token)
+		}
 	}
 	return warnings
+}
+
+// canReadAgain is false for a secret that came through a named pipe, where a second read would wait for ever.
+func canReadAgain(name string) bool {
+	info, err := os.Stat(lookup(name + "_FILE"))
+	return err != nil || info.Mode().IsRegular()
 }

@@ -56,7 +56,7 @@ func quicConfig(incomingStreams int64) *quic.Config {
 
 		MaxIncomingStreams:         incomingStreams,
 		MaxIncomingUniStreams:      noStreams,
-		RequireStreamCreditRelease: true, // never released, so the limit is for the connection's whole life
+		RequireStreamCreditRelease: true, // only HTTP/3 releases any, so plain QUIC's limit is for life
 	}
 }
 
