@@ -280,7 +280,7 @@ func TestLongFastLinkIsFilled(t *testing.T) {
 		recording := bob.record()
 		time.Sleep(time.Minute) // the path has grown longer since it was first measured
 		alice.flood(10_000)
-		for _, percent := range []int{45, 75} { // QUIC's own window takes seconds to open
+		for _, percent := range []int{45, 45, 75} { // QUIC's own window takes up to 20 s to open
 			time.Sleep(10 * time.Second)
 			if got, capacity := recording.take().reliableBytes, 10*4_000_000/8; got < capacity*percent/100 {
 				w.Fatalf("%d bytes came down a link with room for %d", got, capacity)
