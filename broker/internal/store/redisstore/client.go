@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -16,7 +17,7 @@ import (
 )
 
 const (
-	// callTimeout covers one exchange with Redis, with its dial and its resend.
+	// callTimeout covers one exchange with Redis, with its dial and its resends.
 	callTimeout = 500 * time.Millisecond
 	// dialTimeout outlasts the caller, so that a dial in the background can get past a frozen Sentinel.
 	dialTimeout = 6 * callTimeout
@@ -62,7 +63,8 @@ func newClient(t target, log *slog.Logger) *client {
 	return c
 }
 
-// call makes one exchange with Redis, which go-redis may send twice.
+// call makes one exchange with Redis. After a lost reply go-redis sends a command again: once, or in a cluster up to
+// three times.
 func (c *client) call(ctx context.Context, exchange func(context.Context) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -79,6 +81,8 @@ func (c *client) call(ctx context.Context, exchange func(context.Context) error)
 		return nil
 	case redis.HasErrorPrefix(err, "OOM"):
 		return fmt.Errorf("%w: redis has reached its maxmemory", store.ErrFull)
+	case errors.Is(err, redis.Nil): // no script answers nil, and go-redis calls such Sentinels unreachable
+		err = errors.New("the Sentinels watch no such master: check the master's name in the URL")
 	}
 	c.failures.Add(1)
 	if c.failing.CompareAndSwap(false, true) {

@@ -28,6 +28,8 @@ type filing struct {
 	entry string
 	// region, if set, is known for as long as the record would live.
 	region string
+	// evenIfFull makes a new record in a Redis that has reached its maxmemory.
+	evenIfFull bool
 }
 
 func (s *redisStore) fetch(ctx context.Context, at place) (current stored, _ error) {
@@ -90,7 +92,7 @@ func (s *redisStore) swap(
 	keys := []string{at.key(), at.space.key("wrote:" + nonce)}
 	args := []any{
 		string(at.space), cmp.Or(how.entry, at.id), revision, nonce, data,
-		time.Until(how.expires).Milliseconds(), receiptLifetime.Milliseconds(), how.region,
+		time.Until(how.expires).Milliseconds(), receiptLifetime.Milliseconds(), how.region, how.evenIfFull,
 	}
 	for index, score := range how.scores {
 		args = append(args, index, score)

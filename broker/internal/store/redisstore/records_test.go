@@ -14,6 +14,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/broker/internal/store"
+	"github.com/culvert/culvert/internal/heartbeat"
 	"github.com/culvert/culvert/internal/redistest"
 )
 
@@ -150,4 +151,7 @@ func TestAFullRedisRefusesOnlyNewMatches(t *testing.T) {
 	must(s.UpdateMatch(t.Context(), "app", "m", countUp))
 	expectCount(t, s, 2)
 	must(s.Age(t.Context()))
+	if err := s.PutSnapshot(t.Context(), heartbeat.Snapshot{Instance: "i", Serial: 1}); err != nil {
+		t.Errorf("a running match's snapshot, and so its relay's heartbeat, failed: %v", err)
+	}
 }

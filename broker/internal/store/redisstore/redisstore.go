@@ -92,7 +92,7 @@ func (s *redisStore) UpdateRelay(
 			scores[readyRelays(anyRegion)] = next.Heard.UnixMicro()
 			scores[readyRelays(next.Region)] = next.Heard.UnixMicro()
 		}
-		return relayRecord(next), &filing{expires: next.Expires, region: next.Region, scores: scores}
+		return relayRecord(next), &filing{expires: next.Expires, region: next.Region, scores: scores, evenIfFull: true}
 	})
 	return record.relay(), err
 }
@@ -119,7 +119,7 @@ func (s *redisStore) PutSnapshot(ctx context.Context, next heartbeat.Snapshot) e
 		if next.Serial < kept.Serial {
 			return kept, nil
 		}
-		return next, &filing{expires: time.Now().Add(store.SnapshotLifetime)}
+		return next, &filing{expires: time.Now().Add(store.SnapshotLifetime), evenIfFull: true}
 	})
 	return err
 }

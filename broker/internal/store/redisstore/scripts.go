@@ -33,7 +33,7 @@ end
 // finds its receipt, even if others have written since.
 var swapScript = redis.NewScript(indexLua + `
 local record, receipt = KEYS[1], KEYS[2]
-local id, expected, nonce, json, life, receiptLife, region = unpack(ARGV, 2, 8)
+local id, expected, nonce, json, life, receiptLife, region, evenIfFull = unpack(ARGV, 2, 9)
 if redis.call('EXISTS', receipt) == 1 then
 	return {}
 end
@@ -44,7 +44,7 @@ end
 
 -- Redis checks maxmemory at a script's first write only, and only if that one could use memory. So a
 -- full Redis refuses new matches and rooms, and goes on hearing relays and serving the matches that it has.
-if current[1] or region ~= '' then
+if current[1] or evenIfFull == '1' then
 	redis.call('DEL', receipt)
 end
 redis.call('SET', receipt, '', 'PX', receiptLife)
@@ -63,7 +63,7 @@ local function outlive(key)
 	end
 end
 local indexes = {}
-for i = 9, #ARGV, 2 do
+for i = 10, #ARGV, 2 do
 	redis.call('ZADD', space .. ARGV[i], ARGV[i + 1], id)
 	outlive(space .. ARGV[i])
 	table.insert(indexes, ARGV[i])
