@@ -45,7 +45,7 @@ func (h *headers) extend(i int, run []Packet, vectors []unix.Iovec) {
 		vectors[j].Base = unsafe.SliceData(run[j].Data)
 		vectors[j].SetLen(len(run[j].Data))
 	}
-	header, segment := &h.messages[i].header, &h.envelopes[i].segment
+	header, segment := &h.messages[i].Header, &h.envelopes[i].segment
 	header.Iov = &vectors[0]
 	header.SetIovlen(len(run))
 	segment.header.Level, segment.header.Type, segment.size = unix.IPPROTO_UDP, unix.UDP_SEGMENT, uint16(len(run[0].Data))

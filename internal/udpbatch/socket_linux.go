@@ -6,10 +6,14 @@ import (
 	"net/netip"
 	"os"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/culvert/culvert/internal/rawsocket"
 )
+
+// announceEvery is how often a full read tells the scheduler.
+const announceEvery = 16
 
 // native is a non-blocking socket served by recvmmsg and sendmmsg.
 type native struct {
@@ -19,7 +23,7 @@ type native struct {
 	in, out headers
 	// segments says whether the kernel takes runs of datagrams.
 	segments  bool
-	fullReads uint8
+	fullReads rawsocket.Streak
 
 	// A closure over ReadBatch's variables would be allocated on each call, so they live here.
 	tryReceive func(uintptr) bool
@@ -59,7 +63,7 @@ func (s *native) receive(packets []Packet) (int, error) {
 	for i := range packets {
 		s.in.expect(i, packets[i].Data[:cap(packets[i].Data)])
 	}
-	n, errno := s.transfer(unix.SYS_RECVMMSG, s.in.messages[:len(packets)])
+	n, errno := rawsocket.Transfer(unix.SYS_RECVMMSG, uintptr(s.fd), s.in.messages[:len(packets)])
 	if errno == unix.EBADF || errno == unix.ENOTSOCK || errno == unix.ENOSYS {
 		return 0, os.NewSyscallError("recvmmsg", errno)
 	}
@@ -67,19 +71,10 @@ func (s *native) receive(packets []Packet) (int, error) {
 	for i := range n {
 		s.in.unpack(i, &packets[i])
 	}
-	if n == len(packets) {
-		s.allowPreemption()
+	if n == len(packets) && s.fullReads.Due(announceEvery) {
+		rawsocket.WakeMonitor()
 	}
 	return n, nil
-}
-
-// allowPreemption now and then wakes the scheduler's monitor, with a call that does nothing else. While that sleeps, a
-// reader that is never out of data would keep its core from all other goroutines.
-func (s *native) allowPreemption() {
-	const every = 16
-	if s.fullReads++; s.fullReads%every == 0 {
-		_, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0)
-	}
 }
 
 func (s *native) WriteBatch(packets []Packet) (failed int) {
@@ -87,8 +82,8 @@ func (s *native) WriteBatch(packets []Packet) (failed int) {
 	for inRuns := s.segments; len(packets) > 0; inRuns = false {
 		messages := s.pack(packets, inRuns)
 		for len(messages) > 0 {
-			n, errno := s.transfer(unix.SYS_SENDMMSG, messages)
-			if n == 0 && messages[0].header.Iovlen > 1 {
+			n, errno := rawsocket.Transfer(unix.SYS_SENDMMSG, uintptr(s.fd), messages)
+			if n == 0 && messages[0].Header.Iovlen > 1 {
 				// A run cannot be fragmented for a narrow path, and some devices take none, so the rest go singly.
 				s.segments = errno != unix.EIO
 				break
@@ -98,7 +93,7 @@ func (s *native) WriteBatch(packets []Packet) (failed int) {
 				failed++
 			}
 			for i := range n {
-				packets = packets[messages[i].header.Iovlen:]
+				packets = packets[messages[i].Header.Iovlen:]
 			}
 			messages = messages[n:]
 		}
@@ -106,7 +101,7 @@ func (s *native) WriteBatch(packets []Packet) (failed int) {
 	return failed
 }
 
-func (s *native) pack(packets []Packet, inRuns bool) []mmsghdr {
+func (s *native) pack(packets []Packet, inRuns bool) []rawsocket.Message {
 	messages := 0
 	for i := 0; i < len(packets); messages++ {
 		s.out.pack(messages, &packets[i], s.addr.Addr())
@@ -120,20 +115,6 @@ func (s *native) pack(packets []Packet, inRuns bool) []mmsghdr {
 		i += n
 	}
 	return s.out.messages[:messages]
-}
-
-// transfer makes a raw call, since it cannot block, and telling the scheduler would wake its monitor thread.
-func (s *native) transfer(call uintptr, messages []mmsghdr) (int, unix.Errno) {
-	for {
-		n, _, errno := unix.RawSyscall6(call, uintptr(s.fd),
-			uintptr(unsafe.Pointer(&messages[0])), uintptr(len(messages)), unix.MSG_DONTWAIT, 0, 0)
-		if errno == 0 {
-			return int(n), 0
-		}
-		if errno != unix.EINTR {
-			return 0, errno
-		}
-	}
 }
 
 func (s *native) Wake()                { s.waiter.wake() }

@@ -10,20 +10,21 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/culvert/culvert/internal/rawsocket"
 )
 
-// rawTCP reads and writes without telling Go's scheduler. The calls cannot block, and each that is announced wakes the
-// runtime's monitor thread, which then polls: a tenth of all that a voice frame costs a relay.
+// rawTCP reads and writes without telling Go's scheduler. Telling it would be a tenth of all that a voice frame
+// costs a relay.
 type rawTCP struct {
 	*net.TCPConn
 	raw              syscall.RawConn
 	reading, writing transfer
 	hasDeadline      atomic.Bool // for writing
-	reads            uint8
+	reads            rawsocket.Streak
 }
 
-// announceEvery is how often a read does tell the scheduler. The monitor also preempts, and while it sleeps a reader
-// that is never out of data would keep its core from every other connection.
+// announceEvery is how often a read does tell the scheduler.
 const announceEvery = 64
 
 // transfer is one direction's call. A closure over these would be allocated each time.
@@ -68,7 +69,7 @@ func (t *transfer) run(name string, wait func(func(uintptr) bool) error, bytes [
 }
 
 func (c *rawTCP) Read(p []byte) (int, error) {
-	if c.reads++; len(p) == 0 || c.reads%announceEvery == 0 {
+	if c.reads.Due(announceEvery) || len(p) == 0 {
 		return c.TCPConn.Read(p)
 	}
 	n, err := c.reading.run("read", c.raw.Read, p)
