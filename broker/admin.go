@@ -10,7 +10,15 @@ import (
 
 func (b *Broker) adminRoutes() routeTable {
 	const match, room = "/v1/admin/apps/{app}/matches/{match}", "/v1/admin/rooms/{code}"
-	inMatch := func(serve matchRoute) route { return b.withMatchOf(appInPath, serve) }
+	inMatch := func(serve matchRoute) route {
+		return func(r *http.Request) (any, error) {
+			app, err := appInPath(r)
+			if err != nil {
+				return nil, err
+			}
+			return b.serveMatch(r, app, serve)
+		}
+	}
 	table := routeTable{
 		"/v1/admin/matches":                  {http.MethodGet: b.listMatches},
 		"/v1/admin/players/{player}/matches": {http.MethodGet: newPlayerSearch(b.fleet).serve},

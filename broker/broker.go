@@ -36,6 +36,7 @@ type Broker struct {
 	keys       atomic.Pointer[keyring]
 	routes     *http.ServeMux
 	metrics    metrics
+	quotas     *quotas
 
 	// Each kind of caller without a key has a limit of its own, so that none can use up another's.
 	strangers, renewers, lookups, checkers, guessers *clientlimit.Limiter
@@ -55,18 +56,16 @@ func New(config Config) (*Broker, error) {
 	if err := b.Rekey(config); err != nil {
 		return nil, err
 	}
-	limit := func(perSecond float64, burst int) *clientlimit.Limiter {
-		return clientlimit.New(clientlimit.Config{PerSecond: perSecond, Burst: burst, TrustedProxies: config.TrustedProxies})
-	}
-	// The bursts let a LAN party of 200 behind one address start, or lose its relay, all at once.
-	b.strangers, b.renewers, b.lookups, b.checkers = limit(20, 1000), limit(1000, 5000), limit(2, 400), limit(100, 200)
-	b.guessers = limit(1, 20)
+	limits := config.Limits.withDefaults()
+	b.metrics = newMetrics()
+	b.quotas = newQuotas(limits, b.metrics)
+	b.limitAddresses(limits.AddressLimitScale, config.TrustedProxies)
 	state, err := openStore(config, log)
 	if err != nil {
 		return nil, err
 	}
 	b.fleet = &fleet{store: state, log: log, soleRelay: config.SoleRelay}
-	b.routes, b.metrics = b.newRoutes(), newMetrics()
+	b.routes = b.newRoutes()
 	if b.served = b; config.Middleware != nil {
 		b.served = config.Middleware(b)
 	}

@@ -43,6 +43,8 @@ type Config struct {
 	// RedisPassword and SentinelPassword keep those out of the URL.
 	RedisPassword, SentinelPassword string
 
+	// Limits are fixed once the broker is made.
+	Limits Limits
 	// TrustedProxies are believed about the client's address, by which routes without a key are rate-limited.
 	TrustedProxies []netip.Prefix
 	// PublicRoomList lets anyone list the listed rooms, with no API key.
@@ -134,5 +136,5 @@ func (c *Config) check() error {
 			return fmt.Errorf("public URL: %w", err)
 		}
 	}
-	return checkAPIKeys(c.APIKeys)
+	return errors.Join(c.Limits.check(), checkAPIKeys(c.APIKeys))
 }

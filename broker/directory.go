@@ -20,12 +20,7 @@ const (
 )
 
 func (b *Broker) directoryRoutes() routeTable {
-	list := func(r *http.Request) (any, error) {
-		if _, err := b.appOf(r); err != nil {
-			return nil, err
-		}
-		return b.listRooms(r)
-	}
+	list := b.keyed(func(r *http.Request, _ string) (any, error) { return b.listRooms(r) })
 	forStrangers := limited(b.strangers, b.listRooms)
 	return routeTable{
 		"/v1/rooms/{code}": {http.MethodGet: limited(b.lookups, b.findRoom)},

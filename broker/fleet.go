@@ -68,8 +68,14 @@ func (f *fleet) tryLocate(ctx context.Context, w wish) (store.Match, api.Relay, 
 	if err != nil {
 		return store.Match{}, api.Relay{}, err
 	}
+	if err := billOf(ctx).addRead(seen); err != nil {
+		return store.Match{}, api.Relay{}, err
+	}
 	relay, err := f.decide(ctx, w, seen)
 	if err != nil {
+		return store.Match{}, api.Relay{}, err
+	}
+	if err := billOf(ctx).addTicket(seen, w.ttl); err != nil {
 		return store.Match{}, api.Relay{}, err
 	}
 	now, placed := time.Now(), seen.Match

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/clientlimit"
 	"github.com/culvert/culvert/internal/heartbeat"
 	"github.com/culvert/culvert/internal/reply"
 	"github.com/culvert/culvert/pipe"
@@ -25,7 +24,7 @@ type routeTable map[string]map[string]route
 func (b *Broker) routeTable() routeTable {
 	publicKeys := limited(b.strangers, b.publicKeys)
 	table := routeTable{
-		"/v1/tokens":             {http.MethodPost: b.issue},
+		"/v1/tokens":             {http.MethodPost: b.keyed(b.issue)},
 		"/v1/tokens/renew":       {http.MethodPost: limited(b.renewers, b.renew)},
 		heartbeat.Path:           {http.MethodPost: b.heartbeat},
 		heartbeat.TicketsPath:    {http.MethodPost: b.issueForRoom},
@@ -47,16 +46,6 @@ func (b *Broker) newRoutes() *http.ServeMux {
 	b.addConsole(mux)
 	mux.HandleFunc("/", notFound)
 	return mux
-}
-
-// limited is for a route that takes no key.
-func limited(limiter *clientlimit.Limiter, serve route) route {
-	return func(r *http.Request) (any, error) {
-		if err := limiter.Check(r); err != nil {
-			return nil, err
-		}
-		return serve(r)
-	}
 }
 
 // ServeHTTP answers the broker API, as [Broker.Run] does on the broker's own port.

@@ -40,28 +40,28 @@ func (b *Broker) matchRoutes() routeTable {
 	}
 }
 
-func (b *Broker) withMatch(serve matchRoute) route { return b.withMatchOf(b.appOf, serve) }
+func (b *Broker) withMatch(serve matchRoute) route {
+	return b.keyed(func(r *http.Request, app string) (any, error) { return b.serveMatch(r, app, serve) })
+}
 
-func (b *Broker) withMatchOf(appOf func(*http.Request) (string, error), serve matchRoute) route {
-	return func(r *http.Request) (body any, err error) {
-		app, err := appOf(r)
-		if err != nil {
-			return nil, err
+func (b *Broker) serveMatch(r *http.Request, app string, serve matchRoute) (_ any, err error) {
+	name := pathName(r, "match")
+	if err := pipe.CheckName(name); err != nil {
+		return nil, reply.Invalid("the match in the path %v", err)
+	}
+	var match store.Match
+	for range maxAttempts {
+		if match, err = b.fleet.runningMatch(r.Context(), app, name); !errors.Is(err, errRetry) {
+			break
 		}
-		name := pathName(r, "match")
-		if err := pipe.CheckName(name); err != nil {
-			return nil, reply.Invalid("the match in the path %v", err)
-		}
-		for range maxAttempts {
-			var match store.Match
-			if match, err = b.fleet.runningMatch(r.Context(), app, name); err == nil {
-				return serve(r, match)
-			} else if !errors.Is(err, errRetry) {
-				break
-			}
-		}
+	}
+	if err != nil {
 		return nil, err
 	}
+	if err := billOf(r.Context()).addRead(match); err != nil {
+		return nil, err
+	}
+	return serve(r, match)
 }
 
 func (f *fleet) runningMatch(ctx context.Context, app, name string) (store.Match, error) {
@@ -97,6 +97,9 @@ func unknownIsDone(serve route) route {
 // describeMatch asks the relay, since members and their links change too often to be reported unasked.
 func (b *Broker) describeMatch(r *http.Request, match store.Match) (any, error) {
 	ctx, relay := r.Context(), api.MatchRelay{ID: match.RelayID, Region: match.Region}
+	if err := billOf(ctx).addRequests(lookupRequests - 1); err != nil {
+		return nil, err
+	}
 	serial, err := b.fleet.orderFor(ctx, match, heartbeat.Order{Action: heartbeat.Inspect})
 	if err != nil {
 		return nil, err
@@ -164,6 +167,9 @@ func playerAndPipe(r *http.Request) (player, name string, _ error) {
 
 // decree records new rules, or with none the match's end, and orders its relay to enforce them.
 func (f *fleet) decree(ctx context.Context, seen store.Match, rules []grant.Rule) error {
+	if err := billOf(ctx).addStorage(seen, time.Duration(len(rules))*usualMatchLife); err != nil {
+		return err
+	}
 	now := time.Now()
 	var news grant.Rules
 	var refusal error

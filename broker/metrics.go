@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,7 +26,7 @@ func (b *Broker) Monitor() http.Handler {
 		return monitor.Flag(b.checkStore(ctx) == nil)
 	})
 	return monitor.New(monitor.Subject{
-		Metrics: []prometheus.Collector{b.metrics.requests, b.metrics.durations, b.metrics.tickets, storeUp},
+		Metrics: []prometheus.Collector{b.metrics.requests, b.metrics.durations, b.metrics.tickets, b.metrics.refusals, storeUp},
 		Health:  b.checkStore,
 	})
 }
@@ -39,8 +40,8 @@ func (b *Broker) checkStore(ctx context.Context) error {
 
 // metrics take no label from a caller: routes are patterns, and apps are the operator's.
 type metrics struct {
-	requests, tickets *prometheus.CounterVec
-	durations         *prometheus.HistogramVec
+	requests, tickets, refusals *prometheus.CounterVec
+	durations                   *prometheus.HistogramVec
 }
 
 func newMetrics() metrics {
@@ -55,7 +56,15 @@ func newMetrics() metrics {
 		tickets: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "culvert_broker_tickets_total", Help: "Tickets signed, new or renewed.",
 		}, []string{"app", "kind"}),
+		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "culvert_broker_limit_refusals_total", Help: "Requests that a limit turned away.",
+		}, []string{"limit"}),
 	}
+}
+
+// refusalsBy counts for the limit that a flag sets.
+func (m metrics) refusalsBy(flag string) prometheus.Counter {
+	return m.refusals.WithLabelValues(strings.ReplaceAll(flag, "-", "_"))
 }
 
 // measure serves a request and counts it.

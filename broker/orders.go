@@ -24,9 +24,11 @@ func (f *fleet) orderFor(ctx context.Context, match store.Match, order heartbeat
 // order queues an order in the relay's record, where any broker finds it at the next heartbeat. The serial is 0 if
 // that run is not alive. Should it come back, it reports all that it holds, and is corrected then.
 func (f *fleet) order(ctx context.Context, id, run string, order heartbeat.Order) (serial uint64, _ error) {
-	now, full := time.Now(), false
+	now, payer := time.Now(), billOf(ctx)
+	var full, overShare bool
 	relay, err := f.store.UpdateRelay(ctx, id, func(relay store.Relay) store.Relay {
-		if full = len(relay.Orders) >= maxOrders; full || relay.Run != run || !alive(now, relay) {
+		full, overShare = len(relay.Orders) >= maxOrders, alive(now, relay) && payer.hasItsShare(relay.Orders, order)
+		if full || overShare || relay.Run != run || !alive(now, relay) {
 			return store.Relay{}
 		}
 		relay.LastOrder = grant.Rise(now, relay.LastOrder)
@@ -34,6 +36,9 @@ func (f *fleet) order(ctx context.Context, id, run string, order heartbeat.Order
 		relay.Orders = append(slices.Clip(relay.Orders), order)
 		return withPendingDrain(relay)
 	})
+	if overShare {
+		return 0, payer.refuseOrder()
+	}
 	if full {
 		return 0, reply.TryAgain(api.ErrUnavailable, "relay %q has %d orders waiting: try again shortly", id, maxOrders)
 	}

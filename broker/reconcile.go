@@ -13,8 +13,12 @@ import (
 	"github.com/culvert/culvert/internal/heartbeat"
 )
 
-// concurrentUpdates lets a full report fit in a heartbeat's time, with Redis some milliseconds away.
-const concurrentUpdates = 16
+const (
+	// concurrentUpdates lets a full report fit in a heartbeat's time, with Redis some milliseconds away.
+	concurrentUpdates = 16
+	// maxCorrectedRules is one app's part of a reply: a few MiB, of the 16 that a relay will read.
+	maxCorrectedRules = 4 * grant.MaxRules
+)
 
 // reconcile brings the store into line with what a relay holds, and returns what the relay must change in turn.
 func (f *fleet) reconcile(ctx context.Context, relay store.Relay, held []heartbeat.Match) ([]heartbeat.Order, error) {
@@ -28,7 +32,18 @@ func (f *fleet) reconcile(ctx context.Context, relay store.Relay, held []heartbe
 		})
 	}
 	err := updates.Wait()
-	return slices.DeleteFunc(corrections, func(o heartbeat.Order) bool { return o.Action == "" }), err
+	return withinShares(slices.DeleteFunc(corrections, func(o heartbeat.Order) bool { return o.Action == "" })), err
+}
+
+// withinShares leaves corrections past their app's share for when those matches are next reported.
+func withinShares(corrections []heartbeat.Order) (kept []heartbeat.Order) {
+	rulesOf := map[string]int{}
+	for _, order := range corrections {
+		if total := rulesOf[order.Match.App] + len(order.Rules.List); total <= maxCorrectedRules {
+			rulesOf[order.Match.App], kept = total, append(kept, order)
+		}
+	}
+	return kept
 }
 
 // reconcileMatch returns the zero order if the relay has it right.

@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"slices"
 	"strconv"
@@ -36,7 +37,8 @@ func (b *Broker) heartbeat(r *http.Request) (any, error) {
 		return nil, err
 	}
 	for _, snapshot := range report.Snapshots {
-		if err := b.fleet.store.PutSnapshot(r.Context(), snapshot); err != nil {
+		// A full store costs one lookup its answer, and must not cost the relay its orders.
+		if err := b.fleet.store.PutSnapshot(r.Context(), snapshot); err != nil && !errors.Is(err, store.ErrFull) {
 			return nil, err
 		}
 	}

@@ -22,6 +22,13 @@ func (b *Broker) issueForRoom(r *http.Request) (any, error) {
 		request.TTL > api.MaxTTL || len(request.Members) > api.MaxMembers {
 		return nil, reply.Invalid("a relay may ask only for a room's tickets, within the limits of /v1/tokens")
 	}
+	return b.quotas.serve(r, account{app: grant.RoomApp}, func(r *http.Request) (any, error) { return b.roomTickets(r, request) })
+}
+
+func (b *Broker) roomTickets(r *http.Request, request heartbeat.TicketRequest) (any, error) {
+	if err := billOf(r.Context()).addRequests(len(request.Members) - 1); err != nil {
+		return nil, err
+	}
 	match, relay, err := b.fleet.adoptRoom(r.Context(), request)
 	if err != nil {
 		return nil, err
@@ -45,6 +52,13 @@ func (f *fleet) adoptRoom(ctx context.Context, request heartbeat.TicketRequest) 
 	if relay.Run != request.Run || !alive(now, relay) {
 		return store.Match{}, api.Relay{}, reply.TryAgain(api.ErrNoRelay,
 			"the broker has not heard from the room's relay lately: try again shortly")
+	}
+	seen, err := f.store.Match(ctx, grant.RoomApp, request.Match.Name)
+	if err != nil {
+		return store.Match{}, api.Relay{}, err
+	}
+	if err := billOf(ctx).addTicket(seen, request.TTL); err != nil {
+		return store.Match{}, api.Relay{}, err
 	}
 	match, err := f.store.UpdateMatch(ctx, grant.RoomApp, request.Match.Name, func(current store.Match) store.Match {
 		if current = claimed(now, current, relay, request.Match); current.Exists() {

@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"fmt"
+	"math"
 	"testing"
 	"time"
 
@@ -72,6 +73,7 @@ func BenchmarkFleet(b *testing.B) {
 		for _, relays := range []int{10, 1000} {
 			b.Run(fmt.Sprintf("%s/relays=%d", store, relays), func(b *testing.B) {
 				config := testConfig(b)
+				config.Limits = Limits{MaxAppRequestsPerSecond: math.MaxInt, MaxAppMatchesPerSecond: math.MaxInt}
 				if store == "redis" {
 					config.RedisURL = redistest.Start(b, redistest.Options{}).URL()
 				}

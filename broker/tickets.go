@@ -12,17 +12,16 @@ import (
 	"github.com/culvert/culvert/internal/tokenrequest"
 )
 
-func (b *Broker) issue(r *http.Request) (any, error) {
-	app, err := b.appOf(r)
-	if err != nil {
-		return nil, err
-	}
+func (b *Broker) issue(r *http.Request, app string) (any, error) {
 	body, err := readBody(r, api.MaxBodySize)
 	if err != nil {
 		return nil, err
 	}
 	request, err := tokenrequest.Parse(body)
 	if err != nil {
+		return nil, err
+	}
+	if err := billOf(r.Context()).addRequests(len(request.Members) - 1); err != nil {
 		return nil, err
 	}
 	match, relay, err := b.fleet.locate(r.Context(), wish{
@@ -59,6 +58,10 @@ func (b *Broker) renew(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, reply.Unauthorized(err.Error())
 	}
+	return b.quotas.serveRenewal(r, lease.Grant, func(r *http.Request) (any, error) { return b.renewLease(r, lease) })
+}
+
+func (b *Broker) renewLease(r *http.Request, lease token.Lease) (any, error) {
 	match, relay, err := b.fleet.locate(r.Context(), wish{
 		app: lease.Match.App, name: lease.Match.Name, renewing: &lease.Grant, ttl: api.DefaultTTL,
 	})

@@ -28,6 +28,7 @@ paths:
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /v1/tokens/renew:
     post:
@@ -59,6 +60,7 @@ paths:
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "503": {$ref: "#/components/responses/Unavailable"}
     delete:
       operationId: endMatch
@@ -68,6 +70,7 @@ paths:
         "204": {description: "Ended, or there was no such match"}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /v1/matches/{match}/players/{player}:
     parameters:
@@ -83,6 +86,7 @@ paths:
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "503": {$ref: "#/components/responses/Unavailable"}
     patch:
       operationId: setPermissions
@@ -98,6 +102,7 @@ paths:
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Conflict"}
         "413": {$ref: "#/components/responses/TooLarge"}
+        "429": {$ref: "#/components/responses/RateLimited"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
   /v1/regions:
@@ -400,7 +405,7 @@ components:
     Conflict: {description: "`limit_reached`: the match holds too many kicks and mutes", content: *error}
     TooLarge: {description: "`too_large`: the body is over the limit that the message names", content: *error}
     RateLimited:
-      description: "`rate_limited`"
+      description: "`rate_limited`: the app or the address is over a limit, whose flag the message names"
       headers: &retry {Retry-After: {required: true, description: Seconds, schema: {type: integer, minimum: 1}}}
       content: *error
     Unavailable:

@@ -85,6 +85,7 @@ type brokerFlags struct {
 	publicURL, trustedProxies string
 	signingKey, identityKey   string
 	publicRoomList            bool
+	limits                    broker.Limits
 }
 
 func (f *brokerFlags) register(flags *pflag.FlagSet) {
@@ -95,6 +96,20 @@ func (f *brokerFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.trustedProxies, "trusted-proxies", "",
 		"comma-separated `ADDRESSES` or CIDR ranges whose X-Forwarded-For is believed")
 	flags.BoolVar(&f.publicRoomList, "public-room-list", false, "let anyone list the listed rooms, with no API key")
+	f.registerLimits(flags)
+}
+
+func (f *brokerFlags) registerLimits(flags *pflag.FlagSet) {
+	flags.IntVar(&f.limits.MaxAppRequestsPerSecond, "max-app-requests-per-second", 0,
+		"most `REQUESTS` a second from one app, where each ticket counts as one (default 2000)")
+	flags.IntVar(&f.limits.MaxAppRequestsInProgress, "max-app-requests-in-progress", 0,
+		"most `REQUESTS` of one app that are being answered (default 1000)")
+	flags.IntVar(&f.limits.MaxAppMatchesPerSecond, "max-app-matches-per-second", 0,
+		"most new `MATCHES` a second for one app (default 200)")
+	flags.IntVar(&f.limits.MaxAppOrders, "max-app-orders", 0,
+		"most `ORDERS` (kicks, mutes, ends, lookups) of one app that wait for one relay (default 1024, at most 2048)")
+	flags.Float64Var(&f.limits.AddressLimitScale, "address-limit-scale", 0,
+		"`FACTOR` on the limits by address of routes that take no key (default 1)")
 }
 
 func (f *brokerFlags) registerPorts(flags *pflag.FlagSet) {
@@ -106,7 +121,7 @@ func (f *brokerFlags) config(server *serverFlags) (config broker.Config, err err
 	config = broker.Config{
 		Bind: server.bind, Port: f.port, PublicURL: f.publicURL, PublicRoomList: f.publicRoomList,
 		TLSCert: server.tlsCert, TLSKey: server.tlsKey, Plaintext: server.plaintext,
-		Logger: server.logger(),
+		Limits: f.limits, Logger: server.logger(),
 	}
 	if config.TrustedProxies, err = clientlimit.ParseProxies(f.trustedProxies); err != nil {
 		return config, fmt.Errorf("--trusted-proxies: %w", err)

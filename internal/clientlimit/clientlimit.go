@@ -5,17 +5,11 @@ import (
 	"math"
 	"net/http"
 	"net/netip"
-	"sync"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/culvert/culvert/internal/reply"
 	"github.com/culvert/culvert/pipe"
 )
-
-// generationSize bounds memory at twice this many clients, about 10 MB.
-const generationSize = 1 << 15
 
 // Config is the allowance of each client.
 type Config struct {
@@ -25,22 +19,22 @@ type Config struct {
 	Burst int
 	// TrustedProxies are the peers whose X-Forwarded-For is believed.
 	TrustedProxies []netip.Prefix
+	// Flag is what a refusal says to raise.
+	Flag string
+	// Refused, if set, is called at each refusal.
+	Refused func()
 }
 
 // Limiter is safe for concurrent use.
 type Limiter struct {
-	config Config
-
-	mu sync.Mutex
-	// When recent fills it replaces older, whose clients are forgotten. A full table so never refuses a newcomer,
-	// and only a client that was silent while a whole generation of others called gets a fresh allowance.
-	recent, older map[netip.Prefix]*rate.Limiter
+	config  Config
+	clients *Buckets[netip.Prefix]
 }
 
 // New returns a limiter that has seen no client.
 func New(config Config) *Limiter {
 	config.Burst = max(config.Burst, 1)
-	return &Limiter{config: config, recent: map[netip.Prefix]*rate.Limiter{}}
+	return &Limiter{config: config, clients: NewBuckets[netip.Prefix](config.PerSecond, config.Burst)}
 }
 
 // Check counts a request against its client. Its error is an *api.Error with status 429.
@@ -52,31 +46,18 @@ func (l *Limiter) CheckIf(r *http.Request, counts bool) error {
 		return nil
 	}
 	client := clientOf(r, l.config.TrustedProxies)
-	allowance, now := l.allowanceOf(client), time.Now()
+	allowance, now := l.clients.Of(client), time.Now()
 	if counts && allowance.AllowN(now, 1) || !counts && allowance.TokensAt(now) >= 1 {
 		return nil
 	}
+	if l.config.Refused != nil {
+		l.config.Refused()
+	}
 	refusal := reply.Refuse(http.StatusTooManyRequests, pipe.ErrRateLimited,
-		"%s is over the limit of %g requests a second (%d at once): try again shortly, "+
-			"or if that address is a proxy, add it to the trusted proxies", client, l.config.PerSecond, l.config.Burst)
+		"%s is over the limit of %g requests a second (%d at once): try again shortly, raise --%s, "+
+			"or if that address is a proxy, add it to the trusted proxies",
+		client, l.config.PerSecond, l.config.Burst, l.config.Flag)
 	seconds := math.Ceil((1 - allowance.TokensAt(now)) / l.config.PerSecond)
 	refusal.RetryAfter = time.Duration(min(max(seconds, 1), time.Hour.Seconds())) * time.Second
 	return refusal
-}
-
-func (l *Limiter) allowanceOf(client netip.Prefix) *rate.Limiter {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if allowance := l.recent[client]; allowance != nil {
-		return allowance
-	}
-	allowance := l.older[client]
-	if allowance == nil {
-		allowance = rate.NewLimiter(rate.Limit(l.config.PerSecond), l.config.Burst)
-	}
-	if len(l.recent) == generationSize {
-		l.recent, l.older = map[netip.Prefix]*rate.Limiter{}, l.recent
-	}
-	l.recent[client] = allowance
-	return allowance
 }

@@ -70,7 +70,7 @@ func TestACrowdNeitherGrowsTheTableNorFreesAFlooder(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if size := len(limiter.recent) + len(limiter.older); size > 2*generationSize {
+		if size := len(limiter.clients.recent) + len(limiter.clients.older); size > 2*generationSize {
 			t.Errorf("it remembers %d clients", size)
 		}
 	})

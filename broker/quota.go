@@ -1,0 +1,133 @@
+package broker
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/clientlimit"
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/pipe"
+)
+
+const (
+	// requestBurstSeconds lets, by default, a full relay's players renew six pipes each at once.
+	requestBurstSeconds = 30
+	// minRequestBurst lets the largest request through, however low the rate is set.
+	minRequestBurst = 2500
+	// matchBurstSeconds lets, by default, a relay be filled at once with matches of one player.
+	matchBurstSeconds = 60
+	// playerShares is how many players it takes to use up their app's renewals.
+	playerShares = 200
+)
+
+// account is whose allowance a request uses. Players are apart from their game's servers, which they must not starve.
+type account struct {
+	app      string
+	renewals bool
+}
+
+// quota is what an account has left.
+type quota struct {
+	requests *rate.Limiter
+	// matchSeconds is counted in seconds for which the store keeps an empty match.
+	matchSeconds *rate.Limiter
+	inProgress   chan struct{}
+}
+
+type playerInMatch struct{ instance, player string }
+
+// quotas holds every account's. Only an API key or a renewal secret names an app, so the operator bounds their number.
+type quotas struct {
+	limits  Limits
+	metrics metrics
+	players *clientlimit.Buckets[playerInMatch]
+
+	mu        sync.Mutex
+	byAccount map[account]*quota
+}
+
+func newQuotas(limits Limits, m metrics) *quotas {
+	for _, flag := range []string{flagAppRequests, flagAppInProgress, flagAppMatches, flagAppOrders} {
+		m.refusalsBy(flag) // a series that starts at 0 shows its first rise
+	}
+	share := max(float64(limits.MaxAppRequestsPerSecond)/playerShares, 1)
+	return &quotas{
+		limits: limits, metrics: m, byAccount: map[account]*quota{},
+		players: clientlimit.NewBuckets[playerInMatch](share, burstOf(share, requestBurstSeconds)),
+	}
+}
+
+// burstOf does not overflow for an operator who lifts a limit with a row of nines.
+func burstOf(perSecond, seconds float64) int { return int(min(perSecond*seconds, math.MaxInt/2)) }
+
+func (q *quotas) of(a account) *quota {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.byAccount[a] == nil {
+		requests := float64(q.limits.MaxAppRequestsPerSecond)
+		matchSeconds := float64(q.limits.MaxAppMatchesPerSecond) * usualMatchLife.Seconds()
+		q.byAccount[a] = &quota{
+			requests:     rate.NewLimiter(rate.Limit(requests), max(burstOf(requests, requestBurstSeconds), minRequestBurst)),
+			matchSeconds: rate.NewLimiter(rate.Limit(matchSeconds), burstOf(matchSeconds, matchBurstSeconds)),
+			inProgress:   make(chan struct{}, q.limits.MaxAppRequestsInProgress),
+		}
+	}
+	return q.byAccount[a]
+}
+
+// serve runs a route at an account's expense. The route finds its [bill] in the request's context.
+func (q *quotas) serve(r *http.Request, a account, serve route) (any, error) {
+	b := &bill{quotas: q, account: a, quota: q.of(a)}
+	select {
+	case b.quota.inProgress <- struct{}{}:
+		defer func() { <-b.quota.inProgress }()
+	default:
+		return nil, q.refuse(a, flagAppInProgress, 1, "%d requests in progress", q.limits.MaxAppRequestsInProgress)
+	}
+	if err := b.addRequests(1); err != nil {
+		return nil, err
+	}
+	body := &billedBody{ReadCloser: r.Body, bill: b}
+	r = r.WithContext(withBill(r.Context(), b))
+	r.Body = body
+	answer, err := serve(r)
+	if body.refusal != nil {
+		return nil, body.refusal // the route saw only a body that broke off
+	}
+	return answer, err
+}
+
+// serveRenewal also holds each player to a share, so that one cannot keep the others from renewing.
+func (q *quotas) serveRenewal(r *http.Request, g grant.Grant, serve route) (any, error) {
+	a := account{app: g.Match.App, renewals: true}
+	if share := q.players.Of(playerInMatch{g.Match.Instance, g.Player}); !share.Allow() {
+		return nil, q.refuse(a, flagAppRequests, 1, "%g renewals a second for one player", share.Limit())
+	}
+	return q.serve(r, a, serve)
+}
+
+func (q *quotas) refuse(a account, flag string, waitSeconds float64, format string, args ...any) *api.Error {
+	q.metrics.refusalsBy(flag).Inc()
+	refusal := reply.Refuse(http.StatusTooManyRequests, pipe.ErrRateLimited,
+		"app %q is over its limit of %s: try again shortly, or raise the broker's --%s", a.app, fmt.Sprintf(format, args...), flag)
+	refusal.RetryAfter = time.Duration(max(math.Ceil(waitSeconds), 1)) * time.Second
+	return refusal
+}
+
+// keyed is for a route that takes an API key.
+func (b *Broker) keyed(serve func(r *http.Request, app string) (any, error)) route {
+	return func(r *http.Request) (any, error) {
+		app, err := b.appOf(r)
+		if err != nil {
+			return nil, err
+		}
+		return b.quotas.serve(r, account{app: app}, func(r *http.Request) (any, error) { return serve(r, app) })
+	}
+}
