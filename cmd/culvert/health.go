@@ -30,7 +30,7 @@ It is for a container's health check, in an image that has no curl.`,
 			if err := require(need{url != "", "--url URL (http://, the server's --metrics-addr, then /health)"}); err != nil {
 				return err
 			}
-			return checkHealth(cmd.Context(), url)
+			return checkHealth(cmd.Context(), strings.TrimRight(url, "/"))
 		},
 	}
 	cmd.Flags().StringVar(&url, "url", "", "`URL` of a server's /health (required)")
