@@ -60,3 +60,10 @@ func TestConnectionKeyKeepsItsSpaces(t *testing.T) {
 		}
 	}
 }
+
+func TestKeysJoinedFromWindowsFilesAllCount(t *testing.T) {
+	joined := string(token.EncodeKey(token.GenerateKey())) + "\ufeff" + string(token.EncodeKey(token.GenerateKey()))
+	if keys, err := SigningKeys(saveOnWindows(t, joined)); err != nil || len(keys) != 2 {
+		t.Errorf("got %d keys, %v", len(keys), err)
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/culvert/culvert/internal/textfile"
 	"github.com/culvert/culvert/internal/token"
 )
 
@@ -40,7 +41,7 @@ func keepSecrets(dir string, fresh secrets) (secrets, error) {
 			return secrets{}, fmt.Errorf("keep the secrets in %s (choose a writable --data-dir): %w", dir, err)
 		}
 	}
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return secrets{}, fmt.Errorf("read the secrets in --data-dir: %w", err)
 	}

@@ -84,3 +84,19 @@ func TestUnreadableSecretsAreNeverReplaced(t *testing.T) {
 		}
 	}
 }
+
+func TestSecretsSurviveAWindowsEditor(t *testing.T) {
+	dir := t.TempDir()
+	first, err := keepSecrets(dir, newSecrets())
+	if err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(dir, secretsName)
+	text, err := os.ReadFile(path)
+	if err := errors.Join(err, os.WriteFile(path, append([]byte("\ufeff"), text...), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	if again, err := keepSecrets(dir, newSecrets()); err != nil || again.relaySecret != first.relaySecret {
+		t.Errorf("the secrets changed: %v", err)
+	}
+}

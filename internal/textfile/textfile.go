@@ -35,7 +35,9 @@ func Read(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is not text: save it as UTF-8: %w", path, err)
 	}
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	return bytes.TrimSpace(bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))), nil
+	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	// Files joined into a chain or a list of keys each keep their mark, which would hide a PEM block without an error.
+	return bytes.TrimSpace(bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n"))), nil
 }
 
 // unmarkedEncoding relies on tickets and keys starting with ASCII, which in UTF-16 has a zero byte.
