@@ -32,7 +32,8 @@ type Config struct {
 	// SigningKeys are all published, and the first signs.
 	SigningKeys []ed25519.PrivateKey
 	APIKeys     []APIKey
-	// RelaySecrets admit relays. Any of them will do.
+	// RelaySecrets admit relays. Any of them will do. Make each 32 random characters: a short one could be guessed
+	// from a player's renewal secret.
 	RelaySecrets []string
 
 	// AdminToken opens the console and the operator's routes, which are off without it.

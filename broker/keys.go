@@ -9,9 +9,6 @@ import (
 	"github.com/culvert/culvert/internal/token"
 )
 
-// shortSecret is the length under which a relay secret could be guessed from a player's renewal secret.
-const shortSecret = 16
-
 // keyring is every secret of a broker. It is replaced whole.
 type keyring struct {
 	signer   *token.Signer
@@ -41,9 +38,6 @@ func (b *Broker) Rekey(config Config) error {
 	}
 	for _, secret := range config.RelaySecrets {
 		keys.relays[digestOf(heartbeat.Credential(secret))] = true
-		if len(secret) < shortSecret {
-			b.log.Warn("the relay secret is short enough to guess: use 32 random characters")
-		}
 	}
 	if config.AdminToken != "" {
 		keys.admin[digestOf(config.AdminToken)] = true

@@ -39,9 +39,7 @@ type service struct {
 // run serves until the server stops. signalled ends at the first SIGTERM or Ctrl-C.
 func (s service) run(signalled context.Context, flags *serverFlags) error {
 	log := flags.logger()
-	for _, warning := range settings.WeakSecrets() {
-		log.Warn(warning)
-	}
+	warnOfWeakSecrets(log)
 	ctx, stop := context.WithCancel(context.WithoutCancel(signalled))
 	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
@@ -123,5 +121,12 @@ func (s service) reloadOn(ctx context.Context, hangUps <-chan os.Signal, log *sl
 		} else {
 			log.Info("secrets reloaded")
 		}
+		warnOfWeakSecrets(log)
+	}
+}
+
+func warnOfWeakSecrets(log *slog.Logger) {
+	for _, warning := range settings.WeakSecrets() {
+		log.Warn(warning)
 	}
 }

@@ -81,7 +81,7 @@ func TestUnknownVariablesAreWarnedOf(t *testing.T) {
 func TestAWeakSecretAndAPortInUseGetOneLineEach(t *testing.T) {
 	t.Parallel()
 	shell := withSecrets.With("CULVERT_API_KEYS=a:hunter2,b:hunter3", "CULVERT_BIND=127.0.0.1", "CULVERT_DATA_DIR="+t.TempDir())
-	first := startServer(t, shell, "serve", "--broker-port=0", "--pipe-port=0")
+	first := startServer(t, shell.With("CULVERT_RELAY_SECRET=hunter4"), "serve", "--broker-port=0", "--pipe-port=0")
 	for flag, label := range map[string]string{"--broker-port": "Broker URL", "--pipe-port": "Relay"} {
 		port := portOf(t, first, label)
 		second := shell.Run(t, "serve", "--broker-port=0", "--pipe-port=0", flag, port)
@@ -91,8 +91,8 @@ func TestAWeakSecretAndAPortInUseGetOneLineEach(t *testing.T) {
 		}
 	}
 	first.Stop()
-	if log := first.Stdout.String(); strings.Count(log, "could be guessed") != 1 || strings.Contains(log, "hunter") {
-		t.Errorf("want one warning, without the key: %s", log)
+	if log := first.Stdout.String(); strings.Count(log, "guess") != 2 || strings.Contains(log, "hunter") {
+		t.Errorf("want one warning for each variable, without its secrets: %s", log)
 	}
 }
 

@@ -31,6 +31,14 @@ const (
 
 // Secret returns a variable's value, or the text of the file that its _FILE twin names, or "" if neither is set.
 func Secret(name string) (string, error) {
+	secret, err := readSecret(name)
+	if name == BrokerAdminVariable || name == AdminTokenVariable {
+		judge(name, secret)
+	}
+	return secret, err
+}
+
+func readSecret(name string) (string, error) {
 	value, path := lookup(name), lookup(name+"_FILE")
 	switch {
 	case path == "":
@@ -70,6 +78,9 @@ func APIKeys() ([]broker.APIKey, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", APIKeysVariable, err)
 	}
+	for _, key := range keys {
+		judge(APIKeysVariable, key.Key)
+	}
 	return keys, nil
 }
 
@@ -79,6 +90,7 @@ func RelaySecrets() ([]string, error) {
 	var secrets []string
 	for entry := range strings.SplitSeq(strings.ReplaceAll(text, "\n", ","), ",") {
 		if entry = strings.TrimSpace(entry); entry != "" {
+			judge(RelaySecretVariable, entry)
 			secrets = append(secrets, entry)
 		}
 	}

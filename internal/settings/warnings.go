@@ -1,7 +1,6 @@
 package settings
 
 import (
-	"fmt"
 	"os"
 	"regexp"
 	"slices"
@@ -9,9 +8,6 @@ import (
 
 	"github.com/culvert/culvert/internal/spelling"
 )
-
-// minSecretLength puts a random secret far beyond guessing, even in hex.
-const minSecretLength = 16
 
 var secretVariables = []string{
 	APIKeyVariable, APIKeysVariable, RelaySecretVariable, SigningKeyVariable, BrokerAdminVariable,
@@ -45,41 +41,4 @@ func UnknownVariables(flags []string) (warnings []string) {
 		warnings = append(warnings, warning)
 	}
 	return warnings
-}
-
-// WeakSecrets has a line for each variable that holds a secret short enough to guess. The connection key is not one,
-// since it ships in the game. Whoever needs a secret reports that it cannot be read.
-func WeakSecrets() (warnings []string) {
-	check := func(name, secret string) {
-		warning := fmt.Sprintf("%s holds a secret of under %d characters, which could be guessed: make one with openssl rand -hex 32",
-			name, minSecretLength)
-		if secret != "" && len(secret) < minSecretLength && !slices.Contains(warnings, warning) {
-			warnings = append(warnings, warning)
-		}
-	}
-	if canReadAgain(APIKeysVariable) {
-		keys, _ := APIKeys()
-		for _, key := range keys {
-			check(APIKeysVariable, key.Key)
-		}
-	}
-	if canReadAgain(RelaySecretVariable) {
-		secrets, _ := RelaySecrets()
-		for _, secret := range secrets {
-			check(RelaySecretVariable, secret)
-		}
-	}
-	for _, name := range []string{BrokerAdminVariable, AdminTokenVariable} {
-		if canReadAgain(name) {
-			token, _ := Secret(name)
-			check(name, token)
-		}
-	}
-	return warnings
-}
-
-// canReadAgain is false for a secret that came through a named pipe, where a second read would wait for ever.
-func canReadAgain(name string) bool {
-	info, err := os.Stat(lookup(name + "_FILE"))
-	return err != nil || info.Mode().IsRegular()
 }
