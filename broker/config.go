@@ -32,7 +32,8 @@ type Config struct {
 	// SigningKeys are all published, and the first signs.
 	SigningKeys []ed25519.PrivateKey
 	APIKeys     []APIKey
-	// RelaySecrets admit relays. Any of them will do.
+	// RelaySecrets admit relays. Any of them will do. Make each 32 random characters: a short one could be guessed
+	// from a player's renewal secret.
 	RelaySecrets []string
 
 	// AdminToken opens the console and the operator's routes, which are off without it.
@@ -43,6 +44,8 @@ type Config struct {
 	// RedisPassword and SentinelPassword keep those out of the URL.
 	RedisPassword, SentinelPassword string
 
+	// Limits are fixed once the broker is made.
+	Limits Limits
 	// TrustedProxies are believed about the client's address, by which routes without a key are rate-limited.
 	TrustedProxies []netip.Prefix
 	// PublicRoomList lets anyone list the listed rooms, with no API key.
@@ -134,5 +137,5 @@ func (c *Config) check() error {
 			return fmt.Errorf("public URL: %w", err)
 		}
 	}
-	return checkAPIKeys(c.APIKeys)
+	return errors.Join(c.Limits.check(), checkAPIKeys(c.APIKeys))
 }
