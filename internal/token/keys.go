@@ -1,6 +1,7 @@
 package token
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/hkdf"
 	"crypto/rand"
@@ -41,6 +42,9 @@ func ParseKeys(text []byte) ([]ed25519.PrivateKey, error) {
 	}
 	if len(keys) == 0 {
 		return nil, errors.New("no key in PEM form: make one with culvert keygen")
+	}
+	if len(keys) < bytes.Count(text, []byte("-----BEGIN")) { // pem skips it, and the next key would sign
+		return nil, errors.New("a PEM block is damaged: copy each key whole, with its BEGIN and END lines")
 	}
 	return keys, nil
 }

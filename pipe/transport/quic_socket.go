@@ -2,6 +2,7 @@ package transport
 
 import (
 	"errors"
+	"net"
 	"os"
 	"sync"
 
@@ -22,6 +23,8 @@ func (q QUIC) openSocket(address string) (*quicSocket, error) {
 	}
 	if q.AnswerProbes {
 		packets = answerProbes(packets)
+	} else if udp, ok := packets.(*net.UDPConn); ok {
+		packets = &patientSocket{UDPConn: udp}
 	}
 	t := &quic.Transport{Conn: packets, StatelessResetKey: (*quic.StatelessResetKey)(q.ResetKey)}
 	return &quicSocket{

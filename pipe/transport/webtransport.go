@@ -53,7 +53,12 @@ func (w WebTransport) dial(ctx context.Context, rawURL string, config *tls.Confi
 	if err != nil {
 		return nil, err
 	}
+	// The library waits for the answer to its request without the context.
+	unhook := context.AfterFunc(ctx, func() { _ = carrier.Close() })
 	_, session, err := client.Dial(ctx, rawURL, nil) //nolint:bodyclose // the body is the session
+	if !unhook() {
+		return nil, context.Cause(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
