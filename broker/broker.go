@@ -17,6 +17,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/broker/internal/store/redisstore"
 	"github.com/culvert/culvert/internal/clientlimit"
@@ -25,7 +27,6 @@ import (
 	"github.com/culvert/culvert/internal/token"
 	"github.com/culvert/culvert/internal/trust"
 	"github.com/culvert/culvert/pipe/transport"
-	"golang.org/x/time/rate"
 )
 
 // Broker is an HTTP server for the broker API.
@@ -44,6 +45,7 @@ type Broker struct {
 
 	served    http.Handler
 	listener  net.Listener
+	server    httpserve.Config
 	localURL  string
 	publicURL string // empty when each request names the broker
 	pin       string
@@ -104,7 +106,11 @@ func (b *Broker) listen(config Config) error {
 	}
 	scheme := "http://"
 	if tlsConfig != nil {
-		scheme, b.pin, b.listener = "https://", pin, tls.NewListener(b.listener, tlsConfig)
+		scheme, b.pin = "https://", pin
+	}
+	b.server = httpserve.Config{
+		Limits: httpserve.Limits(config.HTTPLimits), TLS: tlsConfig, TrustedProxies: config.TrustedProxies,
+		Refused: b.metrics.refusals.Count, Logger: b.log,
 	}
 	_, port, _ := net.SplitHostPort(b.listener.Addr().String())
 	b.localURL = scheme + hostaddr.Local(bind, b.listener.Addr())
@@ -153,14 +159,15 @@ func (b *Broker) Pin() string { return b.pin }
 func (b *Broker) Run(ctx context.Context) error {
 	b.log.Info("broker listening", "address", b.listener.Addr().String(), "url", b.URL(), "pin", b.pin)
 	ctx, stop := context.WithCancel(ctx)
-	var pulsing sync.WaitGroup
-	pulsing.Go(func() { b.fleet.pulse(ctx) })
+	var chores sync.WaitGroup
+	chores.Go(func() { b.fleet.pulse(ctx) })
+	chores.Go(func() { b.metrics.refusals.Report(ctx, b.log) })
 	defer func() {
 		stop()
-		pulsing.Wait()
+		chores.Wait()
 		_ = b.fleet.store.Close() // it holds nothing unwritten
 	}()
-	if err := httpserve.Run(ctx, b.listener, b.served, b.log); err != nil {
+	if err := httpserve.Run(ctx, b.listener, b.served, b.server); err != nil {
 		return fmt.Errorf("serve the broker API: %w", err)
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/culvert/culvert/internal/brokerclient"
 	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -44,8 +45,9 @@ type Config struct {
 	// RedisPassword and SentinelPassword keep those out of the URL.
 	RedisPassword, SentinelPassword string
 
-	// Limits are fixed once the broker is made.
-	Limits Limits
+	// Limits and HTTPLimits are fixed once the broker is made.
+	Limits     Limits
+	HTTPLimits transport.HTTPLimits
 	// TrustedProxies are believed about the client's address, by which routes without a key are rate-limited.
 	TrustedProxies []netip.Prefix
 	// PublicRoomList lets anyone list the listed rooms, with no API key.
@@ -137,5 +139,5 @@ func (c *Config) check() error {
 			return fmt.Errorf("public URL: %w", err)
 		}
 	}
-	return errors.Join(c.Limits.check(), checkAPIKeys(c.APIKeys))
+	return errors.Join(c.Limits.check(), httpserve.Limits(c.HTTPLimits).Check(), checkAPIKeys(c.APIKeys))
 }

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"errors"
-	"io"
 	"maps"
 	"net/http"
 	"path"
@@ -12,7 +11,6 @@ import (
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/heartbeat"
 	"github.com/culvert/culvert/internal/reply"
-	"github.com/culvert/culvert/pipe"
 )
 
 // A route returns the body of its reply, or nil for 204. An error other than an [*api.Error] is the broker's own failure.
@@ -117,16 +115,4 @@ func bearer(r *http.Request) string {
 		return ""
 	}
 	return strings.TrimSpace(secret)
-}
-
-func readBody(r *http.Request, limit int) ([]byte, error) {
-	body, err := io.ReadAll(io.LimitReader(r.Body, int64(limit)+1))
-	if err != nil {
-		return nil, reply.Invalid("the body did not arrive whole: send the request again")
-	}
-	if len(body) > limit {
-		return nil, reply.Refuse(http.StatusRequestEntityTooLarge, pipe.ErrTooLarge,
-			"the body is over the limit of %d MiB (%d bytes): split the request", limit>>20, limit)
-	}
-	return body, nil
 }

@@ -2,7 +2,9 @@ package broker
 
 import (
 	"crypto/sha256"
+	"maps"
 	"net/http"
+	"slices"
 
 	"github.com/culvert/culvert/internal/heartbeat"
 	"github.com/culvert/culvert/internal/reply"
@@ -14,6 +16,7 @@ type keyring struct {
 	signer   *token.Signer
 	renewals *token.Renewals
 	apps     map[digest]string
+	appCount int
 	relays   map[digest]bool
 	admin    map[digest]bool
 }
@@ -36,6 +39,7 @@ func (b *Broker) Rekey(config Config) error {
 	for _, key := range config.APIKeys {
 		keys.apps[digestOf(key.Key)] = key.App
 	}
+	keys.appCount = len(slices.Compact(slices.Sorted(maps.Values(keys.apps))))
 	for _, secret := range config.RelaySecrets {
 		keys.relays[digestOf(heartbeat.Credential(secret))] = true
 	}

@@ -67,7 +67,7 @@ func (b *Broker) limitAddresses(scale float64, proxies []netip.Prefix) {
 	limit := func(perSecond, burst float64) *clientlimit.Limiter {
 		return clientlimit.New(clientlimit.Config{
 			PerSecond: perSecond * scale, Burst: int(burst * scale), TrustedProxies: proxies,
-			Flag: flagAddressScale, Refused: b.metrics.refusalsBy(flagAddressScale).Inc,
+			Flag: flagAddressScale, Refused: func() { b.metrics.refusals.Count(flagAddressScale) },
 		})
 	}
 	// The bursts let a LAN party of 200 behind one address start, or lose its relay, all at once.

@@ -138,7 +138,7 @@ func (b *Broker) permit(r *http.Request, match store.Match) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	body, err := readBody(r, api.MaxBodySize)
+	body, err := reply.ReadBody(r, 0)
 	if err != nil {
 		return nil, err
 	}

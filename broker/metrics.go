@@ -6,12 +6,13 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/monitor"
 )
 
@@ -26,8 +27,10 @@ func (b *Broker) Monitor() http.Handler {
 		return monitor.Flag(b.checkStore(ctx) == nil)
 	})
 	return monitor.New(monitor.Subject{
-		Metrics: []prometheus.Collector{b.metrics.requests, b.metrics.durations, b.metrics.tickets, b.metrics.refusals, storeUp},
-		Health:  b.checkStore,
+		Metrics: []prometheus.Collector{
+			b.metrics.requests, b.metrics.durations, b.metrics.tickets, prometheus.CollectorFunc(b.metrics.collectRefusals), storeUp,
+		},
+		Health: b.checkStore,
 	})
 }
 
@@ -40,8 +43,9 @@ func (b *Broker) checkStore(ctx context.Context) error {
 
 // metrics take no label from a caller: routes are patterns, and apps are the operator's.
 type metrics struct {
-	requests, tickets, refusals *prometheus.CounterVec
-	durations                   *prometheus.HistogramVec
+	requests, tickets *prometheus.CounterVec
+	refusals          *limit.Refusals
+	durations         *prometheus.HistogramVec
 }
 
 func newMetrics() metrics {
@@ -56,15 +60,18 @@ func newMetrics() metrics {
 		tickets: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "culvert_broker_tickets_total", Help: "Tickets signed, new or renewed.",
 		}, []string{"app", "kind"}),
-		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "culvert_broker_limit_refusals_total", Help: "Requests that a limit turned away.",
-		}, []string{"limit"}),
+		refusals: limit.NewRefusals(append([]string{
+			flagAppRequests, flagAppInProgress, flagAppMatches, flagAppOrders, flagAddressScale,
+		}, httpserve.LimitNames...)...),
 	}
 }
 
-// refusalsBy counts for the limit that a flag sets.
-func (m metrics) refusalsBy(flag string) prometheus.Counter {
-	return m.refusals.WithLabelValues(strings.ReplaceAll(flag, "-", "_"))
+var refusalsMetric = prometheus.NewDesc("culvert_broker_limit_refusals_total", "What a limit turned away.", []string{"limit"}, nil)
+
+func (m metrics) collectRefusals(out chan<- prometheus.Metric) {
+	for name, count := range m.refusals.ByLabel() {
+		out <- prometheus.MustNewConstMetric(refusalsMetric, prometheus.CounterValue, float64(count), name)
+	}
 }
 
 // measure serves a request and counts it.

@@ -54,9 +54,6 @@ type quotas struct {
 }
 
 func newQuotas(limits Limits, m metrics) *quotas {
-	for _, flag := range []string{flagAppRequests, flagAppInProgress, flagAppMatches, flagAppOrders} {
-		m.refusalsBy(flag) // a series that starts at 0 shows its first rise
-	}
 	share := max(float64(limits.MaxAppRequestsPerSecond)/playerShares, 1)
 	return &quotas{
 		limits: limits, metrics: m, byAccount: map[account]*quota{},
@@ -114,7 +111,7 @@ func (q *quotas) serveRenewal(r *http.Request, g grant.Grant, serve route) (any,
 }
 
 func (q *quotas) refuse(a account, flag string, waitSeconds float64, format string, args ...any) *api.Error {
-	q.metrics.refusalsBy(flag).Inc()
+	q.metrics.refusals.Count(flag)
 	refusal := reply.Refuse(http.StatusTooManyRequests, pipe.ErrRateLimited,
 		"app %q is over its limit of %s: try again shortly, or raise the broker's --%s", a.app, fmt.Sprintf(format, args...), flag)
 	refusal.RetryAfter = time.Duration(max(math.Ceil(waitSeconds), 1)) * time.Second

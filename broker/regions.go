@@ -84,7 +84,7 @@ func (l *regionList) serve(r *http.Request) (any, error) {
 }
 
 func (l *regionList) rank(r *http.Request) (any, error) {
-	body, err := readBody(r, api.MaxBodySize)
+	body, err := reply.ReadBody(r, 0)
 	if err != nil {
 		return nil, err
 	}

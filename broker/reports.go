@@ -47,6 +47,7 @@ func (b *Broker) heartbeat(r *http.Request) (any, error) {
 		Version:      heartbeat.Version,
 		Time:         time.Now(),
 		Keys:         b.keys.Load().signer.Keys(),
+		Apps:         b.keys.Load().appCount,
 		Registration: relay.Registration,
 		Orders:       append(corrections, relay.Orders...),
 		Taken:        taken,
@@ -58,7 +59,7 @@ func (b *Broker) readFromRelay(r *http.Request, into any) error {
 	if !b.keys.Load().relays[digestOf(bearer(r))] {
 		return reply.Unauthorized("the relay secret is wrong: set the same CULVERT_RELAY_SECRET on relay and broker")
 	}
-	body, err := readBody(r, heartbeat.MaxReportSize)
+	body, err := reply.ReadBody(r, heartbeat.MaxReportSize)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 func (b *Broker) issue(r *http.Request, app string) (any, error) {
-	body, err := readBody(r, api.MaxBodySize)
+	body, err := reply.ReadBody(r, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"time"
 
+	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/internal/hub"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
@@ -43,7 +45,8 @@ type Config struct {
 	// DirectMembers is the size of the largest pipe whose members may have direct paths, at most 16. Zero means the
 	// default, and 1 turns them off.
 	DirectMembers int
-	PipeLimits    PipeLimits
+	Limits        Limits
+	HTTPLimits    transport.HTTPLimits
 	// ID must be unique in the fleet, and the same after a restart. Empty means the public host and port.
 	ID string
 
@@ -63,6 +66,11 @@ type Config struct {
 	TLSCert, TLSKey string
 	// Plaintext serves ws:// off loopback too. QUIC is always encrypted.
 	Plaintext bool
+	// PublicPipeURL is where a TLS proxy serves the TCP pipe port, as https://host[:port][/prefix]. Tickets then name
+	// it for WebSocket, and that port serves ws:// unless there is a certificate. QUIC still goes to PublicHost.
+	PublicPipeURL string
+	// TrustedProxies are believed about a WebSocket's address, and have no limits by address of their own.
+	TrustedProxies []netip.Prefix
 
 	// Rooms is nil for a relay without them.
 	Rooms *RoomConfig
@@ -80,7 +88,7 @@ func (c *Config) hasBroker() bool { return c.BrokerURL != "" || c.LocalBroker !=
 // capacity stays under the limit on connections, so that the broker turns to other relays while there is still room
 // for the players of this one's matches.
 func (c *Config) capacity() int {
-	most := cmp.Or(c.PipeLimits.MaxConnections, defaultMaxConnections)
+	most := c.Limits.connections()
 	return min(cmp.Or(c.Capacity, DefaultCapacity), most-most/10)
 }
 
@@ -105,7 +113,7 @@ func (c *Config) check() error {
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("a TLS certificate and its key go together: give both files or neither")
 	}
-	if err := c.PipeLimits.check(); err != nil {
+	if err := cmp.Or(c.Limits.check(), httpserve.Limits(c.HTTPLimits).Check(), checkProxyURL("--public-pipe-url", c.PublicPipeURL)); err != nil {
 		return err
 	}
 	if err := pipe.CheckName(c.Region); c.Region != "" && err != nil {

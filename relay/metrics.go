@@ -35,7 +35,8 @@ var (
 	dropsMetric       = newMetric("drops_total", "Pipe messages discarded.", "reason")
 	endsMetric        = newMetric("pipe_ends_total", "Joins refused, and members told that their pipe ended.", "reason")
 	closesMetric      = newMetric("closes_total", "Connections for pipes that ended or were refused.", "reason")
-	refusalsMetric    = newMetric("limit_refusals_total", "What a limit on pipes turned away.", "limit")
+	refusalsMetric    = newMetric("limit_refusals_total", "What a limit turned away.", "limit")
+	queuedMetric      = newMetric("queued_bytes", "Memory that pipes' waiting and unfinished messages take.")
 
 	roomsMetric           = newMetric("rooms", "Open rooms.")
 	roomConnectionsMetric = newMetric("room_connections", "Open connections for rooms.")
@@ -56,6 +57,7 @@ func (r *Relay) collect(metrics chan<- prometheus.Metric) {
 	for _, state := range []heartbeat.State{heartbeat.Ready, heartbeat.Draining, heartbeat.Drained} {
 		out.gauge(stateMetric, monitor.Flag(state == current), string(state))
 	}
+	countByReason(out, refusalsMetric, r.guard.refusals.ByLabel())
 	if r.pipes != nil {
 		r.pipes.collect(out)
 	}
@@ -96,7 +98,7 @@ func (s *pipeServer) collect(out scrape) {
 	}
 	countByReason(out, endsMetric, total.outbox.Ended)
 	countByReason(out, closesMetric, total.closes)
-	countByReason(out, refusalsMetric, s.players.door.refusals(s.hub.Refusals()))
+	out.gauge(queuedMetric, float64(s.hub.Queued()))
 }
 
 // tally is the sum of many connections' counts.

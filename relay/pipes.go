@@ -26,6 +26,7 @@ import (
 // pipeServer is the half of a relay that needs a broker.
 type pipeServer struct {
 	log         *slog.Logger
+	guard       guard
 	identity    api.Relay
 	hashes      func() []string
 	listeners   []transport.Listener
@@ -38,7 +39,7 @@ type pipeServer struct {
 	publicHost  string
 }
 
-func newPipeServer(config Config, node heartbeat.Node) (*pipeServer, error) {
+func newPipeServer(config Config, guard guard, node heartbeat.Node) (*pipeServer, error) {
 	broker, err := brokerClient(config)
 	if err != nil {
 		return nil, err
@@ -47,6 +48,7 @@ func newPipeServer(config Config, node heartbeat.Node) (*pipeServer, error) {
 		log:      config.Logger,
 		identity: api.Relay{Run: rand.Text(), Region: strings.ToLower(cmp.Or(config.Region, "default"))},
 		broker:   broker,
+		guard:    guard,
 	}
 	if err := s.listen(config); err != nil {
 		return nil, err
@@ -58,9 +60,9 @@ func newPipeServer(config Config, node heartbeat.Node) (*pipeServer, error) {
 		Void:   func(g grant.Grant) *pipe.Error { return s.roomMatches.Refusal(g) },
 
 		DirectMembers: cmp.Or(config.DirectMembers, DefaultDirectMembers),
-		Limits:        config.PipeLimits.ofHub(),
+		Limits:        guard.hub(),
 	})
-	s.players = newConnections(s.hub, config.PipeLimits, s.log)
+	s.players = newConnections(s.hub, newDoor(guard), s.log)
 	limits := config.Rooms.limits()
 	s.roomMatches = roompipes.New(s.hub, roompipes.Limits{
 		MaxPlayers: limits.MaxPipePlayers, MaxPipes: limits.MaxPipes, AllowDirect: limits.AllowDirect,

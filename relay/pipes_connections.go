@@ -7,8 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
+	"github.com/culvert/culvert/internal/clientaddr"
 	"github.com/culvert/culvert/internal/gather"
 	"github.com/culvert/culvert/internal/hub"
 	"github.com/culvert/culvert/internal/link"
@@ -26,7 +25,6 @@ type connections struct {
 	groups   *gather.Groups
 	door     *door
 	refusing chan struct{}
-	warnFull rate.Sometimes
 
 	mu      sync.Mutex // orders the start of a goroutine against the shutdown that waits for it
 	ctx     context.Context
@@ -40,10 +38,10 @@ type connections struct {
 	endedFlow flow
 }
 
-func newConnections(h *hub.Hub, limits PipeLimits, log *slog.Logger) *connections {
+func newConnections(h *hub.Hub, door *door, log *slog.Logger) *connections {
 	c := &connections{
 		hub: h, log: log, groups: gather.NewGroups(),
-		door: newDoor(limits), refusing: make(chan struct{}, maxRefusing), warnFull: rate.Sometimes{Interval: time.Minute},
+		door: door, refusing: make(chan struct{}, maxRefusing),
 		open: map[*link.Session]string{}, ended: newTally(),
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
@@ -74,17 +72,18 @@ func (c *connections) start(conn transport.Conn) (taken bool) {
 		c.countEnd(nil, pipe.ErrShutdown)
 		return false
 	}
-	remote := conn.Info().RemoteAddr
-	leave, refusal := c.door.enter(remote)
+	var session *link.Session // set before the next connection enters, which is the first that can put it out
+	stay, refusal := c.door.enter(clientaddr.Of(conn.Info().RemoteAddr), func(cause *pipe.Error) { session.End(cause) })
 	if refusal == nil {
+		session = link.Accept(conn, c.hub)
+		session.Admit(stay.admit)
 		c.serving.Go(func() {
-			defer leave()
-			c.serve(conn)
+			defer stay.leave()
+			c.serve(session, conn.Info())
 		})
 		return true
 	}
 	c.countEnd(nil, refusal.Reason)
-	c.warnFull.Do(func() { c.log.Warn("refusing connections", "address", remote, "cause", refusal) })
 	select {
 	case c.refusing <- struct{}{}:
 	default:
@@ -97,9 +96,8 @@ func (c *connections) start(conn transport.Conn) (taken bool) {
 	return true
 }
 
-func (c *connections) serve(conn transport.Conn) {
-	began, info := time.Now(), conn.Info()
-	session := link.Accept(conn, c.hub)
+func (c *connections) serve(session *link.Session, info transport.Info) {
+	began := time.Now()
 	session.Gather(c.groups.Next())
 	c.countStart(session, info.Transport)
 	summary := session.Serve(c.ctx)

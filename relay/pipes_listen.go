@@ -76,13 +76,16 @@ func (s *pipeServer) listenOnPort(config Config, tlsConfig *tls.Config) error {
 	}
 	var listeners []transport.Listener
 	var endpoints []transport.Endpoint
-	for _, t := range withProbes(transports) {
+	for _, t := range forRelay(transports, s.guard.listeners()) {
 		listener, err := t.Listen(net.JoinHostPort(config.Bind, port), tlsConfig.Clone())
 		if err != nil {
 			return errors.Join(fmt.Errorf("bind the pipe port for %s: %w", t.Name(), err), closeAll(listeners))
 		}
 		listeners = append(listeners, listener)
 		endpoints = append(endpoints, listener.Endpoints(config.PublicHost)...)
+	}
+	if config.PublicPipeURL != "" {
+		proxyWebSockets(endpoints, config.PublicPipeURL)
 	}
 	// Few clients but browsers use WebTransport, so it comes last though it shares the first listener.
 	web := transport.WebTransport{}.Name()
@@ -96,11 +99,38 @@ func (s *pipeServer) listenOnPort(config Config, tlsConfig *tls.Config) error {
 func defaultTransports(config Config, id string) []transport.Transport {
 	// The same key after a restart lets the relay tell old connections at once that they are dead.
 	resetKey := token.Derive([]byte(config.RelaySecret), "stateless reset "+id)
-	plaintext := config.Plaintext || config.TLSCert == "" && trust.IsLoopback(config.Bind)
+	plaintext := config.Plaintext || config.TLSCert == "" && (trust.IsLoopback(config.Bind) || config.PublicPipeURL != "")
 	return []transport.Transport{
 		transport.QUIC{Network: config.Network, ResetKey: &resetKey, WebTransport: true},
 		transport.WebSocket{Network: config.Network, Plaintext: plaintext},
 	}
+}
+
+// forRelay gives the built-in transports the relay's limits, and makes them answer probes, so that players measure the
+// very path they would use.
+func forRelay(transports []transport.Transport, limits *transport.Limits) []transport.Transport {
+	quic := func(t transport.QUIC) transport.QUIC {
+		t.AnswerProbes, t.Limits = true, cmp.Or(t.Limits, limits)
+		return t
+	}
+	webSocket := func(t transport.WebSocket) transport.WebSocket {
+		t.AnswerProbes, t.Limits = true, cmp.Or(t.Limits, limits)
+		return t
+	}
+	transports = slices.Clone(transports)
+	for i, t := range transports {
+		switch t := t.(type) {
+		case transport.QUIC:
+			transports[i] = quic(t)
+		case *transport.QUIC:
+			transports[i] = quic(*t)
+		case transport.WebSocket:
+			transports[i] = webSocket(t)
+		case *transport.WebSocket:
+			transports[i] = webSocket(*t)
+		}
+	}
+	return transports
 }
 
 func freePort(config Config) (int, error) {

@@ -18,6 +18,7 @@ import (
 // Relay is one run of a relay. Its fields are fixed once New returns.
 type Relay struct {
 	log   *slog.Logger
+	guard guard
 	pipes *pipeServer // nil without a broker
 	rooms *roomServer // nil without a connection key
 
@@ -32,7 +33,7 @@ func New(config Config) (_ *Relay, err error) {
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	r := &Relay{
-		log: config.Logger, drain: drain{changed: make(chan struct{}, 1)},
+		log: config.Logger, guard: newGuard(&config), drain: drain{changed: make(chan struct{}, 1)},
 		drainTimeout: cmp.Or(config.DrainTimeout, DefaultDrainTimeout),
 	}
 	if config.hasBroker() {
@@ -40,12 +41,12 @@ func New(config Config) (_ *Relay, err error) {
 			Relay: r, regionName: config.RegionName, capacity: config.capacity(),
 			usageRead: new(usageReading),
 		}
-		if r.pipes, err = newPipeServer(config, node); err != nil {
+		if r.pipes, err = newPipeServer(config, r.guard, node); err != nil {
 			return nil, err
 		}
 	}
 	if config.Rooms != nil {
-		if r.rooms, err = newRoomServer(config, r.pipes); err != nil {
+		if r.rooms, err = newRoomServer(config, r.guard, r.pipes); err != nil {
 			return nil, errors.Join(err, r.Close())
 		}
 	}
@@ -137,6 +138,7 @@ func (r *Relay) Run(ctx context.Context) error {
 	if r.rooms != nil {
 		group.Go(func() error { return r.rooms.run(ctx) })
 	}
+	group.Go(func() error { r.guard.refusals.Report(ctx, r.log); return nil })
 	r.steer(ctx)
 	stop()
 	err := group.Wait()

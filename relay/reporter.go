@@ -56,6 +56,8 @@ func (r reporter) Directory() heartbeat.Directory {
 
 func (r reporter) Trust(keys token.KeySet, ahead time.Duration) { r.pipes.verifier.Update(keys, ahead) }
 
+func (r reporter) ExpectApps(count int) { r.pipes.players.door.expectApps(count) }
+
 func (r reporter) Members(instance string) []api.MatchMember { return r.pipes.hub.Members(instance) }
 
 func (r reporter) Obey(order heartbeat.Order) {

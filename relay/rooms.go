@@ -31,6 +31,7 @@ const maxRequestSize = 4 << 10
 // roomServer is the half of a relay that stands in for Blitz Relay.
 type roomServer struct {
 	log       *slog.Logger
+	guard     guard
 	pipes     *pipeServer         // nil without a broker
 	directory heartbeat.Directory // nil without a broker
 	registry  *room.Registry
@@ -46,9 +47,9 @@ type roomServer struct {
 	web *webRooms // nil when browsers have no way in
 }
 
-func newRoomServer(config Config, pipes *pipeServer) (_ *roomServer, err error) {
+func newRoomServer(config Config, guard guard, pipes *pipeServer) (_ *roomServer, err error) {
 	limits, bind := config.Rooms.limits(), hostaddr.Bare(config.Bind)
-	s := &roomServer{log: config.Logger, pipes: pipes}
+	s := &roomServer{log: config.Logger, guard: guard, pipes: pipes}
 	var watcher room.Watcher
 	var codes room.Directory
 	if pipes != nil {
@@ -65,6 +66,7 @@ func newRoomServer(config Config, pipes *pipeServer) (_ *roomServer, err error) 
 		Address: net.JoinHostPort(bind, strconv.Itoa(config.Rooms.Port)), Network: config.Network,
 		Key: config.Rooms.ConnectionKey, MaxPeers: limits.MaxConnections, MaxMessageSize: limits.MaxMessageSize,
 		MaxUnadmittedSize: maxRequestSize, Timeout: limits.Timeout, Logger: config.Logger,
+		PeersPerAddress: guard.perAddress(), MaxQueuedBytes: guard.queuedBytes(), Refused: guard.refusals.Count,
 		Accept: func(now time.Time, peer *litenet.Peer) litenet.Session {
 			return &roomSession{conn: s.registry.Accept(now, roomLink{peer}), peer: peer}
 		},
@@ -90,7 +92,7 @@ func (s *roomServer) listenForAPI(config Config, bind string) (hostAPI http.Hand
 	settings := roomapi.Config{
 		Rooms: s.registry, AdminToken: config.Rooms.AdminToken,
 		// A patch can remove and add a room's fill of metadata, with every byte escaped.
-		MaxBodySize: max(api.MaxBodySize, 12*config.Rooms.limits().MaxMetadataSize),
+		LargestPatch: 12 * config.Rooms.limits().MaxMetadataSize,
 	}
 	if s.pipes != nil {
 		settings.Pipes = s
@@ -154,10 +156,10 @@ func (s *roomServer) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.engine.Run(ctx) })
 	if s.api != nil {
-		group.Go(func() error { return httpserve.Run(ctx, s.apiListener, s.api, s.log) })
+		group.Go(func() error { return httpserve.Run(ctx, s.apiListener, s.api, s.guard.http()) })
 	}
 	if s.web != nil {
-		group.Go(func() error { return s.web.run(ctx, s.log) })
+		group.Go(func() error { return s.web.run(ctx) })
 	}
 	s.keepTime(ctx)
 	err := group.Wait()

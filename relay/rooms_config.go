@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/culvert/culvert/internal/limit"
 )
 
 // Where the culvert command has a relay listen for rooms: Blitz Relay's own ports.
@@ -25,6 +27,8 @@ type RoomConfig struct {
 	// with Config.TLSCert, and otherwise ws://.
 	Web     bool
 	WebPort int
+	// PublicWebURL is where a TLS proxy serves WebPort, as https://host[:port][/prefix]. Pages are then sent there.
+	PublicWebURL string
 	// CORSFile names a JSON file that narrows which pages may call the API. Without it, any may.
 	CORSFile string
 	// ClientDetails is how much the API tells of clients: "Ids" (the default), "IpAddresses" or "IpEndpoints".
@@ -57,11 +61,12 @@ type RoomLimits struct {
 }
 
 // DefaultRoomLimits has Blitz Relay's values where it has any, and otherwise ones well above what games use.
+// MaxConnections is lower where the Go runtime's memory limit has no room for it.
 func DefaultRoomLimits() RoomLimits { return RoomLimits{}.orDefaults() }
 
 func (l RoomLimits) orDefaults() RoomLimits {
 	return RoomLimits{
-		MaxConnections:       cmp.Or(l.MaxConnections, 100_000),
+		MaxConnections:       cmp.Or(l.MaxConnections, limit.Fit(100_000, 128<<10)),
 		MaxRooms:             cmp.Or(l.MaxRooms, 50_000),
 		Timeout:              cmp.Or(l.Timeout, 30*time.Second),
 		RoleTimeout:          cmp.Or(l.RoleTimeout, time.Minute),
@@ -95,7 +100,8 @@ func (c *RoomConfig) check() error {
 		l.DropBacklog, l.CloseBacklog, l.MaxPipePlayers, l.MaxPipes) < 0 || min(l.Timeout, l.RoleTimeout) < 0:
 		return errors.New("a room limit is negative: give a positive value, or 0 for the default")
 	}
-	return errors.Join(checkPort("room", c.Port), checkPort("room HTTP", c.HTTPPort), checkPort("web", c.WebPort))
+	return errors.Join(checkPort("room", c.Port), checkPort("room HTTP", c.HTTPPort), checkPort("web", c.WebPort),
+		checkProxyURL("--public-web-url", c.PublicWebURL))
 }
 
 func checkPort(name string, port int) error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
@@ -24,6 +23,7 @@ type webRooms struct {
 	sockets  *roomsocket.Server
 	routes   *http.ServeMux
 	listener net.Listener
+	server   httpserve.Config
 	url      string
 }
 
@@ -46,13 +46,18 @@ func (s *roomServer) listenForWeb(config Config, bind string, hostAPI http.Handl
 	}
 	address := url.URL{Scheme: "ws", Host: hostaddr.Local(cmp.Or(host, bind), listener.Addr()), Path: webRoomsPath}
 	if secure != nil {
-		address.Scheme, listener = "wss", tls.NewListener(listener, secure)
+		address.Scheme = "wss"
 	}
 	limits := config.Rooms.limits()
-	w := &webRooms{listener: listener, url: address.String(), routes: http.NewServeMux()}
+	w := &webRooms{listener: listener, url: address.String(), routes: http.NewServeMux(), server: s.guard.http()}
+	w.server.TLS, w.server.Pace = secure, s.guard.handshakes().NewPace()
+	if config.Rooms.PublicWebURL != "" {
+		w.url = behindProxy(config.Rooms.PublicWebURL, webRoomsPath)
+	}
 	w.sockets = roomsocket.New(roomsocket.Config{
 		Rooms: s.registry, Engine: s.engine, Key: config.Rooms.ConnectionKey,
 		MaxMessageSize: limits.MaxMessageSize, MaxUnadmittedSize: maxRequestSize, Timeout: limits.Timeout,
+		Handshakes: s.guard.handshakes(),
 	})
 	w.routes.Handle("GET "+webRoomsPath, w.sockets)
 	if hostAPI != nil {
@@ -74,9 +79,9 @@ func webTLS(config Config) (*tls.Config, error) {
 	return &tls.Config{GetCertificate: files.GetCertificate, NextProtos: []string{"http/1.1"}}, nil
 }
 
-func (w *webRooms) run(ctx context.Context, log *slog.Logger) error {
+func (w *webRooms) run(ctx context.Context) error {
 	defer w.sockets.Shutdown()
-	return httpserve.Run(ctx, w.listener, w.routes, log)
+	return httpserve.Run(ctx, w.listener, w.routes, w.server)
 }
 
 func (s *roomServer) webURL() string {

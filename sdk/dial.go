@@ -27,14 +27,12 @@ const (
 type dialFunc func(context.Context) (transport.Conn, *pipe.Error)
 
 // dialer holds the ways to one relay, best first.
-type dialer struct {
-	routes []route
-	tls    *tls.Config
-}
+type dialer struct{ routes []route }
 
 type route struct {
 	transport transport.Transport
 	url       string
+	tls       *tls.Config
 }
 
 // newDialer also checks that the ticket has what a join needs.
@@ -43,23 +41,27 @@ func (c *Client) newDialer(ticket Ticket) (dialer, error) {
 		return dialer{}, pipe.ErrTicketInvalid.Errorf(
 			`the ticket has no usable "token": pass one item of the broker's "tickets", unchanged`)
 	}
+	pinned, err := trust.RelayClient(ticket.Relay.CertificateHashes, c.config.RootCAs)
+	if err != nil {
+		return dialer{}, pipe.ErrTicketInvalid.Errorf(`the ticket's "certificateHashes" cannot be used: %v`, err)
+	}
 	var d dialer
 	var names []string
 	for _, t := range c.config.Transports {
 		names = append(names, t.Name())
 		for _, endpoint := range ticket.Relay.Endpoints {
 			if endpoint.Transport == t.Name() && len(d.routes) < maxRoutes {
-				d.routes = append(d.routes, route{t, endpoint.URL})
+				r := route{t, endpoint.URL, pinned}
+				if endpoint.Proxied {
+					r.tls, _ = trust.RelayClient(nil, c.config.RootCAs) // only a hash can be wrong
+				}
+				d.routes = append(d.routes, r)
 			}
 		}
 	}
 	if len(d.routes) == 0 {
 		return dialer{}, pipe.ErrTicketInvalid.Errorf(
 			"the ticket's relay has no endpoint for %s: use a transport that it lists", strings.Join(names, " or "))
-	}
-	var err error
-	if d.tls, err = trust.RelayClient(ticket.Relay.CertificateHashes, c.config.RootCAs); err != nil {
-		return dialer{}, pipe.ErrTicketInvalid.Errorf(`the ticket's "certificateHashes" cannot be used: %v`, err)
 	}
 	return d, nil
 }
@@ -89,7 +91,7 @@ func (d dialer) race(ctx context.Context) (transport.Conn, *pipe.Error) {
 			waiting, running = waiting[1:], running+1
 			next.Reset(headStart)
 			go func() {
-				conn, err := r.transport.Dial(ctx, r.url, d.tls)
+				conn, err := r.transport.Dial(ctx, r.url, r.tls)
 				if err != nil {
 					err = fmt.Errorf("%s: %w", r.url, err)
 				}

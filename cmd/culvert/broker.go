@@ -1,13 +1,10 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/clientlimit"
 	"github.com/culvert/culvert/internal/settings"
 )
 
@@ -81,11 +78,11 @@ func readRedis(config *broker.Config, flag string) (err error) {
 
 // brokerFlags set up the broker of broker, serve and dev.
 type brokerFlags struct {
-	port                      int
-	publicURL, trustedProxies string
-	signingKey, identityKey   string
-	publicRoomList            bool
-	limits                    broker.Limits
+	port                    int
+	publicURL               string
+	signingKey, identityKey string
+	publicRoomList          bool
+	limits                  broker.Limits
 }
 
 func (f *brokerFlags) register(flags *pflag.FlagSet) {
@@ -93,23 +90,8 @@ func (f *brokerFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.publicURL, "public-url", "", "`URL` at which players reach the broker, to renew tickets")
 	flags.StringVar(&f.signingKey, "signing-key", "", "PEM `FILE` of keys from culvert keygen; the first signs")
 	flags.StringVar(&f.identityKey, "identity-key", "", "PEM `FILE` of the key behind the pin (default the signing key)")
-	flags.StringVar(&f.trustedProxies, "trusted-proxies", "",
-		"comma-separated `ADDRESSES` or CIDR ranges whose X-Forwarded-For is believed")
 	flags.BoolVar(&f.publicRoomList, "public-room-list", false, "let anyone list the listed rooms, with no API key")
-	f.registerLimits(flags)
-}
-
-func (f *brokerFlags) registerLimits(flags *pflag.FlagSet) {
-	flags.IntVar(&f.limits.MaxAppRequestsPerSecond, "max-app-requests-per-second", 0,
-		"most `REQUESTS` a second from one app, where each ticket counts as one (default 2000)")
-	flags.IntVar(&f.limits.MaxAppRequestsInProgress, "max-app-requests-in-progress", 0,
-		"most `REQUESTS` of one app that are being answered (default 1000)")
-	flags.IntVar(&f.limits.MaxAppMatchesPerSecond, "max-app-matches-per-second", 0,
-		"most new `MATCHES` a second for one app (default 200)")
-	flags.IntVar(&f.limits.MaxAppOrders, "max-app-orders", 0,
-		"most `ORDERS` (kicks, mutes, ends, lookups) of one app that wait for one relay (default 1024, at most 2048)")
-	flags.Float64Var(&f.limits.AddressLimitScale, "address-limit-scale", 0,
-		"`FACTOR` on the limits by address of routes that take no key (default 1)")
+	registerBrokerLimits(flags, &f.limits)
 }
 
 func (f *brokerFlags) registerPorts(flags *pflag.FlagSet) {
@@ -121,10 +103,7 @@ func (f *brokerFlags) config(server *serverFlags) (config broker.Config, err err
 	config = broker.Config{
 		Bind: server.bind, Port: f.port, PublicURL: f.publicURL, PublicRoomList: f.publicRoomList,
 		TLSCert: server.tlsCert, TLSKey: server.tlsKey, Plaintext: server.plaintext,
-		Limits: f.limits, Logger: server.logger(),
-	}
-	if config.TrustedProxies, err = clientlimit.ParseProxies(f.trustedProxies); err != nil {
-		return config, fmt.Errorf("--trusted-proxies: %w", err)
+		Limits: f.limits, HTTPLimits: server.httpLimits, TrustedProxies: server.trustedProxies, Logger: server.logger(),
 	}
 	if config.IdentityKey, err = settings.IdentityKey(f.identityKey); err != nil {
 		return config, err

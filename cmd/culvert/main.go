@@ -20,6 +20,7 @@ var stopSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
 	context.AfterFunc(ctx, stop) // a second signal kills the process, unless a relay is draining
+	adoptMemoryLimit()
 	root := rootCommand()
 	root.SetArgs(acceptBlitzSyntax(root, os.Args[1:]))
 	if err := root.ExecuteContext(ctx); err != nil {

@@ -87,7 +87,8 @@ or has moved its matches at --drain-timeout. A second signal stops it at once.`,
 type relayFlags struct {
 	pipePort, capacity, directMembers  int
 	id, region, regionName, publicHost string
-	limits                             relay.PipeLimits
+	publicPipeURL                      string
+	limits                             relay.Limits
 	rooms                              roomFlags
 }
 
@@ -107,18 +108,9 @@ func (f *relayFlags) register(flags *pflag.FlagSet, defaultRegion string) {
 		})
 	flags.StringVar(&f.publicHost, "public-host", "",
 		"`HOST` that players dial (default the bound address, or one of this machine's)")
-	f.registerLimits(flags)
+	flags.StringVar(&f.publicPipeURL, "public-pipe-url", "", "https:// `URL` at which a TLS proxy serves the TCP pipe port")
+	registerRelayLimits(flags, &f.limits)
 	f.rooms.register(flags)
-}
-
-func (f *relayFlags) registerLimits(flags *pflag.FlagSet) {
-	flags.IntVar(&f.limits.MaxConnections, "max-connections", 0, "most `CONNECTIONS` for pipes (default 100000)")
-	flags.IntVar(&f.limits.MaxConnectionsPerAddress, "max-connections-per-address", 0,
-		"most `CONNECTIONS` for pipes from one IPv4 address or IPv6 /64 (default 1000)")
-	flags.IntVar(&f.limits.MaxMembers, "max-members", 0, "most `MEMBERS` in a pipe (default and at most 1024)")
-	flags.IntVar(&f.limits.MaxPipes, "max-pipes", 0, "most `PIPES` on a connection (default and at most 256)")
-	flags.IntVar(&f.limits.MaxStreams, "max-streams", 0, "most `STREAMS` that a connection has opened (default and at most 64)")
-	flags.IntVar(&f.limits.MaxBytesPerSecond, "max-bytes-per-second", 0, "most `BYTES` a second from one member of a pipe (default no cap)")
 }
 
 func (f *relayFlags) registerPorts(flags *pflag.FlagSet) {
@@ -137,7 +129,8 @@ func (f *relayFlags) config(server *serverFlags) (relay.Config, error) {
 		Bind: server.bind, PipePort: f.pipePort, PublicHost: f.publicHost, Region: f.region, RelaySecret: secret,
 		ID: f.id, RegionName: f.regionName, Capacity: f.capacity, DirectMembers: f.directMembers,
 		TLSCert: server.tlsCert, TLSKey: server.tlsKey, Plaintext: server.plaintext,
-		PipeLimits: f.limits, Rooms: rooms, Logger: server.logger(),
+		PublicPipeURL: f.publicPipeURL, TrustedProxies: server.trustedProxies,
+		Limits: f.limits, HTTPLimits: server.httpLimits, Rooms: rooms, Logger: server.logger(),
 	}, err
 }
 

@@ -3,12 +3,15 @@ package main
 import (
 	"errors"
 	"log/slog"
+	"net/netip"
 	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/culvert/culvert/internal/clientaddr"
 	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/pipe/transport"
 )
 
 // serverFlags are what a broker and a relay have in common. Under serve, one set applies to both.
@@ -16,6 +19,8 @@ type serverFlags struct {
 	bind, tlsCert, tlsKey string
 	metricsAddr           string
 	plaintext             bool
+	trustedProxies        []netip.Prefix
+	httpLimits            transport.HTTPLimits
 	logLevel              settings.LogLevel
 }
 
@@ -26,6 +31,12 @@ func (f *serverFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.plaintext, "plaintext", false,
 		"use http:// and ws:// off loopback, behind a TLS proxy or on a private network")
 	flags.StringVar(&f.metricsAddr, "metrics-addr", "", "private `HOST:PORT` for /metrics and /health (default off)")
+	flags.Func("trusted-proxies", "addresses or CIDR `RANGES`, separated by commas, whose X-Forwarded-For is believed",
+		func(list string) (err error) {
+			f.trustedProxies, err = clientaddr.ParseProxies(list)
+			return err
+		})
+	registerHTTPLimits(flags, &f.httpLimits)
 	f.registerLogLevel(flags)
 }
 

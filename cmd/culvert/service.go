@@ -49,7 +49,7 @@ func (s service) run(signalled context.Context, flags *serverFlags) error {
 			return errors.Join(fmt.Errorf("bind --metrics-addr, which takes HOST:PORT: %w", err), s.server.Close())
 		}
 		s.started += row("Metrics", "http://"+listener.Addr().String()+"/metrics")
-		group.Go(func() error { return httpserve.Run(ctx, listener, s.server.Monitor(), log) })
+		group.Go(func() error { return httpserve.Run(ctx, listener, s.server.Monitor(), httpserve.Config{Logger: log}) })
 	}
 
 	// Signals are caught before anything is announced, so whoever waits for that may send them.

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/culvert/culvert/internal/clientaddr"
 	"github.com/culvert/culvert/internal/reply"
 	"github.com/culvert/culvert/pipe"
 )
@@ -45,7 +46,7 @@ func (l *Limiter) CheckIf(r *http.Request, counts bool) error {
 	if l.config.PerSecond <= 0 {
 		return nil
 	}
-	client := clientOf(r, l.config.TrustedProxies)
+	client := clientaddr.Client(clientaddr.Origin(r, l.config.TrustedProxies))
 	allowance, now := l.clients.Of(client), time.Now()
 	if counts && allowance.AllowN(now, 1) || !counts && allowance.TokensAt(now) >= 1 {
 		return nil

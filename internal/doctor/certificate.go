@@ -33,7 +33,7 @@ func checkRelayCertificate(c *chart, r *target, where string, shown *x509.Certif
 	case errors.Is(err, pipe.ErrPinMismatch):
 		c.fail("certificate", where+" shows a certificate that is not the one the relay announced",
 			"something else answers there: check the relay's --public-host and where the port is forwarded, "+
-				"and that no proxy ends TLS")
+				"and give it --public-pipe-url if a proxy ends TLS")
 	case err != nil:
 		c.fail("certificate", fmt.Sprintf("%s: %v", where, err),
 			authorityCure(err)+", or leave out --tls-cert to have the relay pin its own")

@@ -38,12 +38,13 @@ func (e *examination) checkRelay(ctx context.Context, r *target) []Finding {
 		probing.Go(func() { udp = e.probeUDP(ctx, r, addr, trusted.Clone()) })
 	}
 	if r.http != nil {
-		probing.Go(func() { tcp = e.probeTCP(ctx, r, trusted.Clone()) })
+		trusted, _ := e.relayTrust(r.overTCP()) // it has the same pins, or none
+		probing.Go(func() { tcp = e.probeTCP(ctx, r, trusted) })
 	}
 	probing.Wait()
 
 	udpWorks := r.udp != nil && e.checkUDP(c, r, udp, r.http != nil && !tcp.reached())
-	tcpWorks := r.http != nil && e.checkTCP(c, r, tcp, r.udp != nil && !udp.reached())
+	tcpWorks := r.http != nil && e.checkTCP(c, r.overTCP(), tcp, r.udp != nil && !udp.reached())
 	if !tcpWorks {
 		tcp.clock = clockReading{} // whatever answered is not the relay
 	}

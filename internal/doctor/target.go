@@ -19,6 +19,8 @@ type target struct {
 	guessed   bool
 	pins      []string
 	pinsKnown bool
+	// byAuthority says that http has an authority's certificate whatever the pins are, as behind a TLS proxy.
+	byAuthority bool
 
 	// match is on this relay, whose tickets list the endpoints. Both are empty if no ticket named it.
 	match     string
@@ -38,10 +40,8 @@ func targetOfTicket(ticket api.Ticket) *target {
 		case u == nil:
 		case u.Scheme == "quic" && r.udp == nil:
 			r.udp = u
-		case u.Scheme == "ws" && r.http == nil:
-			r.http = &url.URL{Scheme: "http", Host: u.Host, Path: probe.Path}
-		case u.Scheme == "wss" && r.http == nil:
-			r.http = &url.URL{Scheme: "https", Host: u.Host, Path: probe.Path}
+		case (u.Scheme == "ws" || u.Scheme == "wss") && r.http == nil:
+			r.http, r.byAuthority = probe.Beside(u), endpoint.Proxied
 		}
 	}
 	return r
@@ -53,7 +53,9 @@ func targetOfRegion(region api.Region) *target {
 		region: region.ID, udp: parseEndpoint("quic://" + region.Probe.UDP), http: parseEndpoint(region.Probe.HTTP),
 		pins: region.Probe.CertificateHashes,
 	}
-	r.pinsKnown = r.http != nil && r.http.Scheme == "https" // a plain probe leaves out QUIC's pins
+	// A probe without pins says nothing of QUIC's: it may be plain, or a proxy's.
+	r.pinsKnown = len(r.pins) > 0
+	r.byAuthority = r.http != nil && r.http.Scheme == "https" && !r.pinsKnown
 	r.id = r.address()
 	return r
 }
@@ -76,6 +78,16 @@ func parseEndpoint(text string) *url.URL {
 		return u
 	}
 	return nil
+}
+
+// overTCP is the relay as its TCP port shows it.
+func (r *target) overTCP() *target {
+	if !r.byAuthority {
+		return r
+	}
+	unpinned := *r
+	unpinned.pins, unpinned.pinsKnown = nil, true
+	return &unpinned
 }
 
 // address is the host and port, or empty if they are unknown.

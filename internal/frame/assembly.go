@@ -7,24 +7,40 @@ type Assembly struct {
 	message Data
 	open    bool
 	tooLong bool
+	givenUp bool
 }
 
 // Add takes a part, and returns the whole message with its last. That is borrowed until the next call.
 // A part of another message discards an unfinished one, which its sender has given up.
 func (a *Assembly) Add(part Data) (_ Data, whole bool) {
 	m := &a.message
-	if !a.open || part.Delivery != m.Delivery || part.Seq != m.Seq {
+	if !a.Continues(part) {
 		*m = Data{
 			Channel: part.Channel, Delivery: part.Delivery, Large: true, Seq: part.Seq,
 			Route: append(m.Route[:0], part.Route...), Payload: m.Payload[:0],
 		}
-		a.tooLong = false
+		a.tooLong, a.givenUp = false, false
 	}
 	// One part past the limit is kept, so that the caller sees a message that is too large.
-	if !a.tooLong {
+	if !a.tooLong && !a.givenUp {
 		m.Payload = append(m.Payload, part.Payload...)
 		a.tooLong = len(m.Payload) > pipe.MaxUnreliableSize
 	}
 	a.open = part.More
-	return *m, !part.More
+	return *m, !part.More && !a.givenUp
+}
+
+// Continues reports whether the part belongs to an unfinished message.
+func (a *Assembly) Continues(part Data) bool {
+	return a.open && part.Delivery == a.message.Delivery && part.Seq == a.message.Seq
+}
+
+// Size is the memory that it holds, which it keeps between messages.
+func (a *Assembly) Size() int { return cap(a.message.Payload) + cap(a.message.Route) }
+
+// Free gives up that memory, and reports whether a message was unfinished. The rest of that one is ignored.
+func (a *Assembly) Free() (unfinished bool) {
+	unfinished = a.open && !a.givenUp
+	a.message.Payload, a.message.Route, a.givenUp = nil, nil, true
+	return unfinished
 }

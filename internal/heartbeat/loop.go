@@ -38,6 +38,8 @@ type Node interface {
 	Directory() Directory
 	// Trust gives the broker's keys, and how far its clock is ahead.
 	Trust(keys token.KeySet, ahead time.Duration)
+	// ExpectApps says how many apps may come to share the relay.
+	ExpectApps(count int)
 	// Obey carries out any order that needs no answer. The methods below answer the others.
 	Obey(Order)
 	Members(instance string) []api.MatchMember
@@ -264,6 +266,7 @@ func (l *Loop) send(ctx context.Context, report Report) (Reply, error) {
 func (l *Loop) trust(reply Reply, sent, received time.Time) {
 	ahead := max(reply.Time.Sub(received), min(reply.Time.Sub(sent), 0))
 	l.node.Trust(reply.Keys, ahead)
+	l.node.ExpectApps(reply.Apps)
 	skewed := ahead.Abs() > token.MaxSkew
 	if skewed && !l.skewed {
 		l.log.Error("tokens are refused until the broker's clock and this one agree: set both by NTP",

@@ -118,3 +118,5 @@ func TestOnlyCertainSkewCounts(t *testing.T) {
 		})
 	}
 }
+
+func (*ends) ExpectApps(int) {}

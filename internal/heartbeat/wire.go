@@ -115,4 +115,6 @@ type Reply struct {
 	Orders       []Order `json:"orders,omitempty"`
 	// Taken are those of the reported codes that another relay holds.
 	Taken []string `json:"taken,omitempty"`
+	// Apps is how many the broker has keys for.
+	Apps int `json:"apps,omitempty"`
 }

@@ -1,40 +1,119 @@
-// Package httpserve runs an HTTP API that faces strangers.
+// Package httpserve runs an HTTP server that faces strangers.
 package httpserve
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
+	"errors"
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"time"
+
+	"github.com/culvert/culvert/internal/limit"
 )
 
 const (
 	shutdownTimeout = time.Second
-	// maxHeaderBytes is twice the largest token.
-	maxHeaderBytes = 16 << 10
+	idleTimeout     = time.Minute
 )
 
-// Run serves until ctx ends, and then returns nil. It closes the listener.
-func Run(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
+// Limits has the fields of transport.HTTPLimits, which says what they mean.
+type Limits struct {
+	MaxConnections, MaxConnectionsPerAddress int
+	MaxHeaderBytes, MaxBodyBytes             int
+	Timeout                                  time.Duration
+}
+
+// The defaults of [Limits].
+const (
+	defaultConnections = 16_384
+	defaultPerAddress  = 1000
+	// DefaultHeaderBytes is twice the largest token, and leaves room for the cookies that a browser sends unasked.
+	DefaultHeaderBytes = 16 << 10
+	defaultBodyBytes   = 1 << 20
+	defaultTimeout     = 15 * time.Second
+)
+
+// LimitNames are those that a server with no Lobby of its own can report.
+var LimitNames = []string{
+	limit.HTTPConnections, limit.HTTPConnectionsPerAddress, limit.HeaderBytes, limit.BodyBytes, limit.HTTPTimeout,
+}
+
+// Check refuses what no server can work with.
+func (l Limits) Check() error {
+	if min(l.MaxConnections, l.MaxConnectionsPerAddress, l.MaxHeaderBytes, l.MaxBodyBytes) < 0 || l.Timeout < 0 {
+		return errors.New("a limit on HTTP is negative: give a positive value, or 0 for the default")
+	}
+	return nil
+}
+
+// Config describes a server. The zero value serves plain HTTP within the default limits.
+type Config struct {
+	Limits         Limits
+	TLS            *tls.Config
+	TrustedProxies []netip.Prefix
+	// Lobby, if set, holds the connections in place of the limits on their number.
+	Lobby *limit.Lobby
+	// Pace, if set, bounds how fast connections are taken.
+	Pace    *limit.Pace
+	Refused limit.Refused
+	// Abrupt closes connections as soon as the server stops, where no request is worth finishing.
+	Abrupt bool
+	// Logger hears of failed handshakes, at the debug level since any stranger can cause them. It may be nil.
+	Logger *slog.Logger
+}
+
+func (c Config) withDefaults() Config {
+	l := &c.Limits
+	l.MaxHeaderBytes, l.MaxBodyBytes = cmp.Or(l.MaxHeaderBytes, DefaultHeaderBytes), cmp.Or(l.MaxBodyBytes, defaultBodyBytes)
+	l.Timeout = cmp.Or(l.Timeout, defaultTimeout)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	if c.Lobby == nil {
+		places := cmp.Or(l.MaxConnections, limit.Fit(defaultConnections, 512<<10))
+		c.Lobby = limit.NewLobby(limit.LobbyConfig{
+			Places: places, Name: limit.HTTPConnections, NamePerAddress: limit.HTTPConnectionsPerAddress, Refused: c.Refused,
+			PerAddress: limit.ForAddresses(l.MaxConnectionsPerAddress, min(defaultPerAddress, (places+1)/2), c.TrustedProxies),
+		})
+	}
+	return c
+}
+
+// headerTimeout is for the TLS handshake, and again for each request's headers.
+func (c *Config) headerTimeout() time.Duration { return c.Limits.Timeout / 3 }
+
+// Run serves until ctx ends, and then returns nil. It closes the listener, and every connection not hijacked.
+func Run(ctx context.Context, listener net.Listener, handler http.Handler, config Config) error {
+	config = config.withDefaults()
+	gate := &gate{Listener: listener, config: &config}
 	server := &http.Server{
-		Handler:           handler,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			socketOf(r).noteRequest()
+			handler.ServeHTTP(w, r)
+		}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ReadHeaderTimeout: 5 * time.Second,
-		ReadTimeout:       15 * time.Second,
-		WriteTimeout:      30 * time.Second,
-		IdleTimeout:       time.Minute,
-		MaxHeaderBytes:    maxHeaderBytes,
-		// Any stranger can cause these, by failing a handshake.
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		ConnContext:       withSocket,
+		ConnState:         gate.track,
+		ReadHeaderTimeout: config.headerTimeout(),
+		ReadTimeout:       config.Limits.Timeout,
+		WriteTimeout:      2 * config.Limits.Timeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    config.Limits.MaxHeaderBytes,
+		ErrorLog:          slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug),
 	}
 	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
+	go func() { served <- server.Serve(gate) }()
+	defer gate.open.Wait() // closing the server does not wait for its goroutines
 	defer func() { _ = server.Close() }()
 	select {
 	case err := <-served:
 		return err
 	case <-ctx.Done():
+	}
+	if config.Abrupt {
+		_ = server.Close()
 	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/culvert/culvert/internal/drop"
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/outbox"
 	"github.com/culvert/culvert/pipe"
 )
@@ -29,11 +31,15 @@ const (
 type Conn struct {
 	// Describe, if the driver sets it before the first frame, fills in what only the driver knows of the link.
 	Describe func(*api.Link)
+	// Admit, if the driver sets it too, may refuse the connection's first valid token. It is called with the hub
+	// locked, until it returns nil. A returning player has been in the token's pipe lately.
+	Admit func(app string, returning bool) *pipe.Error
 
 	hub    *Hub
 	serial uint64 // rises with each connection accepted
 	peerID uint64 // what paired members know it by
 	box    *outbox.Outbox
+	sent   limit.Account // what it has sent that is still in the hub; its app's is the parent
 
 	lastStream   atomic.Uint64 // the last number that the relay gave a stream
 	opened       atomic.Int32  // how many of its streams the client opened
@@ -56,8 +62,10 @@ type Conn struct {
 // Accept adds a connection. Its driver calls Handle and Tick, writes its outbox, and at last calls Close.
 func (h *Hub) Accept(now time.Time) *Conn {
 	h.connections.Add(1)
+	box := outbox.New(outbox.Relay)
+	box.Account = &h.memory.total
 	return &Conn{
-		hub: h, serial: h.accepted.Add(1), peerID: newPeerID(), box: outbox.New(outbox.Relay),
+		hub: h, serial: h.accepted.Add(1), peerID: newPeerID(), box: box,
 		refusals: rate.NewLimiter(1, refusalBurst), usedAt: now,
 		members: map[uint64]*member{}, streams: map[uint64]*streamEnd{},
 	}
@@ -85,7 +93,7 @@ func (c *Conn) Reconnects() int {
 func (c *Conn) Handle(now time.Time, f frame.Frame) error {
 	switch {
 	case f.Type == frame.TypeData:
-		return c.handleData(now, f.Body)
+		return cmp.Or(c.handleData(now, f.Body), c.checkMemory(now))
 	case !c.greeted:
 		return c.handleHello(f)
 	case f.Type == frame.TypeJoin:
@@ -99,7 +107,7 @@ func (c *Conn) Handle(now time.Time, f frame.Frame) error {
 	case f.Type == frame.TypeStreamOpen:
 		return c.handleStreamOpen(f.Body)
 	case f.Type.OfStream():
-		return c.handleStream(now, f)
+		return cmp.Or(c.handleStream(now, f), c.checkMemory(now))
 	case f.Type == frame.TypeSignal:
 		return c.handleSignal(now, f.Body)
 	case f.Type.Known():
@@ -163,7 +171,7 @@ func (c *Conn) join(now time.Time, join frame.Join) *pipe.Error {
 	if refusal := c.mayHold(pass.Grant); refusal != nil {
 		return refusal
 	}
-	pass.BytesPerSecond = c.hub.config.Limits.rate(pass.BytesPerSecond)
+	pass.BytesPerSecond = c.hub.limits.rate(pass.BytesPerSecond)
 	return c.hub.admit(now, c, join, pass)
 }
 
@@ -175,9 +183,30 @@ func (c *Conn) mayHold(g grant.Grant) *pipe.Error {
 			"this connection belongs to player %q of app %q: open another for player %q of app %q",
 			c.player, c.app, g.Player, g.Match.App)
 	}
-	if c.pruneLeaving(); c.hub.limits.pipes.refuses(len(c.members) + len(c.leaving)) {
-		return pipe.ErrLimitReached.Errorf("a connection holds at most %d pipes: leave one first", c.hub.limits.pipes.most)
+	if c.pruneLeaving(); len(c.members)+len(c.leaving) >= c.hub.limits.Pipes {
+		return c.hub.refuse(limit.Pipes, "a connection holds at most %d pipes: leave one first", c.hub.limits.Pipes)
 	}
+	return nil
+}
+
+// enter needs the hub's lock. It turns newcomers away while there is still room for those who are playing.
+func (c *Conn) enter(app string, returning bool) *pipe.Error {
+	account := c.hub.memory.accountOf(app)
+	switch {
+	case c.sent.Parent != nil && c.sent.Parent != account:
+		return pipe.ErrWrongPlayer.Errorf("this connection belongs to another app: open another for app %q", app)
+	case c.sent.Parent != nil:
+		return nil
+	case !returning && c.hub.strainOn(account) >= tight:
+		refusal := c.hub.refuse(limit.QueuedBytes, "the relay is short of memory for queues: try again shortly")
+		refusal.Temporary = true
+		return refusal
+	case c.Admit != nil:
+		if refusal := c.Admit(app, returning); refusal != nil {
+			return refusal
+		}
+	}
+	c.sent.Parent = account
 	return nil
 }
 
@@ -229,8 +258,7 @@ func (c *Conn) handleData(now time.Time, body []byte) error {
 		return nil
 	}
 	if data.Delivery != pipe.Reliable {
-		m.pipe.forwardUnreliable(now, m, data)
-		return nil
+		return m.pipe.forwardUnreliable(now, m, data)
 	}
 	if err := m.meter.charge(data.Cost()); err != nil {
 		return err
@@ -269,6 +297,7 @@ func (c *Conn) Tick(now time.Time) (next time.Time, err error) {
 	}
 	for _, m := range members {
 		m.pipe.retryPairs(now)
+		m.expireAssembly(now, assemblyLife)
 		if m.meter.tick(now) {
 			wait = min(wait, throttleInterval)
 		}
@@ -292,6 +321,7 @@ func (c *Conn) Close(now time.Time, reason pipe.Reason) {
 			c.hub.remove(now, m, reason)
 		}
 	}
+	c.box.Abandon()
 	c.hub.connections.Add(-1)
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/culvert/culvert/internal/drop"
 	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/outbox"
 	"github.com/culvert/culvert/pipe"
 )
@@ -23,37 +24,64 @@ type partial struct {
 	to []*member
 }
 
-func (p *pipeState) forwardUnreliable(now time.Time, from *member, data frame.Data) {
+// forwardUnreliable returns an error if the sender must lose its connection.
+func (p *pipeState) forwardUnreliable(now time.Time, from *member, data frame.Data) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	limit := pipe.MaxPacketPayload
+	if from.gone {
+		from.conn.box.Drops.Add(drop.PipeClosed)
+		return nil
+	}
+	most := pipe.MaxPacketPayload
 	if data.Large {
-		// Joining the parts here is what lets each recipient's queue drop whole messages.
 		var whole bool
-		if data, whole = from.large.Add(data); !whole {
-			return
+		if data, whole = from.assemble(now, data); !whole {
+			return nil
 		}
-		// A recipient would join a message to an earlier one of the same number whose end was dropped.
-		if data.Seq < from.nextLarge[data.Delivery] {
-			from.conn.box.Drops.Add(drop.Superseded)
-			return
-		}
-		limit, from.nextLarge[data.Delivery] = pipe.MaxUnreliableSize, data.Seq+1
+		most = pipe.MaxUnreliableSize
 	}
 	switch {
-	case from.gone:
-		from.conn.box.Drops.Add(drop.PipeClosed)
 	case !from.allowed.Send:
 		from.refuse(now, drop.NotPermitted)
-	case len(data.Payload) > limit:
+	case len(data.Payload) > most:
 		from.refuse(now, drop.TooLarge)
 	case !from.meter.allowUnreliable(now, len(data.Payload)):
 		from.refuse(now, drop.OverRate)
+	case from.conn.crowdsOut():
+		from.conn.box.Drops.Add(drop.Backlog)
+		return nil
 	default:
 		p.recipients = p.appendRecipients(p.recipients[:0], from, data.Route)
 		from.fanOut(now, data, nil, p.recipients)
 		clear(p.recipients)
+		return nil
 	}
+	return from.waste(now, len(data.Payload))
+}
+
+// assemble joins a large message's parts, which is what lets each recipient's queue drop whole messages.
+func (m *member) assemble(now time.Time, part frame.Data) (_ frame.Data, whole bool) {
+	if !m.large.Continues(part) {
+		m.largeAt = now
+	}
+	before := m.large.Size()
+	data, whole := m.large.Add(part)
+	if grown := m.large.Size() - before; grown != 0 {
+		m.conn.sent.Add(grown)
+	}
+	if !whole {
+		if m.conn.crowdsOut() {
+			m.freeAssembly()
+		}
+		return data, false
+	}
+	// A recipient would join a message to an earlier one of the same number whose end was dropped.
+	if data.Seq < m.nextLarge[data.Delivery] {
+		m.conn.box.Drops.Add(drop.Superseded)
+		return data, false
+	}
+	m.nextLarge[data.Delivery] = data.Seq + 1
+	return data, true
 }
 
 // forwardReliable takes a part that has been charged for. It returns a cause if the sender must lose the pipe.
@@ -115,6 +143,7 @@ func (m *member) takesFrom(sender *member) bool {
 func (m *member) fanOut(now time.Time, data frame.Data, payer outbox.Payer, to []*member) {
 	data.Route = m.asSender
 	message := outbox.NewMessage(data, payer)
+	message.Charge(now, &m.conn.sent, len(to))
 	for _, recipient := range to {
 		if data.Large && recipient.conn.capabilities&frame.CanJoinParts == 0 {
 			recipient.conn.box.Drops.Add(drop.TooLarge)
@@ -139,8 +168,10 @@ func (m *member) refuse(now time.Time, reason drop.Reason) {
 			"an unreliable or sequenced message is at most %d bytes, or %d in one frame: split it, or send it reliably",
 			pipe.MaxUnreliableSize, pipe.MaxPacketPayload)
 	case drop.OverRate:
+		m.conn.hub.limits.Refused.By(limit.BytesPerSecond)
 		cause = pipe.ErrRateLimited.Errorf(
-			"over %d bytes a second: send less, or raise the ticket's bytesPerSecond or the relay's cap", m.BytesPerSecond)
+			"over %d bytes a second: send less, or raise the ticket's bytesPerSecond or the relay's --%s",
+			m.BytesPerSecond, limit.BytesPerSecond)
 	default:
 		cause = errMayNotSend
 	}

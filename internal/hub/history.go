@@ -29,6 +29,9 @@ type record struct {
 	joins    *rate.Limiter
 	bytes    *rate.Limiter // nil without a rate
 	leftAt   time.Time     // zero while the player is a member
+
+	wasted      *rate.Limiter // nil until a message is refused
+	barredUntil time.Time
 }
 
 // admit counts a join, or refuses it for now.
@@ -38,6 +41,9 @@ func (h *history) admit(now time.Time, player string, bytesPerSecond int) (*reco
 		h.sweep(now)
 		r = &record{joins: rate.NewLimiter(rate.Every(joinInterval), joinBurst)}
 		h.records[player] = r
+	}
+	if now.Before(r.barredUntil) {
+		return nil, errFarOver(r.barredUntil.Sub(now))
 	}
 	if bytesPerSecond == 0 {
 		r.bytes = nil

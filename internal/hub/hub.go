@@ -15,6 +15,7 @@ import (
 	"github.com/culvert/culvert/internal/fifo"
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -48,7 +49,8 @@ type Config struct {
 // Hub is safe for concurrent use.
 type Hub struct {
 	config      Config
-	limits      limits
+	limits      Limits
+	memory      memory
 	accepted    atomic.Uint64
 	connections atomic.Int64
 
@@ -81,9 +83,10 @@ type MatchState struct {
 
 // New returns an empty hub.
 func New(config Config) *Hub {
-	h := &Hub{config: config, matches: map[string]*match{}, changes: map[string]MatchState{}}
-	h.limits.set(config.Limits)
-	return h
+	return &Hub{
+		config: config, limits: config.Limits.filled(), memory: memory{apps: map[string]*limit.Account{}},
+		matches: map[string]*match{}, changes: map[string]MatchState{},
+	}
 }
 
 // Connections counts those accepted and not yet closed.
@@ -176,6 +179,9 @@ func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *p
 	p := m.pipes[pass.Pipe]
 	if p == nil {
 		p = &pipeState{directMembers: h.config.DirectMembers}
+	}
+	if refusal := c.enter(pass.Match.App, p.knows(pass.Player)); refusal != nil {
+		return refusal
 	}
 	who := newMember(c, p, join, pass.Grant)
 	who.allowed, who.joinedAt = m.Rules.Permissions(pass.Grant), now

@@ -17,6 +17,8 @@ const (
 	share = 256 << 10
 	// maxLump is the most that is owed before it is paid. More would make a paused sender go in bursts.
 	maxLump = 32 << 10
+	// squeezedWindow takes the place of a member's or stream's window while memory is short.
+	squeezedWindow = 16 << 10
 	// throttleInterval is how often a member that is paused by its rate gets credit.
 	throttleInterval = 100 * time.Millisecond
 )
@@ -24,7 +26,7 @@ const (
 // meter charges a member for what it sends. Reliable data uses credit, which comes back once every recipient
 // has taken that data and the member's rate allows. So a sender is paused, and no receiver pays for its flood.
 type meter struct {
-	box     *outbox.Outbox
+	conn    *Conn
 	channel uint64
 	stream  bool // the channel is a stream's number
 	window  int
@@ -41,18 +43,18 @@ type meter struct {
 	leaving   bool
 }
 
-func (m *meter) init(box *outbox.Outbox, channel uint64, limiter *rate.Limiter) {
-	m.box, m.channel, m.limiter, m.window = box, channel, limiter, share
+func (m *meter) init(conn *Conn, channel uint64, limiter *rate.Limiter) {
+	m.conn, m.channel, m.limiter, m.window = conn, channel, limiter, share
 	if limiter != nil {
 		m.window = min(limiter.Burst(), share)
 	}
 }
 
 // initStream starts with the whole window owed, so that many streams are no way around the member's rate.
-func (m *meter) initStream(now time.Time, box *outbox.Outbox, id uint64, limiter *rate.Limiter) {
+func (m *meter) initStream(now time.Time, conn *Conn, id uint64, limiter *rate.Limiter) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.box, m.channel, m.stream, m.limiter, m.window = box, id, true, limiter, streamShare
+	m.conn, m.channel, m.stream, m.limiter, m.window = conn, id, true, limiter, streamShare
 	if limiter != nil {
 		m.window = min(limiter.Burst(), streamShare)
 	}
@@ -91,6 +93,11 @@ func (m *meter) credit(now time.Time) {
 		return
 	}
 	amount := m.owed
+	if m.window > squeezedWindow && m.conn.strain() >= squeezed {
+		if amount -= m.window - squeezedWindow; amount < squeezedWindow/2 {
+			return
+		}
+	}
 	if m.limiter != nil {
 		// Half of the bucket is left for unreliable data, so that a member's flood does not cut off its voice.
 		// Streams get only what is about to overflow it, and so come after reliable data too.
@@ -107,9 +114,9 @@ func (m *meter) credit(now time.Time) {
 	}
 	m.owed -= amount
 	if m.stream {
-		outbox.Control(m.box, frame.Stream{Type: frame.TypeStreamCredit, Stream: m.channel, Credit: uint64(amount)})
+		outbox.Control(m.conn.box, frame.Stream{Type: frame.TypeStreamCredit, Stream: m.channel, Credit: uint64(amount)})
 	} else {
-		outbox.Control(m.box, frame.Credit{Channel: m.channel, Bytes: uint64(amount)})
+		outbox.Control(m.conn.box, frame.Credit{Channel: m.channel, Bytes: uint64(amount)})
 	}
 }
 
@@ -142,6 +149,6 @@ func (m *meter) confirmWhenEmpty() {
 
 func (m *meter) confirm() {
 	if m.leaving && m.held == 0 && !m.confirmed.Swap(true) {
-		outbox.Control(m.box, frame.Ended{Channel: m.channel, Cause: &pipe.Error{Reason: pipe.ErrLeft}})
+		outbox.Control(m.conn.box, frame.Ended{Channel: m.channel, Cause: &pipe.Error{Reason: pipe.ErrLeft}})
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/outbox"
 	"github.com/culvert/culvert/pipe"
 )
@@ -47,6 +48,7 @@ type member struct {
 	stamp     uint64          // of the last message whose list named it
 	sending   partial
 	large     frame.Assembly
+	largeAt   time.Time                  // when the last large message began
 	nextLarge [pipe.Sequenced + 1]uint64 // the least number that a large message of each delivery may have
 	streams   map[*streamEnd]bool
 	pairs     map[*member]*pairing
@@ -75,6 +77,7 @@ func (m *member) retire(now time.Time) {
 	m.gone, m.sending = true, partial{}
 	m.record.leftAt = now
 	m.meter.stop(now)
+	m.freeAssembly()
 	m.conn.detach(now, m)
 	m.out.Close(now)
 	m.unpair()
@@ -88,10 +91,10 @@ func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	before := len(p.members)
-	old, room := p.memberOf(m.Player), &m.conn.hub.limits.members
+	old, hub := p.memberOf(m.Player), m.conn.hub
 	switch {
-	case old == nil && room.refuses(before):
-		return 0, pipe.ErrLimitReached.Errorf("a pipe holds at most %d members: split it", room.most)
+	case old == nil && before >= hub.limits.Members:
+		return 0, hub.refuse(limit.Members, "a pipe holds at most %d members: split it", hub.limits.Members)
 	// A join that a client gave up on can arrive after its retry, and a client that was replaced while offline
 	// comes back not knowing it. Neither may undo the newer join.
 	case old != nil && (old.ID == m.ID && old.conn.serial > m.conn.serial || old.ID != m.ID && resuming):
@@ -106,7 +109,7 @@ func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string)
 	}
 
 	m.record.leftAt = time.Time{}
-	m.meter.init(m.conn.box, m.channel, m.record.bytes)
+	m.meter.init(m.conn, m.channel, m.record.bytes)
 	p.lastNumber++
 	m.number, m.asSender = p.lastNumber, frame.Route(nil).Add(p.lastNumber)
 	m.conn.attach(m)
@@ -130,6 +133,13 @@ func (p *pipeState) roster() []*member {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Clone(p.members)
+}
+
+// knows reports whether the player is a member, or was one lately.
+func (p *pipeState) knows(player string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.history.records[player] != nil
 }
 
 func (p *pipeState) memberOf(player string) *member {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/outbox"
 	"github.com/culvert/culvert/pipe"
 )
@@ -71,9 +72,9 @@ func (p *pipeState) openStream(from *member, open frame.StreamOpen) *pipe.Error 
 			between++
 		}
 	}
-	if streams := &from.conn.hub.limits.streams; between >= MaxStreamsToOne || streams.refuses(int(from.conn.opened.Load())) {
-		return pipe.ErrLimitReached.Errorf("a player may have %d streams open, and %d to one member: close one first",
-			streams.most, min(streams.most, MaxStreamsToOne))
+	if hub := from.conn.hub; between >= MaxStreamsToOne || int(from.conn.opened.Load()) >= hub.limits.Streams {
+		return hub.refuse(limit.Streams, "a player may have %d streams open, and %d to one member: close one first",
+			hub.limits.Streams, min(hub.limits.Streams, MaxStreamsToOne))
 	}
 
 	near := &streamEnd{member: from, id: open.Stream, opener: true, out: from.conn.box.OpenStream(open.Stream, nil)}
@@ -161,7 +162,7 @@ func (e *streamEnd) accept(now time.Time) {
 	}
 	for _, end := range []*streamEnd{e, e.peer} {
 		if end.accepted = true; !end.closed {
-			end.meter.initStream(now, end.member.conn.box, end.id, end.member.meter.limiter)
+			end.meter.initStream(now, end.member.conn, end.id, end.member.meter.limiter)
 		}
 	}
 }
@@ -172,6 +173,7 @@ func (e *streamEnd) forward(now time.Time, payload []byte) error {
 		return err
 	}
 	message := outbox.NewMessage(data, &e.meter)
+	message.Charge(now, &e.member.conn.sent, 1)
 	e.peer.out.Push(message)
 	message.Release(now)
 	return nil

@@ -62,6 +62,12 @@ func Accept(conn transport.Conn, h *hub.Hub) *Session {
 // Gather lets a group put off the connection's writer while it is busy. Call it before Serve.
 func (s *Session) Gather(group *gather.Group) { s.link.box.Gather = group }
 
+// Admit sets [hub.Conn.Admit]. Call it before Serve.
+func (s *Session) Admit(admit func(app string, returning bool) *pipe.Error) { s.client.Admit = admit }
+
+// End closes the connection with a cause, without blocking. It may be called at any time.
+func (s *Session) End(cause *pipe.Error) { s.link.fail(cause) }
+
 // Serve returns once the connection or ctx has ended.
 func (s *Session) Serve(ctx context.Context) Summary {
 	cause := s.link.Run(ctx, s.client,

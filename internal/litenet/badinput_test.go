@@ -146,7 +146,7 @@ func FuzzPeer(f *testing.F) {
 			w.run(time.Duration(len(datagram)) * time.Millisecond)
 		}
 		w.run(3 * time.Second)
-		if r.reason == "" || w.server.Peers() != 0 || w.server.env.assemblyBudget.Load() != minAssemblyBudget {
+		if r.reason == "" || w.server.Peers() != 0 || w.server.env.assemblyBudget.Load() != defaultBudget/3 {
 			t.Errorf("closed with %q, and %d peers remain", r.reason, w.server.Peers())
 		}
 		for _, packet := range w.sent {

@@ -11,8 +11,7 @@ import (
 const (
 	// maxUnreliableQueue bounds the bytes that wait for the next transmit, which is seldom a millisecond away.
 	maxUnreliableQueue = 256 << 10
-	// minAssemblyBudget is shared by all of a server's unfinished messages.
-	minAssemblyBudget = 256 << 20
+	defaultBudget      = 768 << 20
 )
 
 // environment is what the connections of one server, or the one of a client, have in common.
@@ -33,10 +32,15 @@ func newEnvironment(isClient bool, timeout time.Duration, maxMessageSize int) *e
 		timeout:        cmp.Or(timeout, defaultTimeout),
 		maxMessageSize: cmp.Or(maxMessageSize, defaultMaxMessageSize),
 	}
-	env.vitalAssembly = max(minAssemblyBudget/2, int64(env.maxMessageSize))
-	env.assemblyBudget.Store(2 * env.vitalAssembly)
-	env.queues.limit = queueBudget / packetCost
+	env.setBudget(defaultBudget)
 	return env
+}
+
+// setBudget gives a third each to unfinished messages, the queues of vital peers, and those of the others.
+func (env *environment) setBudget(bytes int) {
+	env.vitalAssembly = int64(max(bytes/3/2, env.maxMessageSize))
+	env.assemblyBudget.Store(2 * env.vitalAssembly)
+	env.queues.limit = bytes / 3 / packetCost
 }
 
 type state uint8

@@ -34,7 +34,7 @@ func TestReliableDataSurvivesABadNetwork(t *testing.T) {
 			w.run(4 * time.Minute)
 			c.expect(Reliable, messages...)
 			c.remote.expect(Reliable, messages...)
-			if left := w.server.env.assemblyBudget.Load(); left != minAssemblyBudget || c.peer.Backlog() != 0 {
+			if left := w.server.env.assemblyBudget.Load(); left != defaultBudget/3 || c.peer.Backlog() != 0 {
 				t.Errorf("afterwards the budget is %d and the backlog %d", left, c.peer.Backlog())
 			}
 		})

@@ -3,17 +3,21 @@ package litenet
 import (
 	"maps"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"sync"
 
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/litenet/wire"
 )
 
 // directory lists a server's peers by id. It is the one lock that shards share, and no message passes through it.
 type directory struct {
-	limit int
+	limit   int
+	refused limit.Refused
 
 	mu     sync.Mutex
+	census limit.Census
 	peers  map[int32]*Peer
 	guests int
 }
@@ -23,7 +27,7 @@ type directory struct {
 func (d *directory) add(p *Peer) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(d.peers)+d.guests >= d.limit {
+	if p.origin = p.remote.Addr(); !d.charge(p.origin) {
 		return false
 	}
 	id := rand.Int32()
@@ -37,23 +41,41 @@ func (d *directory) add(p *Peer) bool {
 func (d *directory) remove(p *Peer) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.peers, p.conn.identity.ID)
+	if d.peers[p.conn.identity.ID] == p {
+		delete(d.peers, p.conn.identity.ID)
+		d.census.Add(p.origin, -1)
+	}
 }
 
-func (d *directory) addGuest() bool {
+// charge takes a place for an address, if there is one.
+func (d *directory) charge(addr netip.Addr) bool {
+	switch {
+	case d.census.Full(addr):
+		d.refused.By(limit.ConnectionsPerAddress)
+	case len(d.peers)+d.guests >= d.limit:
+		d.refused.By(limit.RoomConnections)
+	default:
+		d.census.Add(addr, 1)
+		return true
+	}
+	return false
+}
+
+func (d *directory) addGuest(addr netip.Addr) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if len(d.peers)+d.guests >= d.limit {
+	if !d.charge(addr) {
 		return false
 	}
 	d.guests++
 	return true
 }
 
-func (d *directory) removeGuest() {
+func (d *directory) removeGuest(addr netip.Addr) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.guests--
+	d.census.Add(addr, -1)
 }
 
 func (d *directory) find(identity wire.Identity) *Peer {

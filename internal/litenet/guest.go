@@ -1,11 +1,15 @@
 package litenet
 
-import "sync"
+import (
+	"net/netip"
+	"sync"
+)
 
 // Guest is a connection on another transport, counted against a server's limit on peers and its budgets of memory.
 // It is safe for concurrent use.
 type Guest struct {
 	server     *Server
+	addr       netip.Addr
 	overloaded func()
 
 	mu       sync.Mutex // taken before the ledger's
@@ -15,17 +19,17 @@ type Guest struct {
 
 // AddGuest returns nil if the server is full. Follow it with Leave. When the guest is furthest behind and the queues
 // are full, overloaded is called: it must free the guest's queue, without blocking.
-func (s *Server) AddGuest(overloaded func()) *Guest {
-	if !s.directory.addGuest() {
+func (s *Server) AddGuest(addr netip.Addr, overloaded func()) *Guest {
+	if !s.directory.addGuest(addr) {
 		return nil
 	}
-	return &Guest{server: s, overloaded: overloaded}
+	return &Guest{server: s, addr: addr, overloaded: overloaded}
 }
 
 // Leave gives back the guest's place, and its part of the budget for queues.
 func (g *Guest) Leave() {
 	g.Queued(0)
-	g.server.directory.removeGuest()
+	g.server.directory.removeGuest(g.addr)
 }
 
 // MakeVital has the meaning that it has in [Peer.Admit].

@@ -19,7 +19,8 @@ type Peer struct {
 	moving      bool           // a change of address is under way
 	notifyBelow int
 	notifyAcked bool
-	reported    int // packets, as last told to the queue ledger
+	reported    int        // packets, as last told to the queue ledger
+	origin      netip.Addr // what its place is charged to, even after a move; the directory's lock guards it
 
 	// Only the home shard uses these.
 	session   Session

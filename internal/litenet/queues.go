@@ -3,13 +3,12 @@ package litenet
 import (
 	"sync"
 
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/litenet/wire"
 )
 
 const (
-	// queueBudget bounds a server's queued reliable data, once for its vital peers and once for the others.
-	queueBudget = 256 << 20
-	packetCost  = 1536 // what the allocator gives a heldPacket
+	packetCost = 1536 // what the allocator gives a heldPacket
 	// queueStep is the unit in which queues are counted. One that is shorter is free, and takes no shared lock.
 	queueStep = 2 * wire.Window
 )
@@ -22,7 +21,8 @@ type queueOwner interface {
 
 // queueLedger counts the packets in a server's long queues. Its lock is taken after a Peer's.
 type queueLedger struct {
-	limit int
+	limit   int // once for vital peers, and once for the others
+	refused limit.Refused
 
 	mu           sync.Mutex
 	others       map[queueOwner]int // those that are not vital
@@ -82,6 +82,7 @@ func (l *queueLedger) vitalFull() bool {
 // shed ends peers until the rest fit. The caller holds no Peer's lock.
 func (l *queueLedger) shed() {
 	for owner := l.takeFurthestBehind(); owner != nil; owner = l.takeFurthestBehind() {
+		l.refused.By(limit.QueuedBytes)
 		owner.overload()
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/litenet/wire"
 	"github.com/culvert/culvert/internal/udpbatch"
 	"github.com/culvert/culvert/pipe/transport"
@@ -34,6 +35,11 @@ type ServerConfig struct {
 	Key string
 	// MaxPeers is the number of connections beyond which requests are refused. Zero means 65,536.
 	MaxPeers int
+	// PeersPerAddress bounds them by the address that each first came from.
+	PeersPerAddress limit.PerAddress
+	// MaxQueuedBytes bounds long queues and large unfinished messages together. Zero means 768 MiB.
+	MaxQueuedBytes int
+	Refused        limit.Refused
 	// MaxMessageSize is the size beyond which a message closes its sender. Zero means 4 MiB.
 	MaxMessageSize int
 	// MaxUnadmittedSize takes its place until Peer.Admit. Zero means that there is no such limit.
@@ -86,8 +92,15 @@ func newServer(config ServerConfig, sockets []udpbatch.Socket) *Server {
 		accept:      config.Accept,
 		logger:      cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 		version1Log: rate.Sometimes{Interval: time.Minute},
-		directory:   directory{limit: cmp.Or(config.MaxPeers, defaultMaxPeers), peers: map[int32]*Peer{}},
+		directory: directory{
+			limit: cmp.Or(config.MaxPeers, defaultMaxPeers), refused: config.Refused,
+			census: limit.Census{PerAddress: config.PeersPerAddress}, peers: map[int32]*Peer{},
+		},
 	}
+	if config.MaxQueuedBytes > 0 {
+		s.env.setBudget(config.MaxQueuedBytes)
+	}
+	s.env.queues.refused = config.Refused
 	s.env.maxUnadmitted = config.MaxUnadmittedSize
 	for _, socket := range sockets {
 		shard := newShard(s.env, socket, serverBatch)

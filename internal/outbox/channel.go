@@ -153,7 +153,7 @@ func (l *lane) detach() {
 		delete(c.lanes, l.sender)
 	}
 	if l.farewell != nil && c.box.controlHasRoom() {
-		c.box.control = append(c.box.control, l.farewell...)
+		c.box.setControl(append(c.box.control, l.farewell...))
 	}
 	l.farewell = nil
 }

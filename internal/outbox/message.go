@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -23,7 +24,17 @@ type Message struct {
 	payer Payer
 	refs  atomic.Int32
 	buf   []byte // backs data.Route and data.Payload
+
+	account  *limit.Account
+	charged  int
+	queuedAt time.Time
 }
+
+// What a message takes beside its buffer: itself, and a slot in each recipient's queue, whose ring may be half empty.
+const (
+	messageSize = 192
+	slotSize    = 64
+)
 
 // Buffers come in powers of two, so one is never more than twice what its sender was charged for.
 const (
@@ -57,6 +68,17 @@ func NewMessage(data frame.Data, payer Payer) *Message {
 	return m
 }
 
+// Charge puts the message's memory on an account until it is released. Call it before the first push.
+func (m *Message) Charge(now time.Time, account *limit.Account, recipients int) {
+	m.account, m.charged, m.queuedAt = account, len(m.buf)+messageSize+recipients*slotSize, now
+	account.Add(m.charged)
+}
+
+// drag is the memory that the message holds, times how long it has held it.
+func (m *Message) drag(now time.Time) float64 {
+	return float64(m.charged) * now.Sub(m.queuedAt).Seconds()
+}
+
 func (m *Message) reliable() bool { return m.data.Delivery == pipe.Reliable }
 
 // Release gives up a reference. The last one refunds the payer and recycles the message.
@@ -68,7 +90,8 @@ func (m *Message) Release(now time.Time) {
 		panic("outbox: message released twice")
 	}
 	payer, cost := m.payer, m.data.Cost()
-	m.payer = nil
+	m.account.Add(-m.charged)
+	m.payer, m.account = nil, nil
 	if class := sizeClass(len(m.buf)); class <= largestClass {
 		messagePools[class].Put(m)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/culvert/culvert/internal/fifo"
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/gather"
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -38,6 +39,8 @@ type Outbox struct {
 	Drops drop.Counter
 	// Gather, if set before the first push, may put off waking the writer for one-packet unreliable messages.
 	Gather *gather.Group
+	// Account, if set before the first frame, is charged for control frames until they are taken or abandoned.
+	Account *limit.Account
 
 	side Side
 	wake chan struct{}
@@ -82,7 +85,7 @@ func Control[F frame.Appender](o *Outbox, f F) {
 	defer o.mu.Unlock()
 	o.stats.noteControl(f)
 	if o.controlHasRoom() {
-		o.control = f.Append(o.control)
+		o.setControl(f.Append(o.control))
 	}
 }
 
@@ -98,7 +101,7 @@ func (o *Outbox) Err() error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.overflowed {
-		return pipe.ErrSlowReceiver.Errorf("over %d bytes of control frames were left unread", maxControl)
+		return pipe.ErrSlowReceiver.Errorf("too many control frames were left unread")
 	}
 	return nil
 }
@@ -139,7 +142,7 @@ func (o *Outbox) Take(now time.Time, budget Budget, b *Batch) {
 	o.gathering = false
 	b.Stream, b.Datagrams, b.Taken = append(b.Stream[:0], o.control...), b.Datagrams[:0], Budget{}
 	if o.control = o.control[:0]; cap(o.control) > idleControl {
-		o.control = nil
+		o.setControl(nil)
 	}
 	if !o.overflowed {
 		o.takeUnreliable(now, &o.light, budget.light(), b)

@@ -3,12 +3,15 @@ package reply
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/pipe"
 )
 
 // Refuse returns a refusal with a formatted message.
@@ -53,4 +56,16 @@ func WriteJSON(w http.ResponseWriter, status int, body any) {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(body) // fails only when the caller has gone
+}
+
+// ReadBody is [httpserve.ReadBody], with its failures as refusals.
+func ReadBody(r *http.Request, atLeast int) ([]byte, error) {
+	body, err := httpserve.ReadBody(r, atLeast)
+	switch {
+	case errors.Is(err, httpserve.ErrBodyTooLarge):
+		return nil, Refuse(http.StatusRequestEntityTooLarge, pipe.ErrTooLarge, "%v", err)
+	case err != nil:
+		return nil, Invalid("%v", err)
+	}
+	return body, nil
 }

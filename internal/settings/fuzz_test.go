@@ -13,7 +13,7 @@ import (
 
 	"github.com/culvert/culvert/broker"
 	"github.com/culvert/culvert/internal/brokerclient"
-	"github.com/culvert/culvert/internal/clientlimit"
+	"github.com/culvert/culvert/internal/clientaddr"
 	"github.com/culvert/culvert/internal/hostaddr"
 	"github.com/culvert/culvert/internal/printable"
 	"github.com/culvert/culvert/internal/spelling"
@@ -101,10 +101,10 @@ func checkRedisFlag(t *testing.T, text string) {
 }
 
 func checkProxies(t *testing.T, text string) {
-	proxies, _ := clientlimit.ParseProxies(text)
+	proxies, _ := clientaddr.ParseProxies(text)
 	for _, proxy := range proxies {
 		// Peers are compared unmapped, so a mapped range would match nobody.
-		again, err := clientlimit.ParseProxies(proxy.String())
+		again, err := clientaddr.ParseProxies(proxy.String())
 		if err != nil || proxy.Addr().Is4In6() || !slices.Equal(again, []netip.Prefix{proxy.Masked()}) {
 			t.Errorf("%q gives %v, which gives %v, %v", text, proxy, again, err)
 		}

@@ -14,12 +14,12 @@ import (
 	"github.com/culvert/culvert/sdk/gameserver"
 )
 
-func withLimits(t *testing.T, limits relay.PipeLimits, test func(w *world)) {
+func withLimits(t *testing.T, limits relay.Limits, test func(w *world)) {
 	t.Helper()
 	emptyWorld(t, func(w *world) {
 		w.startBroker()
 		config := w.relayConfig()
-		config.PipeLimits = limits
+		config.Limits = limits
 		w.startRelay(config)
 		test(w)
 	})
@@ -47,7 +47,7 @@ func TestNewcomersAreTurnedAwayByNameAndThosePlayingStay(t *testing.T) {
 	t.Parallel()
 	for _, via := range transportNames {
 		t.Run(via, func(t *testing.T) {
-			withLimits(t, relay.PipeLimits{MaxConnections: 3, MaxConnectionsPerAddress: 2}, func(w *world) {
+			withLimits(t, relay.Limits{MaxConnections: 3, MaxAppShare: 100, MaxConnectionsPerAddress: 2}, func(w *world) {
 				home := w.player("alice", via)
 				alice, bob := w.meet(home, home.housemate("bob", via), "chat")
 				home.housemate("carol", via).meetsLimit("other", "--max-connections-per-address")
@@ -67,7 +67,7 @@ func TestNewcomersAreTurnedAwayByNameAndThosePlayingStay(t *testing.T) {
 
 func TestMembersPipesAndStreamsKeepToTheirSettings(t *testing.T) {
 	t.Parallel()
-	withLimits(t, relay.PipeLimits{MaxMembers: 2, MaxPipes: 1, MaxStreams: 1}, func(w *world) {
+	withLimits(t, relay.Limits{MaxMembers: 2, MaxPipes: 1, MaxStreams: 1}, func(w *world) {
 		first := w.player("alice", "quic")
 		alice, bob := w.meet(first, w.player("bob", "quic"), "chat")
 		w.player("carol", "quic").meetsLimit("chat", "at most 2 members")
@@ -112,7 +112,7 @@ func TestLargeMessageCrossesAPathThatHasShrunk(t *testing.T) {
 func TestTheLowerOfTheRelaysRateAndTheTicketsHolds(t *testing.T) {
 	t.Parallel()
 	for granted, want := range map[int]int{0: 20_000, 1_000_000: 20_000, 10_000: 10_000} {
-		withLimits(t, relay.PipeLimits{MaxBytesPerSecond: 20_000}, func(w *world) {
+		withLimits(t, relay.Limits{MaxBytesPerSecond: 20_000}, func(w *world) {
 			recording := w.player("bob", "websocket").join("chat").record()
 			w.player("alice", "websocket").joinWith(
 				w.ticketFor(gameserver.Member{Player: "alice", Pipe: "chat", BytesPerSecond: granted})).flood(2000)

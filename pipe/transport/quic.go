@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -32,6 +33,8 @@ type QUIC struct {
 	AnswerProbes bool
 	// WebTransport makes a listener take [WebTransport] too, on the same port, and list an endpoint for it.
 	WebTransport bool
+	// Limits apply to a listener.
+	Limits *Limits
 }
 
 // Name returns "quic".
@@ -107,6 +110,9 @@ func dialQUIC(
 	session, err := socket.Dial(ctx, remote, clientTLS(config, protocol, u.Hostname()), settings)
 	if err != nil {
 		_ = socket.close()
+		if refusal, ok := errors.AsType[*quic.TransportError](err); ok && refusal.ErrorCode == quic.ConnectionRefused {
+			return nil, fmt.Errorf("%w: the server is at a limit on handshakes (--max-handshakes), or stopping", err)
+		}
 		return nil, err
 	}
 	return newQUICConn(session, socket), nil

@@ -1,12 +1,12 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -14,14 +14,8 @@ import (
 	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/http3"
 	"github.com/quic-go/webtransport-go"
-	"golang.org/x/time/rate"
-)
 
-const (
-	// unprovenHandshakes is how many a second a listener starts without a Retry.
-	unprovenHandshakes = 20
-	// maxUpgrading bounds a listener's HTTP connections that have yet to become a session or a WebSocket.
-	maxUpgrading = 4096
+	"github.com/culvert/culvert/internal/httpserve"
 )
 
 // Listen binds a UDP address. Bound to the wildcard, it answers each peer from the address that was dialled.
@@ -33,13 +27,11 @@ func (q QUIC) Listen(address string, config *tls.Config) (Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listen for QUIC: %w", err)
 	}
-	// A handshake answers a forged address with about three times its bytes. Beyond a steady trickle, addresses
-	// must prove themselves first, which costs a round trip and answers with less than came in.
-	unproven := rate.NewLimiter(unprovenHandshakes, unprovenHandshakes)
-	socket.VerifySourceAddress = func(net.Addr) bool { return !unproven.Allow() }
-
+	limits := q.Limits.orZero()
+	guardHandshakes(socket.Transport, limits.handshakes())
 	l := &quicListener{
-		socket: socket, ready: make(chan Conn), upgrading: make(chan struct{}, maxUpgrading), stopped: make(chan struct{}),
+		socket: socket, ready: make(chan Conn), stopped: make(chan struct{}),
+		maxHeaderBytes: cmp.Or(limits.MaxHeaderBytes, httpserve.DefaultHeaderBytes),
 	}
 	config, settings := serverTLS(config, quicALPN), quicConfig(1)
 	if q.WebTransport {
@@ -55,12 +47,13 @@ func (q QUIC) Listen(address string, config *tls.Config) (Listener, error) {
 }
 
 type quicListener struct {
-	socket    *quicSocket
-	sessions  *quic.Listener
-	web       bool
-	ready     chan Conn
-	upgrading chan struct{}
-	running   sync.WaitGroup
+	socket   *quicSocket
+	sessions *quic.Listener
+	web      bool
+	ready    chan Conn
+	running  sync.WaitGroup
+
+	maxHeaderBytes int
 
 	stopped chan struct{} // closed once err is set
 	err     error
@@ -77,19 +70,15 @@ func (l *quicListener) sort() {
 		conn := newQUICConn(session, nil)
 		if session.ConnectionState().TLS.NegotiatedProtocol == quicALPN {
 			l.offer(conn.asConn(), session)
-			continue
-		}
-		select {
-		case l.upgrading <- struct{}{}:
+		} else {
 			l.running.Go(func() { l.serveHTTP3(conn) })
-		default:
-			_ = session.CloseWithError(quic.ApplicationErrorCode(http3.ErrCodeExcessiveLoad), "too many are connecting")
 		}
 	}
 }
 
 // offer waits for Accept. Closing the listener ends the session, and so the wait.
 func (l *quicListener) offer(conn Conn, session *quic.Conn) {
+	defer endHandshake(session)
 	select {
 	case l.ready <- conn:
 	case <-session.Context().Done():
@@ -99,11 +88,7 @@ func (l *quicListener) offer(conn Conn, session *quic.Conn) {
 // serveHTTP3 returns when the connection ends, which it does soon unless it asks for a session.
 func (l *quicListener) serveHTTP3(carrier *quicConn) {
 	impatience := time.AfterFunc(handshakeTimeout, func() { _ = carrier.Close() })
-	upgraded := sync.OnceFunc(func() {
-		impatience.Stop()
-		<-l.upgrading
-	})
-	defer upgraded()
+	defer impatience.Stop()
 	// Tokens authenticate, never cookies, so a page from another origin gains nothing.
 	server := &webtransport.Server{CheckOrigin: func(*http.Request) bool { return true }}
 	var first sync.Once
@@ -115,12 +100,12 @@ func (l *quicListener) serveHTTP3(carrier *quicConn) {
 		} else {
 			first.Do(func() {
 				l.offer(newWebTransportConn(carrier, session), carrier.session)
-				upgraded()
+				impatience.Stop()
 			})
 		}
 	}
 	server.H3 = &http3.Server{
-		Handler: http.HandlerFunc(upgrade), MaxHeaderBytes: maxHeaderBytes, Logger: slog.New(slog.DiscardHandler),
+		Handler: http.HandlerFunc(upgrade), MaxHeaderBytes: l.maxHeaderBytes, Logger: slog.New(slog.DiscardHandler),
 	}
 	_ = server.ServeQUICConn(carrier.session) // its reader sees any failure
 	_, _ = carrier.Close(), server.Close()

@@ -43,6 +43,9 @@ type Listener interface {
 type Endpoint struct {
 	Transport string `json:"transport"`
 	URL       string `json:"url"`
+	// Proxied says that a TLS proxy answers at the URL. Its certificate is checked against the client's authorities,
+	// and not against the relay's hashes.
+	Proxied bool `json:"proxied,omitempty"`
 }
 
 // Conn is one reliable, ordered byte stream. The dialler writes first.

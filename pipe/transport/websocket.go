@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -8,11 +9,14 @@ import (
 	"io"
 	"math"
 	"net"
+	"net/http"
 	"net/url"
 	"sync"
 	"sync/atomic"
 
 	"github.com/gorilla/websocket"
+
+	"github.com/culvert/culvert/internal/httpserve"
 )
 
 const (
@@ -37,6 +41,8 @@ type WebSocket struct {
 	Plaintext bool
 	// AnswerProbes makes a listener answer latency probes, at /v1/probe. A relay sets it.
 	AnswerProbes bool
+	// Limits apply to a listener.
+	Limits *Limits
 }
 
 // Name returns "websocket".
@@ -76,17 +82,22 @@ func (w WebSocket) dial(ctx context.Context, rawURL string, config *tls.Config) 
 	case !stopWatching():
 		return nil, context.Cause(ctx)
 	case err != nil && reply != nil:
+		if reply.StatusCode == http.StatusTooManyRequests {
+			why, _ := io.ReadAll(reply.Body) // gorilla keeps 1 KiB of it
+			return nil, fmt.Errorf("%w: the server answered %s: %q", err, reply.Status, bytes.TrimSpace(why))
+		}
 		return nil, fmt.Errorf("%w: the server answered %s", err, reply.Status)
 	case err != nil:
 		return nil, err
 	}
-	return &webSocketConn{ws: ws}, nil
+	return &webSocketConn{ws: ws, remote: ws.RemoteAddr()}, nil
 }
 
 var errTextMessage = errors.New("websocket: the peer sent a text message, and only binary ones are allowed")
 
 type webSocketConn struct {
 	ws       *websocket.Conn
+	remote   net.Addr
 	lastLoss atomic.Uint64 // the bits of a float64, kept for after the socket has closed
 
 	// The reader's own.
@@ -129,7 +140,7 @@ func (c *webSocketConn) Write(p []byte) (int, error) {
 }
 
 func (c *webSocketConn) Info() Info {
-	return Info{Transport: webSocketName, RemoteAddr: c.ws.RemoteAddr(), Loss: c.measureLoss()}
+	return Info{Transport: webSocketName, RemoteAddr: c.remote, Loss: c.measureLoss()}
 }
 
 func (c *webSocketConn) measureLoss() float64 {
@@ -139,12 +150,7 @@ func (c *webSocketConn) measureLoss() float64 {
 	return math.Float64frombits(c.lastLoss.Load())
 }
 
-func (c *webSocketConn) socket() net.Conn {
-	if secure, ok := c.ws.NetConn().(*tls.Conn); ok {
-		return secure.NetConn()
-	}
-	return c.ws.NetConn()
-}
+func (c *webSocketConn) socket() net.Conn { return httpserve.Bare(c.ws.NetConn()) }
 
 // Close goes straight to the socket. The farewells of WebSocket and TLS would wait on a peer that has stopped
 // reading, and the layer above has already said why it is closing.

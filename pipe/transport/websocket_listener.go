@@ -1,23 +1,23 @@
 package transport
 
 import (
+	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
-	"log"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"time"
 
 	"github.com/gorilla/websocket"
 
+	"github.com/culvert/culvert/internal/clientaddr"
+	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/internal/probe"
 )
-
-// maxHeaderBytes leaves room for the cookies that a browser sends unasked.
-const maxHeaderBytes = 16 << 10
 
 var upgrader = websocket.Upgrader{
 	HandshakeTimeout: handshakeTimeout,
@@ -37,27 +37,26 @@ func (w WebSocket) Listen(address string, config *tls.Config) (Listener, error) 
 	if err != nil {
 		return nil, fmt.Errorf("listen for WebSocket: %w", err)
 	}
-	sockets = quietListener{sockets}
-	l := &webSocketListener{scheme: "ws", addr: sockets.Addr(), upgraded: make(chan Conn), stopped: make(chan struct{})}
+	limits := w.Limits.orZero()
+	l := &webSocketListener{
+		scheme: "ws", addr: sockets.Addr(), proxies: limits.TrustedProxies, upgraded: make(chan Conn), stopped: make(chan struct{}),
+	}
+	server := httpserve.Config{
+		Limits: httpserve.Limits{MaxHeaderBytes: limits.MaxHeaderBytes, Timeout: limits.HTTPTimeout},
+		Lobby:  limits.handshakes().NewLobby(), Pace: limits.handshakes().NewPace(), Refused: limits.Refused, Abrupt: true,
+	}
 	if !w.Plaintext {
-		l.scheme, sockets = "wss", tls.NewListener(sockets, serverTLS(config, webSocketALPN))
+		l.scheme, server.TLS = "wss", serverTLS(config, webSocketALPN)
 	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET "+webSocketPath, l.upgrade)
 	if w.AnswerProbes {
 		routes.HandleFunc("GET "+probe.Path, answerHTTPProbe)
 	}
-	l.server = &http.Server{
-		Handler:        routes,
-		ConnContext:    noteAcceptTime,
-		ConnState:      l.track,
-		ReadTimeout:    handshakeTimeout,
-		WriteTimeout:   handshakeTimeout,
-		MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog:       log.New(io.Discard, "", 0), // any stranger could fill the log with failed handshakes
-	}
+	ctx, stop := context.WithCancel(context.Background())
+	l.stop = stop
 	l.running.Go(func() {
-		l.serveErr = l.server.Serve(sockets)
+		l.serveErr = cmp.Or(httpserve.Run(ctx, quietListener{sockets}, routes, server), net.ErrClosed)
 		close(l.stopped)
 	})
 	return l, nil
@@ -77,34 +76,23 @@ func (l quietListener) Accept() (net.Conn, error) {
 type webSocketListener struct {
 	scheme   string
 	addr     net.Addr
-	server   *http.Server
+	proxies  []netip.Prefix
 	upgraded chan Conn
-	waiting  waitingRoom
-	running  sync.WaitGroup // the server and its goroutines, which http.Server.Close does not wait for
+	stop     func()
+	running  sync.WaitGroup // the server, and the handlers that have taken their connections from it
 
 	stopped  chan struct{} // closed once serveErr is set
 	serveErr error
 }
 
-func (l *webSocketListener) track(conn net.Conn, state http.ConnState) {
-	switch state {
-	case http.StateNew:
-		l.running.Add(1)
-		l.waiting.enter(conn)
-	case http.StateHijacked, http.StateClosed:
-		l.waiting.leave(conn)
-		l.running.Done()
-	}
-}
-
 func (l *webSocketListener) upgrade(w http.ResponseWriter, r *http.Request) {
-	l.running.Add(1) // track stops counting at the hijack
+	l.running.Add(1)
 	defer l.running.Done()
 	ws, err := upgrader.Upgrade(w, r, nil)
 	if err != nil {
 		return // Upgrade has answered
 	}
-	conn := &webSocketConn{ws: ws}
+	conn := &webSocketConn{ws: ws, remote: clientaddr.Remote(r, ws.RemoteAddr(), l.proxies)}
 	select {
 	case l.upgraded <- conn:
 	case <-l.stopped:
@@ -119,9 +107,6 @@ func (l *webSocketListener) Accept() (Conn, error) {
 	case conn := <-l.upgraded:
 		return conn, nil
 	case <-l.stopped:
-		if errors.Is(l.serveErr, http.ErrServerClosed) {
-			return nil, net.ErrClosed
-		}
 		return nil, l.serveErr
 	}
 }
@@ -131,7 +116,7 @@ func (l *webSocketListener) Endpoints(host string) []Endpoint {
 }
 
 func (l *webSocketListener) Close() error {
-	err := l.server.Close()
+	l.stop()
 	l.running.Wait()
-	return err
+	return nil
 }

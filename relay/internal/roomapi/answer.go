@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/relay/internal/room"
 )
 
@@ -12,7 +13,6 @@ var (
 	errUnauthorized = errors.New("the token is missing or wrong")
 	errMalformed    = errors.New("the body is malformed")
 	errNotJSON      = errors.New("the body is not labelled as JSON")
-	errTooLarge     = errors.New("the body is too large")
 )
 
 // failures gives each error its status. The dashboard shows the operator a body that is a JSON string, and the
@@ -28,7 +28,8 @@ var failures = []struct {
 	{room.ErrNoClient, http.StatusNotFound, false},
 	{room.ErrEphemeral, http.StatusConflict, true},
 	{room.ErrNoHost, http.StatusConflict, true},
-	{errTooLarge, http.StatusRequestEntityTooLarge, true},
+	{httpserve.ErrBodyCutShort, http.StatusBadRequest, false},
+	{httpserve.ErrBodyTooLarge, http.StatusRequestEntityTooLarge, true},
 	{errNotJSON, http.StatusUnsupportedMediaType, false},
 	{room.ErrTooManyRooms, http.StatusServiceUnavailable, true},
 	{room.ErrDraining, http.StatusServiceUnavailable, true},

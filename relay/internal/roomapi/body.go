@@ -3,33 +3,21 @@ package roomapi
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/relay/internal/room"
 )
 
 const defaultMaximumClients = 4096
 
-func readBody(r *http.Request, limit int) ([]byte, error) {
-	body, err := io.ReadAll(io.LimitReader(r.Body, int64(limit)+1))
-	switch {
-	case err != nil:
-		return nil, errMalformed
-	case len(body) > limit:
-		return nil, fmt.Errorf("%w: send at most %d bytes", errTooLarge, limit)
-	}
-	return body, nil
-}
-
 // readJSON reads a body that is labelled as JSON. The label's parameters do not matter: JSON is always UTF-8.
-func readJSON(r *http.Request, limit int) ([]byte, error) {
-	body, err := readBody(r, limit)
+func readJSON(r *http.Request, atLeast int) ([]byte, error) {
+	body, err := httpserve.ReadBody(r, atLeast)
 	if err != nil {
 		return nil, err
 	}

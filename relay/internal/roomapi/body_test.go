@@ -108,10 +108,11 @@ func TestContentTypes(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	g := newRig(t, Config{MaxBodySize: 4})
-	g.call(asAdmin, "POST /rooms", "{   }").expectString(413, "4 bytes")
-	g.call(asAdmin, "PATCH /rooms/VACANT", "{   }").expectString(413, "4 bytes")
-	g.call(asAdmin, "POST /rooms", "{  }").expect(200, "code")
+	const largest = 2_000_000 // over the server's own limit
+	g, fits := newRig(t, Config{LargestPatch: largest}), "{"+strings.Repeat(" ", largest-2)+"}"
+	g.call(asAdmin, "POST /rooms", fits+" ").expectString(413, "2000000 bytes")
+	g.call(asAdmin, "PATCH /rooms/VACANT", fits+" ").expectString(413, "2000000 bytes")
+	g.call(asAdmin, "POST /rooms", fits).expect(200, "code")
 	g.call(asAdmin, "POST /rooms", "{}").expect(200, "code")
 	g.call(asAdmin, "POST /rooms", "{}").expectString(503, "rooms")
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/reply"
-	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay/internal/room"
 )
 
@@ -65,14 +64,7 @@ func (s *server) pipeRequest(c call) ([]byte, error) {
 		return nil, reply.Refuse(http.StatusConflict, api.ErrNoBroker,
 			"this relay has no broker, so it carries no pipes: run culvert serve, or give the relay --broker")
 	}
-	body, err := readBody(c.r, api.MaxBodySize)
-	if errors.Is(err, errTooLarge) {
-		return nil, reply.Refuse(http.StatusRequestEntityTooLarge, pipe.ErrTooLarge, "%v", err)
-	}
-	if err != nil {
-		return nil, reply.Invalid("the body did not arrive whole: send the request again")
-	}
-	return body, nil
+	return reply.ReadBody(c.r, 0)
 }
 
 func refuseAsBroker(w http.ResponseWriter, err error) {

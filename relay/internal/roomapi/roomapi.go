@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/relay/internal/room"
 )
 
@@ -23,8 +22,8 @@ type Config struct {
 	ClientDetails ClientDetails
 	// CORS allows any origin, without credentials, when nil.
 	CORS *CORS
-	// MaxBodySize bounds the body that creates or changes a room, in bytes. Zero means [api.MaxBodySize].
-	MaxBodySize int
+	// LargestPatch is the size of a body that creates or changes a room that is taken whatever the server's own limit.
+	LargestPatch int
 	// Pipes is nil for a relay with no broker.
 	Pipes Pipes
 }
@@ -34,7 +33,6 @@ type server struct{ Config }
 // New returns the API's handler. It needs every path, so mount it at the root.
 func New(config Config) http.Handler {
 	config.CORS = cmp.Or(config.CORS, &CORS{})
-	config.MaxBodySize = cmp.Or(config.MaxBodySize, api.MaxBodySize)
 	return &server{config}
 }
 

@@ -189,7 +189,7 @@ func TestDrainingRefusesOnlyNewRooms(t *testing.T) {
 func TestTickets(t *testing.T) {
 	const route = "POST /rooms/HOSTED/tickets"
 	pipes := &fakePipes{}
-	g := newRig(t, Config{MaxBodySize: 1, Pipes: pipes})
+	g := newRig(t, Config{LargestPatch: 2_000_000, Pipes: pipes})
 	g.call(g.asHost, route, "abc", "Content-Type", "").expect(200, `"match":"HOSTED"`, `"player":"3"`).
 		expectHeader("Cache-Control", "no-store")
 	g.call(asAdmin, route, strings.Repeat(" ", api.MaxBodySize)).expect(200, "tickets")

@@ -59,7 +59,7 @@ func (s *server) listRooms(c call) error {
 }
 
 func (s *server) createRoom(c call) error {
-	body, err := readJSON(c.r, s.MaxBodySize)
+	body, err := readJSON(c.r, s.LargestPatch)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (s *server) createRoom(c call) error {
 func (s *server) getRoom(c call) error { return c.answerRoom(s.Rooms.Get(c.code)) }
 
 func (s *server) patchRoom(c call) error {
-	body, err := readJSON(c.r, s.MaxBodySize)
+	body, err := readJSON(c.r, s.LargestPatch)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package roomsocket
 
 import (
 	"context"
+	"net"
 	"net/netip"
 	"sync"
 	"time"
@@ -58,8 +59,8 @@ func (s signal) raise() {
 	}
 }
 
-func newConn(server *Server, ws *websocket.Conn) *conn {
-	addr, _ := netip.ParseAddrPort(ws.RemoteAddr().String()) // a peer's address is numeric
+func newConn(server *Server, ws *websocket.Conn, remote net.Addr) *conn {
+	addr, _ := netip.ParseAddrPort(remote.String()) // a peer's address is numeric
 	return &conn{
 		server: server, ws: ws, addr: netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port()),
 		wakeReader: make(signal, 1), wakeWriter: make(signal, 1), wakeOwner: make(signal, 1), ending: make(chan struct{}),

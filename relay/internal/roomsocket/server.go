@@ -9,7 +9,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net/http"
@@ -18,15 +17,14 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"github.com/culvert/culvert/internal/clientaddr"
+	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/litenet"
 	"github.com/culvert/culvert/relay/internal/room"
 )
 
-const (
-	keyTimeout = 5 * time.Second
-	// maxStrangers bounds the connections that have yet to give the key, and so count against no other limit.
-	maxStrangers = 4096
-)
+const keyTimeout = 5 * time.Second
 
 var upgrader = websocket.Upgrader{
 	HandshakeTimeout: keyTimeout,
@@ -45,13 +43,15 @@ type Config struct {
 	Key                               string
 	MaxMessageSize, MaxUnadmittedSize int
 	Timeout                           time.Duration
+	// Handshakes bound the connections that have yet to give the key, and so count against no other limit.
+	Handshakes limit.Handshaking
 }
 
 // Server upgrades requests and serves their connections, until Shutdown.
 type Server struct {
 	config    Config
 	keyHash   [sha256.Size]byte // hashes are compared, so that the time taken does not reveal the key's length
-	strangers chan struct{}
+	strangers *limit.Lobby
 	drops     dropCounter
 
 	mu      sync.Mutex // orders the start of a connection against the shutdown that waits for it
@@ -62,7 +62,7 @@ type Server struct {
 
 // New returns a server with no connections.
 func New(config Config) *Server {
-	s := &Server{config: config, keyHash: sha256.Sum256([]byte(config.Key)), strangers: make(chan struct{}, maxStrangers)}
+	s := &Server{config: config, keyHash: sha256.Sum256([]byte(config.Key)), strangers: config.Handshakes.NewLobby()}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -77,32 +77,24 @@ func (s *Server) Shutdown() {
 
 // ServeHTTP returns when the connection has ended.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if !s.addStranger() {
+	if !s.begin() {
 		http.Error(w, "the relay cannot take a connection now: try again", http.StatusServiceUnavailable)
 		return
 	}
 	defer s.serving.Done()
-	c := s.greet(w, r)
-	<-s.strangers
-	if c != nil {
+	if c := s.greet(w, r); c != nil {
 		c.serve(s.ctx)
 	}
 }
 
-func (s *Server) addStranger() bool {
+func (s *Server) begin() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
 		return false
 	}
-	select {
-	case s.strangers <- struct{}{}:
-		s.serving.Add(1)
-		return true
-	default:
-		s.drops.add(dropServerFull)
-		return false
-	}
+	s.serving.Add(1)
+	return true
 }
 
 // greet returns nil once it has turned the connection away.
@@ -113,14 +105,22 @@ func (s *Server) greet(w http.ResponseWriter, r *http.Request) *conn {
 		return nil
 	}
 	defer context.AfterFunc(s.ctx, func() { hangUp(ws) })()
+	remote := clientaddr.Remote(r, ws.RemoteAddr(), s.config.Handshakes.TrustedProxies)
+	place, refusedBy := s.strangers.Enter(clientaddr.Of(remote), func() { hangUp(ws) })
+	if refusedBy != "" {
+		s.drops.add(dropServerFull)
+		hangUp(ws)
+		return nil
+	}
+	defer place.Leave()
 	switch right, err := s.readKey(ws); {
 	case err != nil:
 		s.refuse(ws, dropNoKey)
 	case !right:
 		s.refuse(ws, dropWrongKey)
 	default:
-		c := newConn(s, ws)
-		if c.guest = s.config.Engine.AddGuest(func() { c.end(reasonOverloaded) }); c.guest != nil {
+		c := newConn(s, ws, remote)
+		if c.guest = s.config.Engine.AddGuest(c.addr.Addr(), func() { c.end(reasonOverloaded) }); c.guest != nil {
 			return c
 		}
 		s.refuse(ws, dropServerFull)
@@ -164,9 +164,5 @@ func discardUntilClosed(ws *websocket.Conn) {
 
 // hangUp goes straight to the socket, as the farewell of TLS would wait on a peer that has stopped reading.
 func hangUp(ws *websocket.Conn) {
-	socket := ws.NetConn()
-	if secure, ok := socket.(*tls.Conn); ok {
-		socket = secure.NetConn()
-	}
-	_ = socket.Close() // it may be closed already
+	_ = httpserve.Bare(ws.NetConn()).Close() // it may be closed already
 }

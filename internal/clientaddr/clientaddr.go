@@ -1,7 +1,9 @@
-package clientlimit
+// Package clientaddr says who is at the other end of a connection or a request, for limits by address.
+package clientaddr
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -29,8 +31,12 @@ func ParseProxies(list string) ([]netip.Prefix, error) {
 	return proxies, nil
 }
 
-func clientOf(r *http.Request, proxies []netip.Prefix) netip.Prefix {
-	return Client(origin(r, proxies))
+// Of is the IP address in a peer's address. It is not valid if there is none.
+func Of(remote net.Addr) netip.Addr { return parseHop(fmt.Sprint(remote)) }
+
+// IsProxy reports whether one of the ranges holds the address.
+func IsProxy(addr netip.Addr, proxies []netip.Prefix) bool {
+	return slices.ContainsFunc(proxies, func(proxy netip.Prefix) bool { return proxy.Contains(addr) })
 }
 
 // Client names who holds an address. An IPv6 client is a /64, since one home can use any address in one.
@@ -41,22 +47,29 @@ func Client(addr netip.Addr) netip.Prefix {
 	return client
 }
 
-// origin reads X-Forwarded-For from the right. Each proxy appends its own peer, so all that is left of the first
+// Origin reads X-Forwarded-For from the right. Each proxy appends its own peer, so all that is left of the first
 // untrusted address is that peer's invention.
-func origin(r *http.Request, proxies []netip.Prefix) netip.Addr {
+func Origin(r *http.Request, proxies []netip.Prefix) netip.Addr {
 	addr := parseHop(r.RemoteAddr)
-	trusted := func(proxy netip.Prefix) bool { return proxy.Contains(addr) }
 	for _, hops := range slices.Backward(r.Header.Values("X-Forwarded-For")) {
 		for hops != "" {
 			comma := strings.LastIndexByte(hops, ',')
 			hop := parseHop(hops[comma+1:])
-			if !hop.IsValid() || !slices.ContainsFunc(proxies, trusted) {
+			if !hop.IsValid() || !IsProxy(addr, proxies) {
 				return addr
 			}
 			addr, hops = hop, hops[:max(comma, 0)]
 		}
 	}
 	return addr
+}
+
+// Remote is the peer's own address, unless it is a trusted proxy that names another. That one has no port.
+func Remote(r *http.Request, peer net.Addr, proxies []netip.Prefix) net.Addr {
+	if origin := Origin(r, proxies); origin != Of(peer) {
+		return net.TCPAddrFromAddrPort(netip.AddrPortFrom(origin, 0))
+	}
+	return peer
 }
 
 // parseHop takes an address with or without a port, as proxies differ.

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/spf13/pflag"
+
+	"github.com/culvert/culvert/broker"
+	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/pipe/transport"
+	"github.com/culvert/culvert/relay"
+)
+
+// heapShare leaves the rest of the memory to sockets, which a container is charged for too.
+const heapShare = 0.8
+
+// adoptMemoryLimit tells the collector, and so the limits' defaults, what the container or machine has.
+// GOMEMLIMIT wins, and where neither can be read there is no limit.
+func adoptMemoryLimit() {
+	_, _ = memlimit.Set(memlimit.WithRatio(heapShare),
+		memlimit.WithProvider(memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)))
+}
+
+func registerRelayLimits(flags *pflag.FlagSet, l *relay.Limits) {
+	number := func(value *int, name, usage string) { flags.IntVar(value, name, 0, usage) }
+	number(&l.MaxConnections, limit.Connections, "most `CONNECTIONS` for pipes (default 100000, or what fits in memory)")
+	number(&l.MaxConnectionsPerAddress, limit.ConnectionsPerAddress, "most `CONNECTIONS` from one IPv4 address or IPv6 /64 (default 1000)")
+	number(&l.MaxHandshakes, limit.Handshakes, "most `HANDSHAKES` in progress on a port (default 4096, or what fits in memory)")
+	number(&l.MaxHandshakesPerAddress, limit.HandshakesPerAddress, "most `HANDSHAKES` at once from one address (default 256)")
+	number(&l.MaxHandshakesPerSecond, limit.HandshakesPerSecond, "most `HANDSHAKES` a second on a port (default 250 for each processor)")
+	number(&l.MaxAppShare, limit.AppShare, "`PERCENT` of --capacity that one app may have (default 80 if there are several)")
+	number(&l.MaxMembers, limit.Members, "most `MEMBERS` in a pipe (default and at most 1024)")
+	number(&l.MaxPipes, limit.Pipes, "most `PIPES` on a connection (default and at most 256)")
+	number(&l.MaxStreams, limit.Streams, "most `STREAMS` that a connection has opened (default and at most 64)")
+	number(&l.MaxBytesPerSecond, limit.BytesPerSecond, "most `BYTES` a second from one member of a pipe (default 500000000)")
+	number(&l.MaxQueuedBytes, limit.QueuedBytes, "most `BYTES` of waiting messages (default a quarter of memory, up to 1 GiB)")
+	number(&l.MaxQueuedBytesPerConnection, limit.QueuedBytesPerConnection, "most of those `BYTES` from one connection (default up to 64 MiB)")
+}
+
+func registerBrokerLimits(flags *pflag.FlagSet, l *broker.Limits) {
+	flags.IntVar(&l.MaxAppRequestsPerSecond, "max-app-requests-per-second", 0,
+		"most `REQUESTS` a second from one app, where each ticket counts as one (default 2000)")
+	flags.IntVar(&l.MaxAppRequestsInProgress, "max-app-requests-in-progress", 0,
+		"most `REQUESTS` of one app that are being answered (default 1000)")
+	flags.IntVar(&l.MaxAppMatchesPerSecond, "max-app-matches-per-second", 0,
+		"most new `MATCHES` a second for one app (default 200)")
+	flags.IntVar(&l.MaxAppOrders, "max-app-orders", 0,
+		"most `ORDERS` (kicks, mutes, ends, lookups) of one app that wait for one relay (default 1024, at most 2048)")
+	flags.Float64Var(&l.AddressLimitScale, "address-limit-scale", 0,
+		"`FACTOR` on the limits by address of routes that take no key (default 1)")
+}
+
+func registerHTTPLimits(flags *pflag.FlagSet, l *transport.HTTPLimits) {
+	number := func(value *int, name, usage string) { flags.IntVar(value, name, 0, usage) }
+	number(&l.MaxConnections, limit.HTTPConnections, "most `CONNECTIONS` to an HTTP port (default 16384, or what fits in memory)")
+	number(&l.MaxConnectionsPerAddress, limit.HTTPConnectionsPerAddress, "most of those `CONNECTIONS` from one address (default up to 1000)")
+	number(&l.MaxHeaderBytes, limit.HeaderBytes, "most `BYTES` of a request's headers (default 16384)")
+	number(&l.MaxBodyBytes, limit.BodyBytes, "most `BYTES` of a request's body (default 1048576)")
+	flags.DurationVar(&l.Timeout, limit.HTTPTimeout, 0, "how long a request may take to arrive; its headers get a third (default 15s)")
+}

@@ -1,0 +1,42 @@
+package httpserve
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+
+	"github.com/culvert/culvert/internal/limit"
+)
+
+// Why a body was not read.
+var (
+	ErrBodyTooLarge = errors.New("the body is too large")
+	ErrBodyCutShort = errors.New("the body did not arrive whole")
+)
+
+// ReadBody reads a body within the server's limit, or within atLeast bytes if that is more.
+func ReadBody(r *http.Request, atLeast int) ([]byte, error) {
+	config := &Config{Limits: Limits{MaxBodyBytes: defaultBodyBytes}}
+	if s := socketOf(r); s != nil {
+		config = s.config
+	}
+	most := int64(max(config.Limits.MaxBodyBytes, atLeast))
+	var body []byte
+	var err error
+	if r.ContentLength <= most {
+		body, err = io.ReadAll(io.LimitReader(r.Body, most+1))
+	}
+	switch {
+	case max(r.ContentLength, int64(len(body))) > most:
+		config.Refused.By(limit.BodyBytes)
+		return nil, fmt.Errorf("%w: send at most %d bytes (--%s)", ErrBodyTooLarge, most, limit.BodyBytes)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		config.Refused.By(limit.HTTPTimeout)
+		return nil, fmt.Errorf("%w within %v (--%s): send the request again", ErrBodyCutShort, config.Limits.Timeout, limit.HTTPTimeout)
+	case err != nil:
+		return nil, fmt.Errorf("%w: send the request again", ErrBodyCutShort)
+	}
+	return body, nil
+}

@@ -1,0 +1,68 @@
+package httpserve
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/culvert/culvert/internal/clientaddr"
+)
+
+// gate is a listener that turns connections away before they cost a goroutine or a handshake.
+type gate struct {
+	net.Listener
+	config *Config
+	open   sync.WaitGroup
+}
+
+func (g *gate) Accept() (net.Conn, error) {
+	for {
+		conn, err := g.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		now, addr := time.Now(), clientaddr.Of(conn.RemoteAddr())
+		s := &socket{Conn: conn, config: g.config, acceptedAt: now, unanswered: unanswered{since: now}}
+		refusedBy := g.config.Pace.Allow(now, addr)
+		if refusedBy == "" {
+			s.place, refusedBy = g.config.Lobby.Enter(addr, s.evict)
+		}
+		switch {
+		case refusedBy != "":
+			g.refuse(conn, refusedBy)
+		case g.config.TLS != nil:
+			return tls.Server(s, g.config.TLS), nil
+		default:
+			return s, nil
+		}
+	}
+}
+
+// refuse names the limit where that takes no handshake. A new socket has room for the answer, so it does not block.
+func (g *gate) refuse(conn net.Conn, limit string) {
+	if g.config.TLS == nil {
+		_ = conn.SetWriteDeadline(time.Now().Add(time.Millisecond))
+		_, _ = fmt.Fprintf(conn, "HTTP/1.1 429 Too Many Requests\r\nRetry-After: 1\r\nConnection: close\r\n\r\n"+
+			"too many connections (--%s): try again shortly\n", limit)
+	}
+	_ = conn.Close()
+}
+
+func (g *gate) track(conn net.Conn, state http.ConnState) {
+	s := socketUnder(conn)
+	switch state {
+	case http.StateNew:
+		g.open.Add(1)
+	case http.StateIdle:
+		s.noteIdle()
+	case http.StateClosed:
+		s.countCause()
+		fallthrough
+	case http.StateHijacked:
+		s.place.Leave()
+		g.open.Done()
+	}
+}

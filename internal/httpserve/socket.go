@@ -1,0 +1,109 @@
+package httpserve
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/culvert/culvert/internal/limit"
+)
+
+// socket watches the reading of a request's headers, as net/http tells nobody when they are too long or too slow.
+type socket struct {
+	net.Conn
+	config     *Config
+	place      *limit.Place
+	acceptedAt time.Time
+	inHandler  atomic.Bool // stays set once it is hijacked
+
+	mu         sync.Mutex
+	unanswered unanswered
+}
+
+// unanswered is what has come since the last request that reached the handler.
+type unanswered struct {
+	since time.Time
+	bytes int
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	if n > 0 && !s.inHandler.Load() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.unanswered.bytes += n; s.unanswered.since.IsZero() {
+			s.unanswered.since = time.Now()
+		}
+	}
+	return n, err
+}
+
+// CloseWrite lets net/http end a refusal without the reset that could lose it.
+func (s *socket) CloseWrite() error {
+	if conn, ok := s.Conn.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
+	}
+	return nil
+}
+
+func (s *socket) evict() { _ = s.Close() }
+
+func (s *socket) noteRequest() {
+	s.place.Renew()
+	s.inHandler.Store(true)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unanswered = unanswered{}
+}
+
+func (s *socket) noteIdle() { s.inHandler.Store(false) }
+
+// countCause works out whether a limit closed the socket.
+func (s *socket) countCause() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch u := s.unanswered; {
+	case u.bytes > s.config.Limits.MaxHeaderBytes:
+		s.config.Refused.By(limit.HeaderBytes)
+	case !u.since.IsZero() && time.Since(u.since) >= s.config.headerTimeout():
+		s.config.Refused.By(limit.HTTPTimeout)
+	}
+}
+
+func socketUnder(conn net.Conn) *socket {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	s, _ := conn.(*socket)
+	return s
+}
+
+// Bare is the listener's own connection under one that was hijacked, or dialled with TLS.
+func Bare(conn net.Conn) net.Conn {
+	if s := socketUnder(conn); s != nil {
+		return s.Conn
+	}
+	if secure, ok := conn.(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return conn
+}
+
+type socketKey struct{}
+
+func withSocket(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, socketKey{}, socketUnder(conn))
+}
+
+// socketOf is nil for a request that did not come through [Run].
+func socketOf(r *http.Request) *socket {
+	s, _ := r.Context().Value(socketKey{}).(*socket)
+	return s
+}
+
+// Age is how long ago the connection of a request that came through [Run] was accepted.
+func Age(r *http.Request) time.Duration { return time.Since(socketOf(r).acceptedAt) }

@@ -1,0 +1,20 @@
+package limit
+
+import "sync/atomic"
+
+// Account counts the bytes that someone makes a server hold, and adds them to its parent's. A nil one counts nothing.
+type Account struct {
+	// Parent is fixed before the first Add.
+	Parent *Account
+	held   atomic.Int64
+}
+
+// Add takes a negative number to give bytes back.
+func (a *Account) Add(bytes int) {
+	for ; a != nil; a = a.Parent {
+		a.held.Add(int64(bytes))
+	}
+}
+
+// Held is the sum so far.
+func (a *Account) Held() int { return int(a.held.Load()) }

@@ -1,0 +1,40 @@
+package limit
+
+import (
+	"cmp"
+	"net/netip"
+	"runtime"
+)
+
+const (
+	defaultHandshakes = 4096
+	// defaultHandshakesPerAddress lets a LAN party of 200 connect in the same moment.
+	defaultHandshakesPerAddress = 256
+	// handshakesPerProcessor is about a quarter of what one can do.
+	handshakesPerProcessor = 250
+)
+
+// Handshaking is the limits on connections that have yet to show a ticket or key. A zero means the default.
+type Handshaking struct {
+	Most, MostPerAddress, MostPerSecond int
+	TrustedProxies                      []netip.Prefix
+	Refused                             Refused
+}
+
+func (h Handshaking) perAddress() PerAddress {
+	return ForAddresses(h.MostPerAddress, defaultHandshakesPerAddress, h.TrustedProxies)
+}
+
+// NewLobby returns a lobby for one stage of one port's handshakes.
+func (h Handshaking) NewLobby() *Lobby {
+	// A place can cost 200 KB, and a relay has up to four such lobbies.
+	return NewLobby(LobbyConfig{
+		Places: cmp.Or(h.Most, Fit(defaultHandshakes, 1<<20)), PerAddress: h.perAddress(),
+		Name: Handshakes, NamePerAddress: HandshakesPerAddress, Refused: h.Refused,
+	})
+}
+
+// NewPace returns the pace for one port.
+func (h Handshaking) NewPace() *Pace {
+	return NewPace(cmp.Or(h.MostPerSecond, handshakesPerProcessor*runtime.GOMAXPROCS(0)), h.perAddress(), h.Refused)
+}

@@ -1,0 +1,117 @@
+// Package limit holds what a server's limits have in common: their names, the count of what they refuse, and the
+// ledgers of connections and memory that they are checked against.
+package limit
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Each limit is named after its flag.
+const (
+	Connections           = "max-connections"
+	ConnectionsPerAddress = "max-connections-per-address"
+	Handshakes            = "max-handshakes"
+	HandshakesPerAddress  = "max-handshakes-per-address"
+	HandshakesPerSecond   = "max-handshakes-per-second"
+	RoomConnections       = "room-max-connections"
+	AppShare              = "max-app-share"
+
+	Members                  = "max-members"
+	Pipes                    = "max-pipes"
+	Streams                  = "max-streams"
+	BytesPerSecond           = "max-bytes-per-second"
+	QueuedBytes              = "max-queued-bytes"
+	QueuedBytesPerConnection = "max-queued-bytes-per-connection"
+
+	HTTPConnections           = "max-http-connections"
+	HTTPConnectionsPerAddress = "max-http-connections-per-address"
+	HeaderBytes               = "max-header-bytes"
+	BodyBytes                 = "max-body-bytes"
+	HTTPTimeout               = "http-timeout"
+)
+
+// reportInterval keeps strangers from filling the log.
+const reportInterval = time.Minute
+
+// Refused is told the name of each limit that turns something away. It must not block, and may be nil.
+type Refused func(limit string)
+
+// By reports one refusal.
+func (r Refused) By(limit string) {
+	if r != nil {
+		r(limit)
+	}
+}
+
+// Refusals counts by limit. It is safe for concurrent use.
+type Refusals struct {
+	grew chan struct{}
+
+	mu     sync.Mutex
+	counts map[string]uint64
+}
+
+// NewRefusals starts the named limits at zero, so that a first refusal shows as a rise.
+func NewRefusals(limits ...string) *Refusals {
+	r := &Refusals{grew: make(chan struct{}, 1), counts: map[string]uint64{}}
+	for _, limit := range limits {
+		r.counts[limit] = 0
+	}
+	return r
+}
+
+// Count is a [Refused].
+func (r *Refusals) Count(limit string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.counts[limit]++
+	select {
+	case r.grew <- struct{}{}:
+	default:
+	}
+}
+
+func (r *Refusals) snapshot() map[string]uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.counts)
+}
+
+// ByLabel has the counts under their metric's labels, which are the flags with underscores.
+func (r *Refusals) ByLabel() map[string]uint64 {
+	labelled := map[string]uint64{}
+	for limit, count := range r.snapshot() {
+		labelled[strings.ReplaceAll(limit, "-", "_")] = count
+	}
+	return labelled
+}
+
+// Report logs which limits are being reached, until ctx ends. Logging apart from Count keeps a stalled log from
+// holding up whoever counts.
+func (r *Refusals) Report(ctx context.Context, log *slog.Logger) {
+	var reported map[string]uint64
+	for {
+		select {
+		case <-r.grew:
+		case <-ctx.Done():
+			return
+		}
+		counts := r.snapshot()
+		for limit, count := range counts {
+			if count > reported[limit] {
+				log.Warn("a limit was reached", "flag", "--"+limit, "refusals", count-reported[limit])
+			}
+		}
+		reported = counts
+		select {
+		case <-time.After(reportInterval):
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,50 @@
+package outbox
+
+import "time"
+
+// Drag is how far behind a channel's peer is, in byte-seconds of reliable data. It first drops what is stale.
+func (c *Channel) Drag(now time.Time) (drag float64) {
+	c.box.mu.Lock()
+	defer c.box.mu.Unlock()
+	for _, l := range c.lanes {
+		l.small.dropStale(now)
+		l.large.dropStale(now)
+		for i := range l.reliable.Len() {
+			drag += l.reliable.At(i).message.drag(now)
+		}
+	}
+	return drag
+}
+
+// Drag is as for a channel.
+func (s *Stream) Drag(now time.Time) (drag float64) {
+	s.box.mu.Lock()
+	defer s.box.mu.Unlock()
+	for i := range s.queue.Len() {
+		drag += (*s.queue.At(i)).drag(now)
+	}
+	return drag
+}
+
+// ControlBacklog is the bytes of control frames that the writer has yet to take.
+func (o *Outbox) ControlBacklog() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.control)
+}
+
+// Abandon frees the control frames. Nothing more is sent, and Err is not nil.
+func (o *Outbox) Abandon() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.overflowed = true
+	o.setControl(nil)
+}
+
+// setControl charges only for growth past what an idle connection keeps, so that steady traffic touches no account.
+func (o *Outbox) setControl(control []byte) {
+	if grown := max(cap(control), idleControl) - max(cap(o.control), idleControl); grown != 0 {
+		o.Account.Add(grown)
+	}
+	o.control = control
+}

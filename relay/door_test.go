@@ -1,0 +1,79 @@
+package relay
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/culvert/culvert/pipe"
+)
+
+func doorWith(config Config) *door { return newDoor(newGuard(&config)) }
+
+func TestDoorCountsHomesAndForgetsThem(t *testing.T) {
+	d := doorWith(Config{Limits: Limits{MaxConnectionsPerAddress: 1}, TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}})
+	for range 2 {
+		var stays []*stay
+		for _, c := range []struct {
+			address string
+			enters  bool
+		}{
+			{"192.0.2.1", true}, {"192.0.2.1", false}, {"::ffff:192.0.2.1", false}, {"192.0.2.2", true},
+			{"2001:db8::1", true}, {"2001:db8::ffff:2", false}, {"2001:db8:0:1::1", true},
+			{"127.0.0.1", true}, {"127.0.0.1", false}, {"10.0.0.7", true}, {"10.0.0.7", true},
+		} {
+			s, refusal := d.enter(netip.MustParseAddr(c.address), func(*pipe.Error) {})
+			if (refusal == nil) != c.enters {
+				t.Fatalf("%s: got %v", c.address, refusal)
+			}
+			if refusal == nil {
+				stays = append(stays, s)
+			}
+		}
+		for _, s := range stays {
+			s.leave()
+		}
+	}
+}
+
+// fill counts how many of an app's players get in, and returns the refusal of the next.
+func (d *door) fill(app string, returning bool) (admitted int, why string) {
+	for ; ; admitted++ {
+		s, _ := d.enter(netip.Addr{}, func(*pipe.Error) {})
+		if refusal := s.admit(app, returning); refusal != nil {
+			s.leave()
+			return admitted, refusal.Message
+		}
+	}
+}
+
+func TestDoorKeepsRoomForOtherAppsAndForThoseWhoReturn(t *testing.T) {
+	d := doorWith(Config{Capacity: 100, Limits: Limits{MaxConnections: 120}})
+	d.expectApps(2)
+	for _, step := range []struct {
+		app       string
+		returning bool
+		want      int
+		flag      string
+	}{
+		{"first", false, 80, "--max-app-share"}, {"other", false, 40, "--max-connections"}, {"first", true, 12, "--max-connections"},
+	} {
+		if got, why := d.fill(step.app, step.returning); got != step.want || !strings.Contains(why, step.flag) {
+			t.Errorf("%+v: %d got in before %q", step, got, why)
+		}
+	}
+
+	alone := doorWith(Config{Capacity: 100, Limits: Limits{MaxConnections: 120}})
+	alone.expectApps(1)
+	if got, why := alone.fill("first", false); got != 120 {
+		t.Errorf("%d of the only app got in before %q", got, why)
+	}
+}
+
+func TestCapacityLeavesRoomUnderTheLimit(t *testing.T) {
+	for most, want := range map[int]int{100_000: DefaultCapacity, 2000: 1800, 1: 1} {
+		if got := (&Config{Limits: Limits{MaxConnections: most}}).capacity(); got != want {
+			t.Errorf("a limit of %d gave a capacity of %d, want %d", most, got, want)
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package relay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/internal/hub"
+	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/pipe/transport"
+)
+
+// Limits bound what players and strangers can hold of a relay. A zero means the default. Those that are "fitted" are
+// lower by default where the Go runtime has a memory limit that they would pass.
+type Limits struct {
+	// MaxConnections for pipes is 100,000 by default, fitted. Players who return to a pipe may pass it by a tenth.
+	MaxConnections int
+	// MaxConnectionsPerAddress is 1,000 by default, for pipes and again for rooms. An IPv6 /64 is one address. The
+	// default spares loopback.
+	MaxConnectionsPerAddress int
+	// These are as in [transport.Limits], for each port. A connection with no ticket yet is a handshake too.
+	MaxHandshakes, MaxHandshakesPerAddress, MaxHandshakesPerSecond int
+	// MaxAppShare is the percentage of Config.Capacity at which an app's new players are refused. By default it is
+	// 80 where the relay serves several apps, counting rooms as one, and otherwise there is none. 100 also means none.
+	MaxAppShare int
+
+	// MaxMembers in a pipe is 1,024 by default, and cannot be more.
+	MaxMembers int
+	// MaxPipes on a connection is 256 by default, and cannot be more.
+	MaxPipes int
+	// MaxStreams that a connection has opened is 64 by default, and cannot be more.
+	MaxStreams int
+	// MaxBytesPerSecond caps what each member of a pipe sends, whatever its ticket says. It is 500 MB by default.
+	MaxBytesPerSecond int
+
+	// MaxQueuedBytes is the memory for all waiting and unfinished messages, which pipes and rooms split evenly.
+	// It is 1 GiB by default, or a quarter of the memory limit if that is less.
+	MaxQueuedBytes int
+	// MaxQueuedBytesPerConnection is for what one connection has sent on pipes. It is 64 MiB by default, or half of
+	// the pipes' part of MaxQueuedBytes if that is less.
+	MaxQueuedBytesPerConnection int
+}
+
+const (
+	defaultMaxConnections = 100_000
+	// defaultMaxPerAddress leaves room for a LAN party, or a carrier's NAT, whose players all reconnect at once.
+	defaultMaxPerAddress       = 1000
+	defaultAppShare            = 80
+	defaultBytesPerSecond      = 500_000_000
+	defaultQueuedBytes         = 1 << 30
+	defaultQueuedPerConnection = 64 << 20
+	// leastQueuedBytes leaves room for a member's window and a video frame, each at twice its size.
+	leastQueuedBytes = 2 << 20
+)
+
+func (l Limits) check() error {
+	switch {
+	case min(l.MaxConnections, l.MaxConnectionsPerAddress, l.MaxHandshakes, l.MaxHandshakesPerAddress, l.MaxHandshakesPerSecond,
+		l.MaxAppShare, l.MaxMembers, l.MaxPipes, l.MaxStreams, l.MaxBytesPerSecond, l.MaxQueuedBytes, l.MaxQueuedBytesPerConnection) < 0:
+		return errors.New("a limit is negative: give a positive value, or 0 for the default")
+	case l.MaxMembers > hub.MaxMembers || l.MaxPipes > hub.MaxPipes || l.MaxStreams > hub.MaxStreams:
+		return fmt.Errorf("--max-members, --max-pipes and --max-streams cannot be over %d, %d and %d",
+			hub.MaxMembers, hub.MaxPipes, hub.MaxStreams)
+	case l.MaxAppShare > 100:
+		return errors.New("--max-app-share is a percentage: use 1 to 100")
+	case cmp.Or(l.MaxQueuedBytes, defaultQueuedBytes) < 2*leastQueuedBytes,
+		cmp.Or(l.MaxQueuedBytesPerConnection, defaultQueuedPerConnection) < leastQueuedBytes:
+		return fmt.Errorf("--max-queued-bytes must be at least %d, and --max-queued-bytes-per-connection %d",
+			2*leastQueuedBytes, leastQueuedBytes)
+	}
+	return nil
+}
+
+func (l Limits) connections() int {
+	return cmp.Or(l.MaxConnections, limit.Fit(defaultMaxConnections, 256<<10))
+}
+
+// guard is a relay's limits in the form that each of its parts takes, with one count of what they all refuse.
+type guard struct {
+	config   *Config
+	refusals *limit.Refusals
+}
+
+func newGuard(config *Config) guard {
+	return guard{config, limit.NewRefusals(append([]string{
+		limit.Connections, limit.ConnectionsPerAddress, limit.Handshakes, limit.HandshakesPerAddress, limit.HandshakesPerSecond,
+		limit.AppShare, limit.Members, limit.Pipes, limit.Streams, limit.BytesPerSecond, limit.QueuedBytes,
+		limit.QueuedBytesPerConnection, limit.RoomConnections,
+	}, httpserve.LimitNames...)...)}
+}
+
+// queuedBytes is for each of pipes and rooms.
+func (g guard) queuedBytes() int {
+	all := cmp.Or(g.config.Limits.MaxQueuedBytes, limit.Fit(defaultQueuedBytes, 4))
+	if g.config.hasBroker() && g.config.Rooms != nil {
+		return all / 2
+	}
+	return all
+}
+
+func (g guard) perAddress() limit.PerAddress {
+	return limit.ForAddresses(g.config.Limits.MaxConnectionsPerAddress, defaultMaxPerAddress, g.config.TrustedProxies)
+}
+
+func (g guard) hub() hub.Limits {
+	l := g.config.Limits
+	return hub.Limits{
+		Members: l.MaxMembers, Pipes: l.MaxPipes, Streams: l.MaxStreams, BytesPerSecond: cmp.Or(l.MaxBytesPerSecond, defaultBytesPerSecond),
+		QueuedBytes:              g.queuedBytes(),
+		QueuedBytesPerConnection: cmp.Or(l.MaxQueuedBytesPerConnection, max(min(defaultQueuedPerConnection, g.queuedBytes()/2), leastQueuedBytes)),
+		Refused:                  g.refusals.Count,
+	}
+}
+
+func (g guard) handshakes() limit.Handshaking {
+	l := g.config.Limits
+	return limit.Handshaking{
+		Most: l.MaxHandshakes, MostPerAddress: l.MaxHandshakesPerAddress, MostPerSecond: l.MaxHandshakesPerSecond,
+		TrustedProxies: g.config.TrustedProxies, Refused: g.refusals.Count,
+	}
+}
+
+func (g guard) listeners() *transport.Limits {
+	l, http := g.config.Limits, g.config.HTTPLimits
+	return &transport.Limits{
+		MaxHandshakes: l.MaxHandshakes, MaxHandshakesPerAddress: l.MaxHandshakesPerAddress, MaxHandshakesPerSecond: l.MaxHandshakesPerSecond,
+		MaxHeaderBytes: http.MaxHeaderBytes, HTTPTimeout: http.Timeout, TrustedProxies: g.config.TrustedProxies, Refused: g.refusals.Count,
+	}
+}
+
+func (g guard) http() httpserve.Config {
+	return httpserve.Config{
+		Limits: httpserve.Limits(g.config.HTTPLimits), TrustedProxies: g.config.TrustedProxies,
+		Refused: g.refusals.Count, Logger: g.config.Logger,
+	}
+}
