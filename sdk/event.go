@@ -65,9 +65,11 @@ type Event struct {
 	// keyframe. An unreliable message that is counted here may still come, out of order.
 	Missed uint64
 	// Path is the way that a message came, or the new one of an [EventPath].
-	Path   Path
+	Path Path
+	// Stream is the offer of an [EventStream].
 	Stream *Stream
-	Err    error
+	// Err is the cause, for the kinds that name one. It matches a [pipe.Reason] under [errors.Is].
+	Err error
 }
 
 // arrival is an event in the inbox.

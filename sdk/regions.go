@@ -10,7 +10,7 @@ import (
 	"github.com/culvert/culvert/regions"
 )
 
-// RegionQuery says whose regions to rank.
+// RegionQuery says whose regions to rank. BrokerURL is required.
 type RegionQuery struct {
 	BrokerURL string
 	// BrokerPin is the hash of the broker's key, when the broker has no certificate that an authority signed.

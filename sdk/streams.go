@@ -15,8 +15,9 @@ const maxOffers = 256
 // OpenStream offers a member a byte stream, and returns it once that member has accepted. The label says what it
 // is for, and follows the rules of a name. The context bounds the opening alone.
 //
-// It fails with [pipe.ErrNoSuchMember], [pipe.ErrRefused], [pipe.ErrNotPermitted], or [pipe.ErrLimitReached] past 64
-// streams on a connection or 16 to one member. While the pipe is reconnecting it fails with a temporary error.
+// It fails with [pipe.ErrNoSuchMember], [pipe.ErrRefused], [pipe.ErrNotPermitted], or [pipe.ErrLimitReached] past 16
+// streams to one member or the relay's limit for a connection, which is 64 at most. While the pipe is reconnecting it
+// fails with a temporary error.
 func (p *Pipe) OpenStream(ctx context.Context, player, label string) (*Stream, error) {
 	if err := pipe.CheckName(label); err != nil {
 		return nil, errors.New("the stream's label " + err.Error())

@@ -9,11 +9,12 @@ import (
 
 // Ticket is what a player is handed: a single-use token for one pipe, and where to use it.
 type Ticket struct {
-	App       string    `json:"app"`
-	Match     string    `json:"match"`
-	Pipe      string    `json:"pipe"`
-	Player    string    `json:"player"`
-	Token     string    `json:"token"`
+	App    string `json:"app"`
+	Match  string `json:"match"`
+	Pipe   string `json:"pipe"`
+	Player string `json:"player"`
+	Token  string `json:"token"`
+	// ExpiresAt is the deadline for joining. A membership outlives it.
 	ExpiresAt time.Time `json:"expiresAt"`
 	// Broker is the URL at which the grant is renewed.
 	Broker string `json:"broker"`
@@ -22,7 +23,7 @@ type Ticket struct {
 	Relay     Relay  `json:"relay"`
 }
 
-// Relay says how to reach and recognise one run of one relay.
+// Relay says how to reach and recognise one run of one relay, or the owner of a hosted pipe.
 type Relay struct {
 	ID string `json:"id"`
 	// Run is new each time the relay starts. A token works on one run only.
@@ -30,6 +31,7 @@ type Relay struct {
 	Region string `json:"region"`
 	// CertificateHashes are SHA-256 hashes of DER certificates, in hex, of which the relay must show one.
 	// With none, its certificate is checked against the client's authorities.
-	CertificateHashes []string             `json:"certificateHashes"`
-	Endpoints         []transport.Endpoint `json:"endpoints"`
+	CertificateHashes []string `json:"certificateHashes"`
+	// Endpoints may name transports that a client lacks, which it skips.
+	Endpoints []transport.Endpoint `json:"endpoints"`
 }

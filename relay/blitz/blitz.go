@@ -62,9 +62,9 @@ const (
 	// ClaimLifetime is how long a claim token lasts from its offer.
 	ClaimLifetime = 10 * time.Second
 
-	// HostDataHeader and ClientDataHeader are the bytes before the payload in each form of Data.
-	HostDataHeader   = 6
-	ClientDataHeader = 2
+	// HostDataHeaderSize and ClientDataHeaderSize count the bytes before the payload in each form of Data.
+	HostDataHeaderSize   = 6
+	ClientDataHeaderSize = 2
 )
 
 // ErrorCode is what an Error message carries. It is a Go error too.

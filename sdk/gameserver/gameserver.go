@@ -16,14 +16,16 @@ import (
 	"github.com/culvert/culvert/pipe/transport"
 )
 
-// The types of a request and its answer.
-type (
-	Request = api.TokenRequest
-	Member  = api.Member
-	Ticket  = api.Ticket
-)
+// Request asks for tickets to one match.
+type Request = api.TokenRequest
 
-// Config says where the broker is, and which app is calling.
+// Member asks for one player's ticket to one pipe.
+type Member = api.Member
+
+// Ticket is what to hand a player. It is plain JSON.
+type Ticket = api.Ticket
+
+// Config says where the broker is, and which app is calling. BrokerURL and APIKey are required.
 type Config struct {
 	BrokerURL string
 	APIKey    string

@@ -65,6 +65,8 @@ func (r *Room) connect(ctx context.Context, request encoding.BinaryAppender) (ne
 
 func dialError(err error) error {
 	switch {
+	case errors.Is(err, litenet.ErrRejected):
+		return ErrRejected
 	case errors.Is(err, litenet.ErrNoAnswer):
 		return fmt.Errorf("%w: %w", pipe.ErrUnreachable, err)
 	case errors.Is(err, litenet.ErrInvalidProtocol):

@@ -54,7 +54,8 @@ type Event struct {
 	Data []byte
 	// Delivery means what it does on a pipe, except that an unreliable message may arrive twice.
 	Delivery pipe.Delivery
-	Err      error
+	// Err is set for [EventClosed].
+	Err error
 }
 
 // Poll returns the next event if one is waiting. It never blocks, so a game loop can call it every frame.

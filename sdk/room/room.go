@@ -27,7 +27,7 @@ const closeTimeout = 5 * time.Second
 
 var (
 	// ErrRejected says that the relay turned the connection down: the key is wrong, or the relay is full.
-	ErrRejected = litenet.ErrRejected
+	ErrRejected = errors.New("connection rejected: the key is wrong, or the relay is full")
 	// ErrNoHost refuses a message while the room is between hosts. The relay would discard it, reliable or not.
 	ErrNoHost = errors.New("the room has no host for now")
 	// ErrPromotionDeclined is why a room with [Config.DeclinePromotion] closes when it is asked to host.

@@ -22,9 +22,9 @@ const (
 func (r *Room) MaxPayload(delivery pipe.Delivery) int {
 	switch delivery {
 	case pipe.Reliable:
-		return maxReliableMessage - blitz.HostDataHeader
+		return maxReliableMessage - blitz.HostDataHeaderSize
 	case pipe.Unreliable, pipe.Sequenced:
-		return litenet.MaxUnfragmented(litenet.Mode(delivery)) - blitz.HostDataHeader
+		return litenet.MaxUnfragmented(litenet.Mode(delivery)) - blitz.HostDataHeaderSize
 	}
 	return 0
 }

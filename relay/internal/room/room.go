@@ -32,7 +32,7 @@ type room struct {
 	host    *Conn
 	clients []*Conn // by rising id
 	shares  shares
-	header  [blitz.HostDataHeader]byte
+	header  [blitz.HostDataHeaderSize]byte
 	traffic Traffic
 }
 

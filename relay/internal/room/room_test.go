@@ -178,7 +178,7 @@ func TestAClientIsResumedWhileOthersKeepTheBacklogLong(t *testing.T) {
 	host, clients := r.ephemeral(2)
 	for _, client := range clients {
 		host.backlog += 1000
-		client.send(blitz.ClientData{Payload: make([]byte, 1000*1340-blitz.HostDataHeader)})
+		client.send(blitz.ClientData{Payload: make([]byte, 1000*1340-blitz.HostDataHeaderSize)})
 	}
 	host.backlog = 1000
 	if host.conn.Drained(); clients[0].paused || !clients[1].paused || host.notifyBelow > host.backlog {

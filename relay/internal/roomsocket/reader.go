@@ -126,9 +126,9 @@ func (r *reader) route(message []byte) {
 
 // channelOf stands in for LiteNetLib's mode. What names no channel is reliable, and is the room's to judge.
 func (r *reader) channelOf(message []byte) blitz.Channel {
-	at := blitz.ClientDataHeader - 1
+	at := blitz.ClientDataHeaderSize - 1
 	if r.asHost {
-		at = blitz.HostDataHeader - 1
+		at = blitz.HostDataHeaderSize - 1
 	}
 	if blitz.TypeOf(message) != blitz.TypeData || len(message) <= at || blitz.Channel(message[at]) > blitz.UnreliableSequenced {
 		return blitz.Reliable
