@@ -110,8 +110,8 @@ func TestPlayerKickedWhileOffline(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, func(w *world) {
-				alice := w.player("alice", "").join("voice")
+			onBuiltInTransports(t, func(w *world, via string) {
+				alice := w.player("alice", via).join("voice")
 				alice.unplug()
 				w.must(w.game.Kick(w.Context(), "match", "alice", gameserver.AllPipes))
 				meanwhile(w)

@@ -13,6 +13,7 @@ import (
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/simnet"
 	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/sdk"
 	"github.com/culvert/culvert/sdk/gameserver"
 )
@@ -27,7 +28,7 @@ func randomBytes(size int) []byte {
 
 func TestSizesAroundEachLimit(t *testing.T) {
 	t.Parallel()
-	onEachPair(t, func(w *world, from, to string) {
+	onEveryPair(t, func(w *world, from, to string) {
 		alice, bob := w.pair(from, to)
 		for _, delivery := range deliveries {
 			limit, span := delivery.MaxSize(), 16
@@ -235,7 +236,7 @@ func TestPermissions(t *testing.T) {
 
 func TestMessageSentTheMomentAJoinIsReported(t *testing.T) {
 	t.Parallel()
-	onEachPair(t, func(w *world, from, to string) {
+	onEveryPair(t, func(w *world, from, to string) {
 		alice, bob := w.player("alice", from).join("voice"), w.player("bob", to)
 		bob.join("another pipe, which keeps the connection")
 		jittery := simnet.Link{Delay: time.Millisecond, Jitter: 30 * time.Millisecond}
@@ -322,9 +323,13 @@ func TestSeveralLargestMessagesAtOnce(t *testing.T) {
 
 func TestQUICThroughATunnel(t *testing.T) {
 	t.Parallel()
-	inWorld(t, func(w *world) {
+	onDatagramTransports(t, func(w *world, via string) {
+		// The fallback is on offer, and must not be needed.
+		orWebSocket := func(config *sdk.Config) {
+			config.Transports = append(config.Transports, transport.WebSocket{Network: config.Network})
+		}
 		tunnel := simnet.Link{Delay: nearby.Delay, MaxPayload: 1232}
-		first, second := w.player("alice", ""), w.player("bob", "")
+		first, second := w.player("alice", via, orWebSocket), w.player("bob", via, orWebSocket)
 		first.host.SetLink(tunnel, tunnel)
 		second.host.SetLink(tunnel, tunnel)
 		alice, bob := w.meet(first, second, "voice")
@@ -333,7 +338,7 @@ func TestQUICThroughATunnel(t *testing.T) {
 			w.must(alice.Broadcast(data, delivery))
 			bob.hears("alice", string(data))
 		}
-		if a, b := alice.Stats(), bob.Stats(); a.Transport != "quic" || b.Transport != "quic" {
+		if a, b := alice.Stats(), bob.Stats(); a.Transport != via || b.Transport != via {
 			w.Fatalf("fell back to %s and %s", a.Transport, b.Transport)
 		}
 	})

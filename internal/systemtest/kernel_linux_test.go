@@ -92,6 +92,16 @@ func (w *world) inPipeVia(host, name string) (*member, net.Conn) {
 	return p.joinWith(ticket), <-network.opened
 }
 
+func (w *world) inPipeOverWebSocket(host, name string) *member {
+	w.Helper()
+	ticket := w.ticket(name, "voice")
+	url := "wss://" + dialling(host, ticket.Relay.ID).remote + "/v1/pipes"
+	ticket.Relay.Endpoints = []transport.Endpoint{{Transport: "websocket", URL: url}}
+	p := &player{w: w, name: name, client: sdk.NewClient(sdk.Config{})}
+	w.Cleanup(func() { _ = p.client.Close() })
+	return p.joinWith(ticket)
+}
+
 func TestWildcardAnswersFromEachAddressDialled(t *testing.T) {
 	testneed.OwnNetwork(t, func() {
 		w := realWorld(t, "")
@@ -107,6 +117,11 @@ func TestWildcardAnswersFromEachAddressDialled(t *testing.T) {
 			alice.expect(sdk.EventJoined, address)
 			w.must(alice.Send([]byte("hello"), pipe.Reliable, address))
 			other.skipTo(sdk.EventMessage)
+
+			overTCP := w.inPipeOverWebSocket(address, "tcp "+address)
+			alice.expect(sdk.EventJoined, overTCP.name)
+			w.must(alice.Send([]byte("hello"), pipe.Reliable, overTCP.name))
+			overTCP.skipTo(sdk.EventMessage)
 		}
 
 		operator, err := brokerclient.New(brokerclient.Config{URL: w.relay.RoomAPIURL()})

@@ -29,7 +29,7 @@ func (w *world) player(name, via string, adjust ...func(*sdk.Config)) *player {
 	p.host.SetLink(nearby, nearby)
 	config := sdk.Config{Network: p.host}
 	if via != "" {
-		config.Transports = append(config.Transports, transportOn(p.host, via))
+		config.Transports = append(config.Transports, clientTransport(p.host, via))
 	}
 	for _, f := range adjust {
 		f(&config)

@@ -134,7 +134,7 @@ func TestExpiredTicketIsReplacedByTheGame(t *testing.T) {
 func TestShortOutageLosesNothingReliable(t *testing.T) {
 	t.Parallel()
 	for _, side := range []int{0, 1} {
-		onEachTransport(t, func(w *world, via string) {
+		onEveryTransport(t, func(w *world, via string) {
 			alice, bob := w.pair(via, via)
 			offline := []*member{alice, bob}[side]
 			for n := range 1000 {
@@ -152,6 +152,21 @@ func TestShortOutageLosesNothingReliable(t *testing.T) {
 			alice.hearsNothing()
 		})
 	}
+}
+
+func TestFrozenMemberKeepsItsPipe(t *testing.T) {
+	t.Parallel()
+	onEveryTransport(t, func(w *world, via string) {
+		alice, bob := w.pair(via, via)
+		bob.unplug()
+		stop := alice.speak(100*time.Millisecond, 100)
+		time.Sleep(20 * time.Second)
+		stop()
+		bob.plugIn()
+		bob.says("loaded")
+		alice.hears("bob", "loaded")
+		alice.hearsNothing()
+	})
 }
 
 func TestOutageThatCostsThePipeIsAGap(t *testing.T) {
@@ -218,6 +233,26 @@ func TestLostJoinReply(t *testing.T) {
 			thief.refused(ticket, pipe.ErrTokenSpent)
 			time.Sleep(link.Timeout)
 			w.net.Filter(nil)
+		})
+		alice.joinWith(ticket).says("in at last")
+		if got := bob.skipTo(sdk.EventMessage); got.From != "alice" {
+			w.Fatalf("bob heard %s", got.From)
+		}
+	})
+}
+
+func TestLostJoinReplyOnWebSocket(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		bob, alice := w.player("bob", "quic").join("voice"), w.player("alice", "websocket")
+		ticket, thief := w.ticket("alice", "voice"), w.player("thief", "quic")
+		alice.join("another pipe, which has made the connection")
+		alice.host.SetLink(nearby, simnet.Link{Down: true})
+		w.spawn(func(context.Context) {
+			bob.expect(sdk.EventJoined, "alice")
+			thief.refused(ticket, pipe.ErrTokenSpent)
+			alice.host.CutTCP()
+			alice.plugIn()
 		})
 		alice.joinWith(ticket).says("in at last")
 		if got := bob.skipTo(sdk.EventMessage); got.From != "alice" {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"sync"
@@ -86,6 +87,27 @@ func TestSourcePortChangesMidStream(t *testing.T) {
 			bob.says("and back")
 			alice.hears("bob", "and back")
 		})
+	})
+}
+
+func TestSourcePortOfAPipeMemberWhoTalksChanges(t *testing.T) {
+	t.Parallel()
+	onDatagramTransports(t, func(w *world, via string) {
+		alice, bob := w.pair(via, via)
+		w.every(10*time.Millisecond, func(n int) {
+			if n == 50 {
+				bob.host.Rebind()
+			}
+			w.must(alice.Broadcast(numbered(n, 500), pipe.Reliable))
+			w.must(bob.Broadcast(numbered(n, 500), pipe.Reliable))
+		})
+		for n := range 150 {
+			for _, got := range []sdk.Event{bob.expect(sdk.EventMessage, "alice"), alice.expect(sdk.EventMessage, "bob")} {
+				if numberOf(got.Data) != n || ageOf(got.Data) > 3*time.Second {
+					w.Fatalf("got %s's message %d after %v, want %d", got.From, numberOf(got.Data), ageOf(got.Data), n)
+				}
+			}
+		}
 	})
 }
 
@@ -227,29 +249,38 @@ func (w *world) roomTraffic(code string) [][]byte {
 
 func TestStrangersGetNoMoreThanTheySend(t *testing.T) {
 	t.Parallel()
-	withRooms(t, func(w *world) {
+	emptyWorld(t, func(w *world) {
+		var lines lineCounter
+		w.startBroker()
+		config := w.relayConfig()
+		config.Rooms, config.Transports, config.Logger = roomConfig(), nil, slog.New(slog.NewTextHandler(&lines, nil))
+		w.startRelay(config)
 		roomPackets := w.roomTraffic(w.player("host", "").hostRoom(1).Code())
-		for kind := range byte(32) {
-			roomPackets = append(roomPackets, []byte{kind}, append([]byte{kind}, make([]byte, 14)...))
-		}
 		alice := w.player("alice", "quic")
 		stop := alice.record(relay.DefaultPipePort)
 		w.must(alice.join("voice").Close())
 		quicPackets := stop()
 		time.Sleep(time.Minute)
-		connections := w.relay.Connections()
+		connections, logged := w.relay.Connections(), lines.Load()
 
 		answered := 0
-		try := func(port int, most func(sent int) int, packets ...[]byte) {
+		begin := func(port int, most func(sent int) int, packets ...[]byte) (judge func()) {
 			host, send := w.stranger(port)
 			for _, packet := range packets {
 				send(packet)
 			}
-			time.Sleep(time.Minute)
-			stats := host.Stats()
-			if answered += stats.PacketsReceived; stats.BytesReceived > most(stats.BytesSent) {
-				w.Errorf("%d bytes to port %d drew %d", stats.BytesSent, port, stats.BytesReceived)
+			return func() {
+				stats := host.Stats()
+				if answered += stats.PacketsReceived; stats.BytesReceived > most(stats.BytesSent) {
+					w.Errorf("%d bytes to port %d drew %d", stats.BytesSent, port, stats.BytesReceived)
+				}
 			}
+		}
+		// Recorded packets name one connection, so each try must be over before the next.
+		try := func(port int, most func(sent int) int, packets ...[]byte) {
+			judge := begin(port, most, packets...)
+			time.Sleep(time.Minute)
+			judge()
 		}
 		same := func(sent int) int { return sent }
 		// quic-go checks its limit before each packet, so the last may pass it.
@@ -260,6 +291,24 @@ func TestStrangersGetNoMoreThanTheySend(t *testing.T) {
 		for i, packet := range quicPackets {
 			try(relay.DefaultPipePort, thrice, packet)
 			try(relay.DefaultPipePort, thrice, quicPackets[:i+1]...) // a handshake's first message spans packets
+		}
+		var judges []func()
+		for kind := range byte(32) {
+			judges = append(judges, begin(relay.DefaultRoomPort, same, []byte{kind}),
+				begin(relay.DefaultRoomPort, same, append([]byte{kind}, make([]byte, 14)...)))
+		}
+		for _, greeting := range []string{"", "GET / HTTP/1.1\r\n\r\n", "\x16\x03\x01\x02\x00\x01"} {
+			conn, err := w.net.Host(w.nextIP()).Dial(w.Context(), fmt.Sprint(relayIP, ":", relay.DefaultPipePort))
+			w.must(err)
+			_, err = conn.Write([]byte(greeting))
+			w.must(err)
+		}
+		time.Sleep(time.Minute)
+		for _, judge := range judges {
+			judge()
+		}
+		if open := w.net.Host(relayIP).Stats().TCPConnections; open > 1 || lines.Load() != logged {
+			w.Fatalf("%d sockets are open with the heartbeat's, and %d lines were logged", open, lines.Load()-logged)
 		}
 		if answered == 0 || w.relay.Connections() != connections {
 			w.Fatalf("%d packets were answered, and %d connections are left", answered, w.relay.Connections()-connections)
