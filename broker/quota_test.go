@@ -228,6 +228,24 @@ func TestRoomsAreOneApp(t *testing.T) {
 	}
 }
 
+// The routes are left out, as signing this many tickets is slow.
+func TestDefaultsLetAFullRelayJoinAndRenewAtOnce(t *testing.T) {
+	withLimits(t, Limits{}, func(h harness) {
+		request := httptest.NewRequest("POST", "/", nil)
+		place := func(r *http.Request) (any, error) {
+			return nil, billOf(r.Context()).addTicket(store.Match{}, api.DefaultTTL)
+		}
+		for n := range 10_000 {
+			_, err := h.broker.quotas.serve(request, account{app: "chess"}, place)
+			h.wantServed(err)
+			for range 4 { // pipes
+				_, err := h.broker.quotas.serveRenewal(request, grant.Grant{Match: grant.Match{App: "chess"}, Player: fmt.Sprint(n)}, place)
+				h.wantServed(err)
+			}
+		}
+	})
+}
+
 func TestAddressLimitsScale(t *testing.T) {
 	for scale, served := range map[float64]int{0: 200, 0.1: 20, 3: 600} {
 		withLimits(t, Limits{AddressLimitScale: scale}, func(h harness) {
