@@ -109,3 +109,9 @@ func BenchmarkParse(b *testing.B) {
 		}
 	}
 }
+
+func TestABodyMayStartWithAByteOrderMark(t *testing.T) {
+	if request, err := Parse([]byte("\ufeff" + `{"match":"m","members":[{"player":"a","pipe":"v"}]}` + "\r\n")); err != nil || request.Match != "m" {
+		t.Errorf("got %+v, %v", request, err)
+	}
+}
