@@ -27,7 +27,7 @@ func readObject(path string, text []byte, known ...string) *object {
 	o := &object{path: path, fields: map[string]json.RawMessage{}}
 	subject := cmp.Or(path, "the body")
 	text = bytes.TrimPrefix(text, []byte("\ufeff")) // a body saved on Windows, or written by .NET's StreamWriter
-	if path == "" && !json.Valid(text) { // any other object is a part of that one
+	if path == "" && !json.Valid(text) {            // any other object is a part of that one
 		err := json.Unmarshal(text, new(json.RawMessage))
 		o.err = reply.Invalid("%s is not valid JSON (%v): send one object", subject, err)
 		return o
