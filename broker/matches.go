@@ -106,7 +106,7 @@ func (b *Broker) describeMatch(r *http.Request, match store.Match) (any, error) 
 	}
 	snapshot, err := b.fleet.awaitSnapshot(ctx, match.Instance, serial)
 	relay.Answered = snapshot.Serial != 0
-	return api.NewMatch(match.Name, relay, snapshot.Members), err
+	return reply.Match(match.Name, relay, snapshot.Members), err
 }
 
 // awaitSnapshot returns the zero value if the relay does not answer the order in time.

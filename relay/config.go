@@ -50,6 +50,7 @@ type Config struct {
 	// ID must be unique in the fleet, and the same after a restart. Empty means the public host and port.
 	ID string
 
+	// BrokerURL turns pipes on.
 	BrokerURL string
 	// BrokerPin recognises a broker that has no certificate. Without it, the certificate is checked against
 	// BrokerRootCAs, which are the system's when nil.
@@ -99,12 +100,14 @@ func (c *Config) network() transport.Network {
 	return c.Network
 }
 
+var errNoRelaySecret = errors.New("no relay secret: set CULVERT_RELAY_SECRET, the same on the broker and its relays")
+
 func (c *Config) check() error {
 	switch {
 	case !c.hasBroker() && c.Rooms == nil:
 		return errors.New("nothing to serve: give --broker for pipes, BLITZ_RELAY_CONNECTION_KEY for rooms, or both")
 	case c.hasBroker() && c.RelaySecret == "":
-		return errors.New("no relay secret: set CULVERT_RELAY_SECRET, the same on the broker and its relays")
+		return errNoRelaySecret
 	case c.Capacity < 0 || c.DrainTimeout < 0:
 		return errors.New("the capacity or the drain timeout is negative: give a positive value, or 0 for the default")
 	case c.DirectMembers < 0 || c.DirectMembers > hub.MaxDirectMembers:

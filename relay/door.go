@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"sync"
 
+	"github.com/culvert/culvert/internal/hub"
 	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/pipe"
 )
@@ -61,20 +62,24 @@ func (d *door) enter(addr netip.Addr, end func(*pipe.Error)) (*stay, *pipe.Error
 	return &stay{door: d, addr: addr, waiting: waiting}, nil
 }
 
-// admit lets in a player who was cut off though newcomers are refused, since its match is waiting for it.
-func (s *stay) admit(app string, returning bool) *pipe.Error {
+// admit refuses new matches first, then new players, and last those who were cut off.
+func (s *stay) admit(app string, standing hub.Standing) *pipe.Error {
 	d := s.door
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	most := d.most
-	if returning {
+	if standing == hub.Returning {
 		most += (d.most + 9) / 10
 	}
 	if d.admitted >= most {
 		return d.refuse(limit.Connections, "the relay is full, with %d connections", d.most)
 	}
-	if share := d.share(); !returning && share < 100 && d.byApp[app]*100 >= share*d.capacity {
-		return d.refuse(limit.AppShare, "this app has %d%% of the relay's capacity, and the rest is kept for others", share)
+	share := d.share()
+	if standing == hub.Joining {
+		share = (share + 100) / 2
+	}
+	if standing < hub.Returning && share < 100 && d.byApp[app]*100 >= share*d.capacity {
+		return d.refuse(limit.AppShare, "this app has its share of the relay's capacity, and the rest is kept for others")
 	}
 	s.app = app
 	s.waiting.Leave()
@@ -93,6 +98,12 @@ func (s *stay) leave() {
 		d.admitted--
 		d.byApp[s.app]--
 	}
+}
+
+func (d *door) count() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.admitted
 }
 
 func (d *door) share() int {

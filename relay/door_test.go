@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/culvert/culvert/internal/hub"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -37,10 +38,10 @@ func TestDoorCountsHomesAndForgetsThem(t *testing.T) {
 }
 
 // fill counts how many of an app's players get in, and returns the refusal of the next.
-func (d *door) fill(app string, returning bool) (admitted int, why string) {
+func (d *door) fill(app string, standing hub.Standing) (admitted int, why string) {
 	for ; ; admitted++ {
 		s, _ := d.enter(netip.Addr{}, func(*pipe.Error) {})
-		if refusal := s.admit(app, returning); refusal != nil {
+		if refusal := s.admit(app, standing); refusal != nil {
 			s.leave()
 			return admitted, refusal.Message
 		}
@@ -51,21 +52,22 @@ func TestDoorKeepsRoomForOtherAppsAndForThoseWhoReturn(t *testing.T) {
 	d := doorWith(Config{Capacity: 100, Limits: Limits{MaxConnections: 120}})
 	d.expectApps(2)
 	for _, step := range []struct {
-		app       string
-		returning bool
-		want      int
-		flag      string
+		app      string
+		standing hub.Standing
+		want     int
+		flag     string
 	}{
-		{"first", false, 80, "--max-app-share"}, {"other", false, 40, "--max-connections"}, {"first", true, 12, "--max-connections"},
+		{"first", hub.Starting, 80, "--max-app-share"}, {"first", hub.Joining, 10, "--max-app-share"},
+		{"other", hub.Starting, 30, "--max-connections"}, {"first", hub.Returning, 12, "--max-connections"},
 	} {
-		if got, why := d.fill(step.app, step.returning); got != step.want || !strings.Contains(why, step.flag) {
+		if got, why := d.fill(step.app, step.standing); got != step.want || !strings.Contains(why, step.flag) {
 			t.Errorf("%+v: %d got in before %q", step, got, why)
 		}
 	}
 
 	alone := doorWith(Config{Capacity: 100, Limits: Limits{MaxConnections: 120}})
 	alone.expectApps(1)
-	if got, why := alone.fill("first", false); got != 120 {
+	if got, why := alone.fill("first", hub.Starting); got != 120 {
 		t.Errorf("%d of the only app got in before %q", got, why)
 	}
 }

@@ -21,8 +21,9 @@ type Limits struct {
 	MaxConnectionsPerAddress int
 	// These are as in [transport.Limits], for each port. A connection with no ticket yet is a handshake too.
 	MaxHandshakes, MaxHandshakesPerAddress, MaxHandshakesPerSecond int
-	// MaxAppShare is the percentage of Config.Capacity at which an app's new players are refused. By default it is
-	// 80 where the relay serves several apps, counting rooms as one, and otherwise there is none. 100 also means none.
+	// MaxAppShare is the percentage of Config.Capacity at which an app's new matches are refused. Its running ones
+	// take players until half of the rest is used too. By default it is 80 where the relay serves several apps,
+	// counting rooms as one, and otherwise there is none. 100 also means none.
 	MaxAppShare int
 
 	// MaxMembers in a pipe is 1,024 by default, and cannot be more.

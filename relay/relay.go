@@ -15,7 +15,7 @@ import (
 	"github.com/culvert/culvert/internal/heartbeat"
 )
 
-// Relay is one run of a relay. Its fields are fixed once New returns.
+// Relay is one run of a relay.
 type Relay struct {
 	log   *slog.Logger
 	guard guard
@@ -27,7 +27,7 @@ type Relay struct {
 }
 
 // New checks the configuration and binds the ports. Follow it with [Relay.Run] or [Relay.Close].
-func New(config Config) (_ *Relay, err error) {
+func New(config Config) (*Relay, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
@@ -36,6 +36,7 @@ func New(config Config) (_ *Relay, err error) {
 		log: config.Logger, guard: newGuard(&config), drain: drain{changed: make(chan struct{}, 1)},
 		drainTimeout: cmp.Or(config.DrainTimeout, DefaultDrainTimeout),
 	}
+	var err error
 	if config.hasBroker() {
 		node := reporter{
 			Relay: r, regionName: config.RegionName, capacity: config.capacity(),
@@ -96,10 +97,11 @@ func (r *Relay) RoomWebURL() string {
 	return r.rooms.webURL()
 }
 
-// Connections returns how many connections the relay holds, for pipes and rooms together.
+// Connections returns how many connections the relay holds, for pipes and rooms together. Those that have yet to show
+// a ticket or key are left out, so strangers cannot make it look full.
 func (r *Relay) Connections() (count int) {
 	if r.pipes != nil {
-		count += r.pipes.hub.Connections()
+		count += r.pipes.players.door.count()
 	}
 	if r.rooms != nil {
 		count += r.rooms.engine.Peers()
@@ -119,11 +121,16 @@ func (r *Relay) Ready() error {
 }
 
 // Rekey changes the relay secret, which the brokers must already accept. No connection is disturbed.
-func (r *Relay) Rekey(relaySecret string) {
-	if r.pipes != nil {
+func (r *Relay) Rekey(relaySecret string) error {
+	switch {
+	case r.pipes == nil:
+	case relaySecret == "":
+		return errNoRelaySecret
+	default:
 		r.pipes.verifier.Rekey(relaySecret)
 		r.pipes.heartbeat.Rekey(relaySecret)
 	}
+	return nil
 }
 
 // Run serves until ctx ends or [Relay.Shutdown] has run its course, tells the broker and then the players, and
@@ -147,7 +154,8 @@ func (r *Relay) Run(ctx context.Context) error {
 }
 
 // Close frees the ports of a relay that will not be run.
-func (r *Relay) Close() (err error) {
+func (r *Relay) Close() error {
+	var err error
 	if r.pipes != nil {
 		err = r.pipes.close()
 	}

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"slices"
 	"time"
 
 	"github.com/culvert/culvert/pipe"
@@ -51,15 +50,4 @@ type Link struct {
 type PermissionChange struct {
 	Send    *bool `json:"send,omitempty"`
 	Receive *bool `json:"receive,omitempty"`
-}
-
-// NewMatch describes a match from its members.
-func NewMatch(name string, relay MatchRelay, members []MatchMember) Match {
-	match := Match{Match: name, Relay: relay, Pipes: []string{}, Members: append([]MatchMember{}, members...)}
-	for _, member := range members {
-		match.Pipes = append(match.Pipes, member.Pipe)
-	}
-	slices.Sort(match.Pipes)
-	match.Pipes = slices.Compact(match.Pipes)
-	return match
 }

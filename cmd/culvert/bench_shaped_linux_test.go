@@ -44,7 +44,7 @@ func newShapedRig(b *testing.B, shape e2e.Shape) *shapedRig {
 	})
 	r.must(err)
 	b.Cleanup(r.workers.Wait)
-	b.Cleanup(r.game.Close)
+	b.Cleanup(func() { _ = r.game.Close() })
 	return r
 }
 

@@ -58,7 +58,7 @@ func startFleet(t *testing.T, redisURL string) *fleet {
 	if f.game, err = gameserver.NewClient(gameserver.Config{BrokerURL: f.front.URL, APIKey: apiKey}); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(f.game.Close)
+	t.Cleanup(func() { _ = f.game.Close() })
 	return f
 }
 

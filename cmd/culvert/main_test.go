@@ -22,7 +22,7 @@ var (
 	transports  = []string{"quic", "websocket"}
 )
 
-func startServer(t *testing.T, shell e2e.Shell, args ...string) *e2e.Process {
+func startServer(t testing.TB, shell e2e.Shell, args ...string) *e2e.Process {
 	t.Helper()
 	server := shell.Start(t, args...)
 	server.Stdout.Await(readyLine)

@@ -34,7 +34,7 @@ func askHealth(t *testing.T, server *e2e.Process) *e2e.Process {
 	return bare.Run(t, "health", "--url", strings.TrimSuffix(server.Stdout.Field("Metrics"), "metrics")+"health")
 }
 
-func callHTTP(t *testing.T, method, url, body string) string {
+func callHTTP(t testing.TB, method, url, body string) string {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
 	if err != nil {
@@ -56,7 +56,7 @@ func callHTTP(t *testing.T, method, url, body string) string {
 // scraped is the text of one scrape.
 type scraped string
 
-func scrapeMetrics(t *testing.T, server *e2e.Process) scraped {
+func scrapeMetrics(t testing.TB, server *e2e.Process) scraped {
 	t.Helper()
 	return scraped(callHTTP(t, http.MethodGet, server.Stdout.Field("Metrics"), ""))
 }

@@ -65,10 +65,10 @@ or has moved its matches at --drain-timeout. A second signal stops it at once.`,
 				server: r, started: describeRelay(r), ready: r.Registered(), drain: r.Shutdown,
 				reload: func() error {
 					secret, err := relaySecret()
-					if secret != "" {
-						r.Rekey(secret)
+					if err != nil {
+						return err
 					}
-					return err
+					return r.Rekey(secret)
 				},
 			}.run(cmd.Context(), &server)
 		},

@@ -50,7 +50,7 @@ func newGameServer(t *testing.T, broker *e2e.Process) *gameserver.Client {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(game.Close)
+	t.Cleanup(func() { _ = game.Close() })
 	return game
 }
 

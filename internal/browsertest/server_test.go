@@ -65,7 +65,7 @@ func startServer(t *testing.T, shell e2e.Shell, args ...string) *server {
 	var err error
 	s.game, err = gameserver.NewClient(gameserver.Config{BrokerURL: s.url, APIKey: apiKey})
 	must(t, err)
-	t.Cleanup(s.game.Close)
+	t.Cleanup(func() { _ = s.game.Close() })
 	return s
 }
 

@@ -53,9 +53,10 @@ func targetOfRegion(region api.Region) *target {
 		region: region.ID, udp: parseEndpoint("quic://" + region.Probe.UDP), http: parseEndpoint(region.Probe.HTTP),
 		pins: region.Probe.CertificateHashes,
 	}
-	// A probe without pins says nothing of QUIC's: it may be plain, or a proxy's.
-	r.pinsKnown = len(r.pins) > 0
-	r.byAuthority = r.http != nil && r.http.Scheme == "https" && !r.pinsKnown
+	// A probe that is plain, or a proxy's, leaves out QUIC's pins.
+	secure := r.http != nil && r.http.Scheme == "https"
+	r.byAuthority = secure && len(r.pins) == 0 && r.udp != nil && r.udp.Host != r.http.Host
+	r.pinsKnown = secure && !r.byAuthority
 	r.id = r.address()
 	return r
 }

@@ -7,6 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Ahead is the niceness of a package that runs the binary.
+const Ahead = -10
+
 // SetNiceness changes the priority of this process and its future children, if it is allowed to.
 func SetNiceness(nice int) {
 	threads, _ := os.ReadDir("/proc/self/task")
@@ -20,7 +23,7 @@ func SetNiceness(nice int) {
 // claimProcessors waits for any other package that runs the binary, and then goes ahead of the compilers and tests
 // beside it. On the real clock a starved process looks like a full link, and streams give way to that.
 func claimProcessors() (release func()) {
-	const ahead, claimed = -10, "CULVERT_TEST_HAS_PROCESSORS"
+	const claimed = "CULVERT_TEST_HAS_PROCESSORS"
 	if os.Getenv(claimed) != "" { // by the test that runs this one in a network of its own
 		return func() {}
 	}
@@ -30,6 +33,6 @@ func claimProcessors() (release func()) {
 		return func() {}
 	}
 	_ = unix.Flock(int(module.Fd()), unix.LOCK_EX) // without it they are only slower
-	SetNiceness(ahead)
+	SetNiceness(Ahead)
 	return func() { _ = module.Close() }
 }

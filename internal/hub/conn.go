@@ -32,8 +32,8 @@ type Conn struct {
 	// Describe, if the driver sets it before the first frame, fills in what only the driver knows of the link.
 	Describe func(*api.Link)
 	// Admit, if the driver sets it too, may refuse the connection's first valid token. It is called with the hub
-	// locked, until it returns nil. A returning player has been in the token's pipe lately.
-	Admit func(app string, returning bool) *pipe.Error
+	// locked, until it returns nil.
+	Admit func(app string, standing Standing) *pipe.Error
 
 	hub    *Hub
 	serial uint64 // rises with each connection accepted
@@ -186,27 +186,6 @@ func (c *Conn) mayHold(g grant.Grant) *pipe.Error {
 	if c.pruneLeaving(); len(c.members)+len(c.leaving) >= c.hub.limits.Pipes {
 		return c.hub.refuse(limit.Pipes, "a connection holds at most %d pipes: leave one first", c.hub.limits.Pipes)
 	}
-	return nil
-}
-
-// enter needs the hub's lock. It turns newcomers away while there is still room for those who are playing.
-func (c *Conn) enter(app string, returning bool) *pipe.Error {
-	account := c.hub.memory.accountOf(app)
-	switch {
-	case c.sent.Parent != nil && c.sent.Parent != account:
-		return pipe.ErrWrongPlayer.Errorf("this connection belongs to another app: open another for app %q", app)
-	case c.sent.Parent != nil:
-		return nil
-	case !returning && c.hub.strainOn(account) >= tight:
-		refusal := c.hub.refuse(limit.QueuedBytes, "the relay is short of memory for queues: try again shortly")
-		refusal.Temporary = true
-		return refusal
-	case c.Admit != nil:
-		if refusal := c.Admit(app, returning); refusal != nil {
-			return refusal
-		}
-	}
-	c.sent.Parent = account
 	return nil
 }
 

@@ -180,7 +180,7 @@ func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *p
 	if p == nil {
 		p = &pipeState{directMembers: h.config.DirectMembers}
 	}
-	if refusal := c.enter(pass.Match.App, p.knows(pass.Player)); refusal != nil {
+	if refusal := c.enter(pass.Match.App, m.standingOf(pass.Grant)); refusal != nil {
 		return refusal
 	}
 	who := newMember(c, p, join, pass.Grant)

@@ -299,9 +299,9 @@ func TestRandomHistories(t *testing.T) {
 				m.close(m.clients[0])
 			}
 			m.settle()
-			if len(m.hub.matches) > 0 || m.hub.Connections() > 0 || m.arrived < 50 {
-				t.Fatalf("%d matches and %d connections are left, and %d messages arrived",
-					len(m.hub.matches), m.hub.Connections(), m.arrived)
+			if len(m.hub.matches) > 0 || m.hub.Queued() != 0 || m.arrived < 50 {
+				t.Fatalf("%d matches and %d bytes are left, and %d messages arrived",
+					len(m.hub.matches), m.hub.Queued(), m.arrived)
 			}
 		})
 	}

@@ -18,6 +18,7 @@ type rig struct {
 	hub    *Hub
 	now    time.Time
 	tokens int
+	match  grant.Match
 	// bytesPerSecond is the rate in its tokens.
 	bytesPerSecond int
 }
@@ -28,14 +29,14 @@ var (
 )
 
 func newRig(t testing.TB) *rig {
-	r := &rig{TB: t, now: time.Unix(1e9, 0)}
+	r := &rig{TB: t, match: theMatch, now: time.Unix(1e9, 0)}
 	r.hub = New(Config{Verify: func(now time.Time, token string) (grant.Pass, error) {
 		parts := strings.Split(token, "/")
 		if len(parts) != 3 {
 			return grant.Pass{}, pipe.ErrTokenInvalid.Errorf("no")
 		}
 		return grant.Pass{TokenID: token, ValidUntil: now.Add(5 * time.Minute), Grant: grant.Grant{
-			ID: uint64(r.tokens), Match: theMatch, Player: parts[0], Pipe: parts[1], BytesPerSecond: r.bytesPerSecond,
+			ID: uint64(r.tokens), Match: r.match, Player: parts[0], Pipe: parts[1], BytesPerSecond: r.bytesPerSecond,
 			Permissions: pipe.Permissions{Send: true, Receive: true},
 		}}, nil
 	}})

@@ -63,7 +63,7 @@ func Accept(conn transport.Conn, h *hub.Hub) *Session {
 func (s *Session) Gather(group *gather.Group) { s.link.box.Gather = group }
 
 // Admit sets [hub.Conn.Admit]. Call it before Serve.
-func (s *Session) Admit(admit func(app string, returning bool) *pipe.Error) { s.client.Admit = admit }
+func (s *Session) Admit(admit func(string, hub.Standing) *pipe.Error) { s.client.Admit = admit }
 
 // End closes the connection with a cause, without blocking. It may be called at any time.
 func (s *Session) End(cause *pipe.Error) { s.link.fail(cause) }

@@ -117,8 +117,7 @@ func (s *Server) Rekey(config broker.Config) error {
 	if err := s.Broker.Rekey(config); err != nil {
 		return err
 	}
-	s.Relay.Rekey(config.RelaySecrets[0])
-	return nil
+	return s.Relay.Rekey(config.RelaySecrets[0])
 }
 
 // Run serves until ctx ends or either half fails.

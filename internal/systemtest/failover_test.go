@@ -339,7 +339,7 @@ func TestFullRelayKeepsItsMatchesAndTakesNoMore(t *testing.T) {
 	emptyWorld(t, func(w *world) {
 		w.startBroker()
 		config := w.relayConfig()
-		config.Capacity = 2
+		config.Capacity, config.Limits.MaxAppShare = 2, 100
 		w.startRelay(config)
 		w.pair("quic", "quic")
 		time.Sleep(2 * time.Second)

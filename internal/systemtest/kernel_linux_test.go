@@ -40,7 +40,7 @@ func realWorld(t *testing.T, bind string) *world {
 	w.relay = server.Relay
 	w.game, err = gameserver.NewClient(gameserver.Config{BrokerURL: server.Broker.URL(), APIKey: apiKey})
 	w.must(err)
-	w.Cleanup(w.game.Close)
+	w.Cleanup(func() { _ = w.game.Close() })
 	return w
 }
 

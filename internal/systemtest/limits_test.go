@@ -2,33 +2,47 @@ package systemtest
 
 import (
 	"bytes"
+	"context"
+	"crypto/tls"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/internal/simnet"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay"
 	"github.com/culvert/culvert/sdk"
 	"github.com/culvert/culvert/sdk/gameserver"
+	"github.com/culvert/culvert/sdk/room"
 )
 
+// withLimits has the relay's default transports.
 func withLimits(t *testing.T, limits relay.Limits, test func(w *world)) {
 	t.Helper()
 	emptyWorld(t, func(w *world) {
 		w.startBroker()
 		config := w.relayConfig()
-		config.Limits = limits
+		config.Limits, config.Transports, config.Rooms = limits, nil, roomConfig()
 		w.startRelay(config)
 		test(w)
 	})
 }
 
+var defaultTransportNames = []string{"quic", "websocket", webTransport}
+
+func (w *world) wantRefusals(limit string, count int) {
+	w.Helper()
+	w.wantMetric(fmt.Sprintf(`limit_refusals_total{limit=%q} %d`, limit, count))
+}
+
 // housemate is another player at p's address.
 func (p *player) housemate(name, via string) *player {
 	return p.w.player(name, "", func(config *sdk.Config) {
-		config.Network, config.Transports = p.host, append(config.Transports, transportOn(p.host, via))
+		config.Network, config.Transports = p.host, append(config.Transports, clientTransport(p.host, via))
 	})
 }
 
@@ -45,7 +59,7 @@ func (p *player) meetsLimit(name, words string) {
 
 func TestNewcomersAreTurnedAwayByNameAndThosePlayingStay(t *testing.T) {
 	t.Parallel()
-	for _, via := range transportNames {
+	for _, via := range defaultTransportNames {
 		t.Run(via, func(t *testing.T) {
 			withLimits(t, relay.Limits{MaxConnections: 3, MaxAppShare: 100, MaxConnectionsPerAddress: 2}, func(w *world) {
 				home := w.player("alice", via)
@@ -85,19 +99,134 @@ func TestMembersPipesAndStreamsKeepToTheirSettings(t *testing.T) {
 	})
 }
 
-func TestALANPartyFitsTheDefaults(t *testing.T) {
+func TestALANPartyFitsTheDefaultsAllAtOnce(t *testing.T) {
 	t.Parallel()
-	inWorld(t, func(w *world) {
+	withDefaultTransports(t, func(w *world) {
 		home := w.player("host", "")
+		var party errgroup.Group
 		for n := range 200 {
-			home.housemate(fmt.Sprint("guest", n), transportNames[2]).join(fmt.Sprint("table", n/4))
+			guest := home.housemate(fmt.Sprint("guest", n), "websocket")
+			ticket := w.ticket(guest.name, fmt.Sprint("table", n/4))
+			party.Go(func() error {
+				time.Sleep(time.Until(time.Now().Truncate(time.Minute).Add(time.Minute)))
+				_, err := guest.client.Join(w.Context(), ticket)
+				return err
+			})
 		}
+		w.must(party.Wait())
+	})
+}
+
+func TestStrangersHoldNoPlaceOfAPlayers(t *testing.T) {
+	t.Parallel()
+	withLimits(t, relay.Limits{MaxConnections: 2, MaxAppShare: 100, MaxHandshakes: 3}, func(w *world) {
+		var strangers []*rawClient
+		for range 3 {
+			strangers = append(strangers, w.player("stranger", "").dialRaw(w.relay.Info(), "websocket"))
+		}
+		w.pair("quic", "websocket")
+		strangers[0].wantClose(pipe.ErrLimitReached)
+		strangers[2].wantClose(pipe.ErrJoinTimeout)
+		w.wantRefusals("max_handshakes", 1)
+	})
+}
+
+func TestAFullRelayTakesBackAPlayerWhoWasCutOff(t *testing.T) {
+	t.Parallel()
+	withLimits(t, relay.Limits{MaxConnections: 2, MaxAppShare: 100}, func(w *world) {
+		alice, bob := w.pair("websocket", "websocket")
+		w.player("carol", "quic").meetsLimit("voice", "the relay is full")
+		bob.unplug() // so its old connection keeps its place
+		back := w.player("bob", "quic").join("voice")
+		alice.says("welcome back")
+		back.skipTo(sdk.EventMessage)
+	})
+}
+
+func TestOneAppLeavesRoomForAnother(t *testing.T) {
+	t.Parallel()
+	withLimits(t, relay.Limits{MaxConnections: 11}, func(w *world) { // and so a capacity of 10
+		for n := range 9 {
+			w.player(fmt.Sprint("player", n), "websocket").join("chat")
+		}
+		w.player("tenth", "websocket").meetsLimit("chat", "--max-app-share")
+		time.Sleep(2 * time.Second)
+		ticket, err := w.gameServer(brokerIP, otherAPIKey).Ticket(w.Context(), "new", gameserver.Member{Player: "zoe", Pipe: "chat"})
+		w.must(err)
+		w.player("zoe", "websocket").joinWith(ticket)
+	})
+}
+
+// halfOpen begins handshakes from one machine that hears no answer but the proof of its address.
+func (w *world) halfOpen(via string, count int) {
+	p := w.player("stranger", "")
+	if via == "websocket" {
+		for range count {
+			_, err := p.host.Dial(w.Context(), fmt.Sprint(relayIP, ":", relay.DefaultPipePort))
+			w.must(err)
+		}
+		return
+	}
+	const retrySize = 300
+	w.net.Filter(func(_, to netip.AddrPort, payload []byte) bool {
+		return to.Addr().String() != p.ip || len(payload) < retrySize
+	})
+	for range count {
+		w.spawn(func(ctx context.Context) {
+			_, _ = transportOn(p.host, via).Dial(ctx, fmt.Sprint("quic://", relayIP, ":", relay.DefaultPipePort), &tls.Config{ServerName: "relay"})
+		})
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func TestOneAddressCannotTakeAllTheHandshakes(t *testing.T) {
+	t.Parallel()
+	// Over QUIC 20 need not prove their address, and each of the rest is refused for both packets of its first message.
+	for via, refused := range map[string]int{"websocket": 56, "quic": 2 * 36} {
+		t.Run(via, func(t *testing.T) {
+			withLimits(t, relay.Limits{MaxHandshakes: 40, MaxHandshakesPerAddress: 4}, func(w *world) {
+				w.halfOpen(via, 60)
+				time.Sleep(200 * time.Millisecond)
+				w.wantRefusals("max_handshakes_per_address", refused)
+				w.pair(via, via)
+			})
+		})
+	}
+}
+
+func TestHandshakesKeepToTheirPace(t *testing.T) {
+	t.Parallel()
+	withLimits(t, relay.Limits{MaxHandshakesPerSecond: 1}, func(w *world) {
+		alice, bob := w.pair("websocket", "websocket")
+		carol := w.player("carol", "websocket")
+		carol.refused(w.ticket("carol", "other"), pipe.ErrUnreachable)
+		w.wantRefusals("max_handshakes_per_second", 1)
+		alice.says("still here")
+		bob.hears("alice", "still here")
+		time.Sleep(time.Second)
+		carol.join("other")
+	})
+}
+
+func TestRoomsCountConnectionsByAddress(t *testing.T) {
+	t.Parallel()
+	withLimits(t, relay.Limits{MaxConnectionsPerAddress: 2}, func(w *world) {
+		home := w.player("host", "")
+		code := home.hostRoom(8).Code()
+		guest := home.joinRoom(code)
+		_, err := room.Join(w.Context(), home.roomConfig(), code)
+		w.wantErr(err, room.ErrRejected)
+		w.wantRefusals("max_connections_per_address", 1)
+		w.player("neighbour", "").joinRoom(code)
+		w.must(guest.Close())
+		time.Sleep(time.Second)
+		home.joinRoom(code)
 	})
 }
 
 func TestLargeMessageCrossesAPathThatHasShrunk(t *testing.T) {
 	t.Parallel()
-	onBuiltInTransports(t, func(w *world, via string) {
+	onDatagramTransports(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		narrow := simnet.Link{Delay: nearby.Delay, MaxPayload: 1200}
 		bob.host.SetLink(narrow, narrow)

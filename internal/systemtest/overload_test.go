@@ -34,7 +34,7 @@ func heapInUse() int {
 }
 
 func TestUnreliableIsDroppedRatherThanLate(t *testing.T) {
-	onEachTransport(t, func(w *world, via string) {
+	onEveryTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		bob.host.SetLink(nearby, slow(200_000))
 		heard := bob.record()

@@ -23,7 +23,7 @@ func withWebRooms(t *testing.T, limits relay.RoomLimits, test func(w *world)) {
 	t.Helper()
 	emptyWorld(t, func(w *world) {
 		config := w.webRelayConfig(limits)
-		config.BrokerURL = ""
+		config.BrokerURL, config.Limits.MaxQueuedBytes = "", 768<<20
 		w.startRelay(config)
 		test(w)
 	})

@@ -12,18 +12,13 @@ import (
 	"github.com/culvert/culvert/internal/trust"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
+	"github.com/culvert/culvert/relay"
 	"github.com/culvert/culvert/sdk"
 )
 
 func withDefaultTransports(t *testing.T, test func(w *world)) {
 	t.Helper()
-	emptyWorld(t, func(w *world) {
-		w.startBroker()
-		config := w.relayConfig()
-		config.Transports = nil
-		w.startRelay(config)
-		test(w)
-	})
+	withLimits(t, relay.Limits{}, test)
 }
 
 func TestWebTransportSharesAPortAndAPipeWithQUIC(t *testing.T) {

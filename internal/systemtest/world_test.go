@@ -174,7 +174,7 @@ func (w *world) gameServer(ip, key string) *gameserver.Client {
 		BrokerURL: brokerURL(ip), BrokerPin: w.brokerPin, APIKey: key, Network: w.net.Host(gameIP),
 	})
 	w.must(err)
-	w.Cleanup(game.Close)
+	w.Cleanup(func() { _ = game.Close() })
 	return game
 }
 

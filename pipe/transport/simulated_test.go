@@ -234,12 +234,15 @@ func TestWebSocketAsABrowserSeesIt(t *testing.T) {
 }
 
 func TestStrangersWhoSitOnSocketsKeepNobodyOut(t *testing.T) {
-	simulate(t, overPlaintext, func(w *world) {
+	small := func(n transport.Network) transport.Transport {
+		return transport.WebSocket{Network: n, Plaintext: true, Limits: &transport.Limits{MaxHandshakes: 8}}
+	}
+	simulate(t, small, func(w *world) {
 		early, earlyServer := w.connect()
 		w.setLink(simnet.Link{})
 		address, began := must(url.Parse(w.url())).Host, time.Now()
 		oldest := must(w.player.Dial(w.Context(), address))
-		for range 4096 {
+		for range 8 {
 			must(w.player.Dial(w.Context(), address))
 			synctest.Wait()
 		}

@@ -7,6 +7,7 @@ import (
 
 // System is the operating system's network. Its TCP sockets hold little unsent data where the system allows
 // it, so that what is urgent does not queue in the kernel behind what is not, and they do not use BBR.
+// Do not assign to it: give a Network of your own in a configuration.
 var System Network = system{}
 
 type system struct{}

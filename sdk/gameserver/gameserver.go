@@ -90,7 +90,10 @@ func (c *Client) Ticket(ctx context.Context, match string, member Member) (Ticke
 }
 
 // Close drops the connections that are kept between calls.
-func (c *Client) Close() { c.broker.Close() }
+func (c *Client) Close() error {
+	c.broker.Close()
+	return nil
+}
 
 // checkNames cannot be left to the broker: encoding JSON rewrites invalid UTF-8, which could merge two names.
 func checkNames(request Request) error {

@@ -27,7 +27,7 @@ func (ms *Matches) Members(rooms *room.Registry, code string, relay api.MatchRel
 	if m != nil {
 		members = ms.hub.Members(m.Instance)
 	}
-	return api.NewMatch(info.Code, relay, members), nil
+	return reply.Match(info.Code, relay, members), nil
 }
 
 // SetPermissions applies a host's [api.PermissionChange] to a player in one pipe, or in all if its name is empty.

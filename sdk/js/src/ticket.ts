@@ -12,7 +12,7 @@ export function checkTicket(value: unknown): Ticket {
     token: typeof token === "string" && token !== "" && token.length <= maxTokenSize,
     pipe: typeof pipe === "string",
     player: typeof player === "string",
-    relay: Array.isArray(endpoints),
+    relay: Array.isArray(endpoints) && endpoints.every((endpoint) => typeof endpoint === "object" && endpoint !== null),
   };
   const [missing] = Object.entries(usable).find(([, present]) => !present) ?? [];
   if (missing) {

@@ -28,7 +28,7 @@ export interface Ticket {
     run: string;
     region?: string;
     certificateHashes?: string[];
-    endpoints: { transport: string; url: string }[];
+    endpoints: { transport: string; url: string; proxied?: boolean }[];
   };
 }
 

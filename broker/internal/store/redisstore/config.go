@@ -9,10 +9,11 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/culvert/culvert/internal/textfile"
 )
 
 // Config says how to reach Redis.
@@ -163,7 +164,7 @@ func (t *target) readOptions(query string, secure bool) error {
 func loadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 	config := new(tls.Config)
 	if caFile != "" {
-		authorities, err := os.ReadFile(caFile)
+		authorities, err := textfile.Read(caFile)
 		if err != nil {
 			return nil, fmt.Errorf("ca: %w", err)
 		}
@@ -172,7 +173,10 @@ func loadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 		}
 	}
 	if certFile+keyFile != "" {
-		cert, err := tls.LoadX509KeyPair(certFile, keyFile)
+		certPEM, certErr := textfile.Read(certFile)
+		keyPEM, keyErr := textfile.Read(keyFile)
+		cert, err := tls.X509KeyPair(certPEM, keyPEM)
+		err = cmp.Or(certErr, keyErr, err)
 		if err != nil {
 			return nil, fmt.Errorf("cert and key: %w", err)
 		}

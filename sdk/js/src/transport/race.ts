@@ -24,7 +24,7 @@ export function connectorFor({ endpoints, certificateHashes }: Ticket["relay"], 
   const routes = names.flatMap((name) =>
     endpoints
       .filter(({ transport }) => transport === name)
-      .map(({ url }): Route => ({ url, dial: (signal) => dials[name](url, certificateHashes ?? [], signal) })),
+      .map(({ url, proxied }): Route => ({ url, dial: (signal) => dials[name](url, proxied ? [] : (certificateHashes ?? []), signal) })),
   );
   if (routes.length === 0) {
     throw new CulvertError("ticket_invalid", `the ticket's relay has no endpoint for ${names.join(" or ")}: use a transport that it lists`);

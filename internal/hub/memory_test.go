@@ -1,0 +1,186 @@
+package hub
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/pipe"
+)
+
+const budget = 8 << 20
+
+func (r *rig) limit(limits Limits) *limit.Refusals {
+	refusals := limit.NewRefusals()
+	limits.Refused = refusals.Count
+	r.hub.limits = limits.filled()
+	return refusals
+}
+
+// stall makes a pipe whose receiver never reads, and whose sender has yet to use its credit.
+func (r *rig) stall(name string) (sender, receiver *wire) {
+	return r.connect("from " + name).join(name), r.connect("to " + name).join(name)
+}
+
+// spend uses a member's first credit, which comes to about 245 KiB of memory.
+func (w *wire) spend(channel uint64) error {
+	for range 15 {
+		if err := w.try(&frame.Data{Channel: channel, Payload: make([]byte, 16_000)}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *wire) mustSpend() {
+	w.Helper()
+	if err := w.spend(1); err != nil {
+		w.Fatal(err)
+	}
+	w.now = w.now.Add(100 * time.Millisecond)
+}
+
+func (w *wire) credit() (bytes uint64) {
+	for _, f := range w.read(unlimited) {
+		if f.Type == frame.TypeCredit {
+			bytes += must(frame.ParseCredit(f.Body)).Bytes
+		}
+	}
+	return bytes
+}
+
+func TestAFillingHubRefusesThenSqueezesThenSheds(t *testing.T) {
+	r := newRig(t)
+	refusals := r.limit(Limits{QueuedBytes: budget})
+	alice, bob := r.stall("healthy")
+	var senders, receivers []*wire
+	for n := range 60 {
+		sender, receiver := r.stall(fmt.Sprint(n))
+		senders, receivers = append(senders, sender), append(receivers, receiver)
+	}
+	fillTo := func(bytes int) {
+		for ; r.hub.Queued() < bytes; senders = senders[1:] {
+			senders[0].mustSpend()
+		}
+	}
+
+	fillTo(budget / 2)
+	r.connect("newcomer").join("healthy").wantLast(frame.TypeEnded, pipe.ErrLimitReached)
+	bob = r.connect(bob.player).join("healthy")
+	alice.mustSpend()
+	if bob.read(unlimited); alice.credit() < 200_000 {
+		t.Error("a hub that is half full held back credit")
+	}
+
+	fillTo(budget * 7 / 8)
+	alice.mustSpend()
+	if bob.read(unlimited); alice.credit() > squeezedWindow {
+		t.Error("a hub that is nearly full gave a whole window")
+	}
+
+	for _, sender := range senders {
+		if sender.mustSpend(); r.hub.Queued() > budget {
+			t.Fatalf("the hub holds %d", r.hub.Queued())
+		}
+	}
+	receivers[0].wantLast(frame.TypeEnded, pipe.ErrSlowReceiver)
+	if bob.conn.member(1) == nil || receivers[59].conn.member(1) == nil || refusals.ByLabel()["max_queued_bytes"] < 20 {
+		t.Errorf("the wrong members were shed: %v", refusals.ByLabel())
+	}
+
+	for _, receiver := range receivers {
+		receiver.read(unlimited)
+	}
+	must(alice.conn.Tick(r.now))
+	if alice.credit() < 200_000 || r.hub.Queued() != 0 {
+		t.Errorf("the window stayed small, with %d queued", r.hub.Queued())
+	}
+}
+
+func TestOneAppsBacklogCostsAnotherNothing(t *testing.T) {
+	r := newRig(t)
+	r.limit(Limits{QueuedBytes: budget})
+	r.match.App, r.match.Instance = "other", "2"
+	alice, slowBob := r.stall("chat")
+	alice.mustSpend()
+	r.match = theMatch
+	var senders []*wire
+	for n := range 60 {
+		sender, _ := r.stall(fmt.Sprint(n))
+		senders = append(senders, sender)
+	}
+	for _, sender := range senders {
+		sender.mustSpend()
+	}
+
+	r.match.App, r.match.Instance = "other", "2"
+	if r.connect("carol").join("chat").conn.member(1) == nil || slowBob.conn.member(1) == nil {
+		t.Fatal("the other app was refused, or lost a member")
+	}
+	if slowBob.read(unlimited); alice.credit() < 200_000 {
+		t.Error("the other app was squeezed")
+	}
+}
+
+func TestAConnectionThatQueuesTooMuchIsClosed(t *testing.T) {
+	r := newRig(t)
+	r.limit(Limits{QueuedBytesPerConnection: 1 << 20})
+	hoarder := r.connect("hoarder")
+	for n := range 5 {
+		r.connect("stalled").join(fmt.Sprint(n))
+		err := hoarder.join(fmt.Sprint(n)).spend(hoarder.channel)
+		if (err != nil) != (n == 4) || err != nil && !strings.Contains(err.Error(), "--max-queued-bytes-per-connection") {
+			t.Fatalf("pipe %d: %v", n, err)
+		}
+	}
+}
+
+func TestAnUnfinishedMessageIsFreedAndNeverDelivered(t *testing.T) {
+	r := newRig(t)
+	alice, bob := r.stall("video")
+	part := frame.Data{Channel: 1, Delivery: pipe.Unreliable, Large: true, More: true, Seq: 1, Payload: make([]byte, 16_000)}
+	alice.send(&part)
+	held := r.hub.Queued()
+	r.now = r.now.Add(assemblyLife)
+	if must(alice.conn.Tick(r.now)); held < 16_000 || r.hub.Queued() != 0 {
+		t.Fatalf("the hub held %d, and then %d", held, r.hub.Queued())
+	}
+	bob.read(unlimited)
+	part.More = false
+	if alice.send(&part); len(bob.read(unlimited)) != 0 {
+		t.Fatal("the end of a message was delivered without its start")
+	}
+	part.Seq++
+	if alice.send(&part); len(bob.read(unlimited)) != 1 {
+		t.Error("the next message was lost")
+	}
+}
+
+func TestOnlyASenderFarOverItsRateIsClosedAndBarred(t *testing.T) {
+	r := newRig(t)
+	r.bytesPerSecond = 10_000
+	alice, _ := r.stall("voice")
+	flood := func(interval time.Duration) (err error) {
+		for n := 0; n < 10_000 && err == nil; n++ {
+			r.now = r.now.Add(interval)
+			err = alice.try(&frame.Data{Channel: 1, Delivery: pipe.Unreliable, Payload: make([]byte, 1000)})
+		}
+		return err
+	}
+	if err := flood(time.Millisecond); err != nil {
+		t.Fatalf("at 1 MB a second: %v", err)
+	}
+	if err := flood(50 * time.Microsecond); !errors.Is(err, pipe.ErrRateLimited) {
+		t.Fatalf("at 20 MB a second: %v", err)
+	}
+	alice.conn.Close(r.now, pipe.ErrRateLimited)
+	r.connect(alice.player).join("voice").wantLast(frame.TypeEnded, pipe.ErrRateLimited)
+	r.now = r.now.Add(wasteBan)
+	if r.connect(alice.player).join("voice").conn.member(1) == nil {
+		t.Error("it stayed barred")
+	}
+}

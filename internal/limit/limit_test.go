@@ -1,0 +1,54 @@
+package limit
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+)
+
+func home(n int) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, byte(n >> 8), byte(n)}) }
+
+func TestALobbyThatCanPutNobodyOutKeepsAQuarterForOtherAddresses(t *testing.T) {
+	lobby := Handshaking{Most: 40}.NewLobby()
+	fill := func(addr netip.Addr) (places []*Place) {
+		for place, _ := lobby.Enter(addr, nil); place != nil; place, _ = lobby.Enter(addr, nil) {
+			places = append(places, place)
+		}
+		return places
+	}
+	first := fill(home(1))
+	for n, want := range []int{crowdedShare, crowdedShare, 2, 0} {
+		if got := len(fill(home(2 + n))); len(first) != 30 || got != want {
+			t.Fatalf("the first address took %d places, and another %d", len(first), got)
+		}
+	}
+	first[0].Leave()
+	first[0].Leave()
+	if got := len(fill(home(9))); got != 1 {
+		t.Errorf("one left, and %d entered", got)
+	}
+}
+
+func TestOnlyADefaultSparesLoopback(t *testing.T) {
+	for _, text := range []string{"127.0.0.2", "::1", "::ffff:127.0.0.1"} {
+		if addr := netip.MustParseAddr(text); ForAddresses(0, 5, nil).binds(addr) || !ForAddresses(5, 9, nil).binds(addr) {
+			t.Errorf("wrong for %s", text)
+		}
+	}
+}
+
+func TestPaceSharesItsRateAndForgetsQuietAddresses(t *testing.T) {
+	pace, now := NewPace(100, PerAddress{Most: 100}, nil), time.Unix(1e9, 0)
+	allowed := map[netip.Addr]int{}
+	for n := range 10_000 { // for 10 s
+		now = now.Add(time.Millisecond)
+		for _, addr := range []netip.Addr{home(0), home(1 + n)}[:2-min(n%20, 1)] {
+			if pace.Allow(now, addr) == "" {
+				allowed[addr]++
+			}
+		}
+	}
+	if flooder := allowed[home(0)]; flooder < 340 || flooder > 350 || len(allowed) != 501 || len(pace.clients) > 110 {
+		t.Errorf("the flooder had %d, %d addresses got in, and %d are remembered", flooder, len(allowed), len(pace.clients))
+	}
+}
