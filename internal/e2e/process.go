@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"os/exec"
@@ -22,6 +23,8 @@ type Shell struct {
 	Namespace string
 	// Stdout replaces the recording of standard output.
 	Stdout *os.File
+	// Program is run in place of culvert.
+	Program string
 }
 
 // With returns a shell with more variables.
@@ -43,7 +46,7 @@ type Process struct {
 // Start runs culvert in an empty directory, with its standard input open.
 func (s Shell) Start(t testing.TB, args ...string) *Process {
 	t.Helper()
-	cmd := exec.Command(binary, args...)
+	cmd := exec.Command(cmp.Or(s.Program, binary), args...)
 	if s.Namespace != "" {
 		cmd = exec.Command("ip", slices.Concat([]string{"netns", "exec", s.Namespace}, cmd.Args)...)
 	}

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+
+	"github.com/culvert/culvert/internal/testneed"
 )
 
 const clusterSize, hashSlots = 3, 16384
@@ -18,7 +20,7 @@ func StartCluster(t testing.TB, options Options) *Cluster {
 	t.Helper()
 	ctx, access, c := context.Background(), newAccess(t, options), new(Cluster)
 	for i := range clusterSize {
-		busPort := freePort(t)
+		busPort := testneed.Port(t)
 		master := start(t, access, []string{"cluster-enabled yes", fmt.Sprint("cluster-port ", busPort)})
 		first, last := i*hashSlots/clusterSize, (i+1)*hashSlots/clusterSize-1
 		check(t, master.client.Do(ctx, "cluster", "addslotsrange", first, last).Err())

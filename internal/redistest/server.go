@@ -5,7 +5,6 @@ package redistest
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"net/url"
 	"os"
@@ -13,7 +12,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -85,7 +83,7 @@ func Start(t testing.TB, options Options) *Server {
 func start(t testing.TB, access access, settings []string, flags ...string) *Server {
 	t.Helper()
 	program := testneed.Program(t, "redis-server")
-	s := &Server{t: t, access: access, port: freePort(t), dir: t.TempDir()}
+	s := &Server{t: t, access: access, port: testneed.Port(t), dir: t.TempDir()}
 	file := filepath.Join(s.dir, "redis.conf")
 	check(t, os.WriteFile(file, []byte(strings.Join(append(s.settings(), settings...), "\n")+"\n"), 0o600))
 	s.command = append([]string{program, file}, flags...)
@@ -169,29 +167,18 @@ func (s *Server) Restart() {
 	check(s.t, s.client.Ping(context.Background()).Err())
 }
 
+// RestartEmpty is Restart without what was saved.
+func (s *Server) RestartEmpty() {
+	s.t.Helper()
+	s.Stop()
+	check(s.t, os.RemoveAll(filepath.Join(s.dir, "dump.rdb")))
+	s.Restart()
+}
+
 // says reports whether the answer to a command holds some text.
 func (s *Server) says(text string, command ...any) bool {
 	answer, err := s.client.Do(context.Background(), command...).Result()
 	return err == nil && strings.Contains(fmt.Sprint(answer), text)
-}
-
-// Ports lie below those that the kernel hands out, so that no other socket takes one during a restart. They are
-// used in order, so that a process never picks one twice, from a random start, so that processes seldom meet.
-const firstPort, portCount = 12000, 20000
-
-var portOffset, portsUsed = rand.IntN(portCount), new(atomic.Int64)
-
-func freePort(t testing.TB) int {
-	t.Helper()
-	for range 100 {
-		port := firstPort + (portOffset+int(portsUsed.Add(1)))%portCount
-		if listener, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port))); err == nil {
-			listener.Close()
-			return port
-		}
-	}
-	t.Fatal("found no free port for redis-server")
-	return 0
 }
 
 func await(t testing.TB, what string, done func() bool) {

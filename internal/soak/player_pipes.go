@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/sdk"
+)
+
+// messagePipes are two, so that they share a connection.
+var messagePipes = []string{"chat", "moves"}
+
+func (p *player) talkOnPipe(ctx context.Context, name string) {
+	joined := p.join(ctx, name)
+	if joined == nil {
+		return
+	}
+	stay := p.newName(name)
+	var listening sync.WaitGroup
+	var unbroken bool
+	listening.Go(func() { unbroken = p.listenOnPipe(joined, stay) })
+
+	out := series{name: stay}
+	send := func(data []byte) error {
+		return joined.SendMessage(ctx, sdk.Message{Data: data, Delivery: pipe.Reliable})
+	}
+	for wait.Sleep(ctx, sendInterval) == nil {
+		if err := out.sendBurst(send); err != nil && ctx.Err() == nil {
+			reportText(recordFailure, stay, "send: %v", err)
+			break
+		}
+	}
+	err := joined.Close()
+	listening.Wait()
+	// A member that moves to another relay leaves the first, so only an unbroken stay has one ending.
+	if err == nil && unbroken {
+		out.reportFlushed()
+	}
+}
+
+// listenOnPipe returns when the pipe has closed, and reports whether it never had to reconnect.
+func (p *player) listenOnPipe(joined *sdk.Pipe, stay string) (unbroken bool) {
+	unbroken = true
+	for event := range joined.Events(context.Background()) {
+		switch left := errors.Is(event.Err, pipe.ErrLeft); {
+		case event.Kind == sdk.EventMessage:
+			p.reportMessage(pipeTraffic(joined.Name()), stay, event.From, event.Data)
+		case event.Kind == sdk.EventLeft && left:
+			report(record{Kind: recordFarewell, Stay: stay, From: event.From})
+		case event.Kind == sdk.EventJoined, event.Kind == sdk.EventLeft:
+			report(record{Kind: recordTurnover, Stay: stay, From: event.From, Text: event.Kind.String()})
+		case event.Kind == sdk.EventReconnecting:
+			unbroken = false
+			reportText(recordNote, stay, "reconnecting: %v", event.Err)
+		case event.Kind == sdk.EventRejoined:
+			report(record{Kind: recordGap, Stay: stay})
+		case event.Kind == sdk.EventRefused, event.Kind == sdk.EventClosed && !left:
+			reportText(recordFailure, stay, "%v: %v", event.Kind, event.Err)
+		}
+	}
+	return unbroken
+}
