@@ -5,9 +5,13 @@ import "fmt"
 // holdings is what an idle server keeps.
 type holdings struct{ heap, goroutines, descriptors int }
 
+// A scrape counts its own goroutines, of which it has from one to one for each collector: 3 on a relay, 6 on a broker.
 var (
-	relayAllowance  = holdings{heap: 256 << 10}
-	brokerAllowance = holdings{heap: 256 << 10}
+	// A relay keeps spent tokens for up to 8 minutes, emptied matches for 10, and the last 512 addresses to leave
+	// each room socket.
+	relayAllowance = holdings{heap: 256 << 10, goroutines: 2}
+	// A broker keeps a series for each route and status that it has answered.
+	brokerAllowance = holdings{heap: 256 << 10, goroutines: 5}
 )
 
 // measurement is an idle server's holdings, and its counts of the work that it has done.

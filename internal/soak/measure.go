@@ -51,17 +51,25 @@ func (s *server) measure(ctx context.Context, workMetrics ...string) measurement
 		least.heap = min(least.heap, m.sum("go_memstats_next_gc_bytes"))
 		least.goroutines = min(least.goroutines, m.sum("go_goroutines"))
 		least.descriptors = min(least.descriptors, m.sum("process_open_fds"))
-		s.fleet.emptyRedisPools(ctx)
+		s.fleet.trimRedisPools(ctx)
 		return m.sum(collections) >= first.sum(collections)+collectionsWatched && time.Since(start) >= minWatch
 	})
 	s.fleet.log.note("%s holds %+v", s.name, least)
 	return least
 }
 
-// emptyRedisPools closes Redis's end of each connection. A broker's pool keeps as many as it ever needed at once,
-// until it finds them closed. One that has leaked from the pool still shows.
-func (f *fleet) emptyRedisPools(ctx context.Context) {
-	must(f.t, f.redis.Client().ClientKillByFilter(ctx, "TYPE", "normal").Err())
+// trimRedisPools leaves each broker one connection. A pool keeps as many as it ever needed at once, until it finds
+// them closed. One that has leaked from the pool still shows.
+func (f *fleet) trimRedisPools(ctx context.Context) {
+	const wanted = 3 // with the soak's own
+	clients, err := f.redis.Client().ClientList(ctx).Result()
+	must(f.t, err)
+	if strings.Count(clients, "\n") > wanted {
+		must(f.t, f.redis.Client().ClientKillByFilter(ctx, "TYPE", "normal").Err())
+		// A scrape makes a broker dial again, so that it is never measured with none.
+		f.steadyBroker.scrape(ctx)
+		f.restlessBroker.scrape(ctx)
+	}
 }
 
 func (s *server) watch(ctx context.Context, goal string, reached func(metrics) bool) {

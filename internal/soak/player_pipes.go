@@ -21,7 +21,7 @@ func (p *player) talkOnPipe(ctx context.Context, name string) {
 	stay := p.newName(name)
 	var listening sync.WaitGroup
 	var unbroken bool
-	listening.Go(func() { unbroken = p.listenOnPipe(joined, stay) })
+	listening.Go(func() { unbroken = p.listenOnPipe(ctx, joined, stay) })
 
 	out := series{name: stay}
 	send := func(data []byte) error {
@@ -42,13 +42,13 @@ func (p *player) talkOnPipe(ctx context.Context, name string) {
 }
 
 // listenOnPipe returns when the pipe has closed, and reports whether it never had to reconnect.
-func (p *player) listenOnPipe(joined *sdk.Pipe, stay string) (unbroken bool) {
+func (p *player) listenOnPipe(ctx context.Context, joined *sdk.Pipe, stay string) (unbroken bool) {
 	unbroken = true
-	for event := range joined.Events(context.Background()) {
-		switch left := errors.Is(event.Err, pipe.ErrLeft); {
+	for event := range joined.Events(context.WithoutCancel(ctx)) {
+		switch {
 		case event.Kind == sdk.EventMessage:
 			p.reportMessage(pipeTraffic(joined.Name()), stay, event.From, event.Data)
-		case event.Kind == sdk.EventLeft && left:
+		case event.Kind == sdk.EventLeft && errors.Is(event.Err, pipe.ErrLeft):
 			report(record{Kind: recordFarewell, Stay: stay, From: event.From})
 		case event.Kind == sdk.EventJoined, event.Kind == sdk.EventLeft:
 			report(record{Kind: recordTurnover, Stay: stay, From: event.From, Text: event.Kind.String()})
@@ -57,7 +57,7 @@ func (p *player) listenOnPipe(joined *sdk.Pipe, stay string) (unbroken bool) {
 			reportText(recordNote, stay, "reconnecting: %v", event.Err)
 		case event.Kind == sdk.EventRejoined:
 			report(record{Kind: recordGap, Stay: stay})
-		case event.Kind == sdk.EventRefused, event.Kind == sdk.EventClosed && !left:
+		case event.Kind == sdk.EventRefused, event.Kind == sdk.EventClosed && ctx.Err() == nil: // a leave may be cut short
 			reportText(recordFailure, stay, "%v: %v", event.Kind, event.Err)
 		}
 	}
