@@ -33,6 +33,7 @@ func (f *fleet) measureIdle(ctx context.Context) map[*server]measurement {
 		return m.sum("culvert_relay_connections")+m.sum("culvert_relay_matches")+
 			m.sum("culvert_relay_room_connections")+m.sum("culvert_relay_rooms") == 0
 	})
+	f.fillRedisPools(ctx)
 	return map[*server]measurement{
 		f.steadyRelay:  f.steadyRelay.measure(ctx, "culvert_relay_bytes_total", "culvert_relay_room_bytes_total"),
 		f.steadyBroker: f.steadyBroker.measure(ctx, "culvert_broker_tickets_total"),
@@ -51,25 +52,10 @@ func (s *server) measure(ctx context.Context, workMetrics ...string) measurement
 		least.heap = min(least.heap, m.sum("go_memstats_next_gc_bytes"))
 		least.goroutines = min(least.goroutines, m.sum("go_goroutines"))
 		least.descriptors = min(least.descriptors, m.sum("process_open_fds"))
-		s.fleet.trimRedisPools(ctx)
 		return m.sum(collections) >= first.sum(collections)+collectionsWatched && time.Since(start) >= minWatch
 	})
 	s.fleet.log.note("%s holds %+v", s.name, least)
 	return least
-}
-
-// trimRedisPools leaves each broker one connection. A pool keeps as many as it ever needed at once, until it finds
-// them closed. One that has leaked from the pool still shows.
-func (f *fleet) trimRedisPools(ctx context.Context) {
-	const wanted = 3 // with the soak's own
-	clients, err := f.redis.Client().ClientList(ctx).Result()
-	must(f.t, err)
-	if strings.Count(clients, "\n") > wanted {
-		must(f.t, f.redis.Client().ClientKillByFilter(ctx, "TYPE", "normal").Err())
-		// A scrape makes a broker dial again, so that it is never measured with none.
-		f.steadyBroker.scrape(ctx)
-		f.restlessBroker.scrape(ctx)
-	}
 }
 
 func (s *server) watch(ctx context.Context, goal string, reached func(metrics) bool) {
