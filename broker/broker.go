@@ -92,7 +92,7 @@ func (b *Broker) listen(config Config) error {
 	if err != nil {
 		return err
 	}
-	tlsConfig, pin, err := serverTLS(config, bind)
+	tlsConfig, pin, err := serverTLS(config, bind, b.log)
 	if err != nil {
 		return err
 	}
@@ -122,10 +122,10 @@ func (b *Broker) listen(config Config) error {
 }
 
 // serverTLS returns nil for plain HTTP, and a pin only for the broker's own key.
-func serverTLS(config Config, bind string) (_ *tls.Config, pin string, _ error) {
+func serverTLS(config Config, bind string, log *slog.Logger) (_ *tls.Config, pin string, _ error) {
 	switch {
 	case config.TLSCert != "":
-		files, err := trust.LoadFiles(config.TLSCert, config.TLSKey)
+		files, err := trust.LoadFiles(config.TLSCert, config.TLSKey, log)
 		if err != nil {
 			return nil, "", err
 		}

@@ -3,6 +3,7 @@ package broker
 import (
 	"crypto/ed25519"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"net/http/httptest"
 	"slices"
@@ -155,6 +156,38 @@ func ticketsNameTheBroker(t *testing.T) {
 			t.Errorf("got %q with pin %q, %v; want %q", ticket.Broker, ticket.BrokerPin, err, want)
 		}
 	}
+}
+
+func TestTicketsKeepTheSchemeOfATLSProxy(t *testing.T) {
+	config := testConfig(t)
+	config.Plaintext = true
+	request := httptest.NewRequest("POST", "http://broker.example/v1/tokens", nil)
+	request.Header.Set("X-Forwarded-Proto", "https")
+	if got := newHarness(t, config).broker.urlFor(request); got != "https://broker.example" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAnAppAtItsShareStartsMatchesElsewhereButMayMoveThere(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHarness(t, testConfig(t))
+		crowded := report("a", "a1", "eu")
+		crowded.AtShare = []string{"chess"}
+		h.beat(crowded)
+		if _, err := h.tryTicket("chess", "m", ""); !errors.Is(err, api.ErrNoRelay) {
+			t.Fatalf("the app at its share got %v", err)
+		}
+		h.spend(h.tryTicket("golf", "m", ""))
+
+		h.beat(report("b", "b1", "eu"))
+		first := h.join("m", "")
+		time.Sleep(2 * silenceLimit)
+		crowded.Sequence++
+		h.beat(crowded)
+		if moved := h.rejoin(first); first.relay.ID != "b" || moved.relay.ID != "a" || first.Renewed || !moved.Renewed {
+			t.Errorf("the match went from %+v to %+v", first, moved)
+		}
+	})
 }
 
 func TestBadConfigurationIsNamed(t *testing.T) {

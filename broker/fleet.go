@@ -169,20 +169,22 @@ func (f *fleet) findRelay(ctx context.Context, w wish, match store.Match) (store
 		if err != nil {
 			return store.Relay{}, err
 		}
-		return f.place(ctx, regions...)
+		return f.place(ctx, w.app, regions...)
 	case match.StayInRegion:
-		return f.place(ctx, match.Region)
+		return f.place(ctx, "", match.Region)
 	}
-	return f.place(ctx, match.Region, "") // a far relay is better than none
+	return f.place(ctx, "", match.Region, "") // a far relay is better than none
 }
 
 // place picks a relay of the first region that has one. The empty name stands for any region.
-func (f *fleet) place(ctx context.Context, regions ...string) (store.Relay, error) {
+// The app is empty for a move, as relays take returning players beyond their app's share.
+func (f *fleet) place(ctx context.Context, app string, regions ...string) (store.Relay, error) {
 	for _, region := range regions {
 		candidates, err := f.store.Candidates(ctx, region, sampleSize)
 		if err != nil {
 			return store.Relay{}, err
 		}
+		candidates = slices.DeleteFunc(candidates, func(r store.Relay) bool { return slices.Contains(r.AtShare, app) })
 		if relay, ok := choose(time.Now(), candidates, mathrand.Uint64()); ok {
 			return relay, nil
 		}

@@ -140,6 +140,7 @@ func heard(now time.Time, current store.Relay, report heartbeat.Report, wholeSin
 		State:        report.State,
 		Connections:  report.Connections,
 		Capacity:     report.Capacity,
+		AtShare:      report.AtShare,
 		RegionName:   report.RegionName,
 		Probe:        report.Probe,
 		RoomAddress:  report.RoomAddress,

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
@@ -68,7 +69,7 @@ func (b *Broker) renewLease(r *http.Request, lease token.Lease) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	lease.Match, lease.Rules = match.Match, match.Rules.On(lease.Grant)
+	lease.Match, lease.Rules, lease.Renewed = match.Match, match.Rules.On(lease.Grant), true
 	return b.ticket(r, lease, relay, api.DefaultTTL)
 }
 
@@ -93,7 +94,8 @@ func (b *Broker) urlFor(r *http.Request) string {
 	switch {
 	case b.publicURL != "" || r.Host == "":
 		return b.URL()
-	case r.TLS != nil:
+	// Anyone may claim this, like the host: it changes only the asker's own tickets.
+	case r.TLS != nil, strings.HasPrefix(strings.ToLower(r.Header.Get("X-Forwarded-Proto")), "https"):
 		return "https://" + r.Host
 	}
 	return "http://" + r.Host

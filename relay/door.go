@@ -78,7 +78,7 @@ func (s *stay) admit(app string, standing hub.Standing) *pipe.Error {
 	if standing == hub.Joining {
 		share = (share + 100) / 2
 	}
-	if standing < hub.Returning && share < 100 && d.byApp[app]*100 >= share*d.capacity {
+	if standing < hub.Returning && d.holds(app, share) {
 		return d.refuse(limit.AppShare, "this app has its share of the relay's capacity, and the rest is kept for others")
 	}
 	s.app = app
@@ -104,6 +104,27 @@ func (d *door) count() int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.admitted
+}
+
+func (d *door) holds(app string, share int) bool {
+	return share < 100 && d.byApp[app]*100 >= share*d.capacity
+}
+
+// vacancy tells the broker where new matches fit. Rooms are not refused at their share, as their games cannot go
+// elsewhere, so what they hold beyond it is added to the capacity.
+func (d *door) vacancy(roomConnections int) (capacity int, atShare []string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	share := d.share()
+	for app := range d.byApp {
+		if d.holds(app, share) {
+			atShare = append(atShare, app)
+		}
+	}
+	if share == 100 {
+		return d.capacity, atShare
+	}
+	return d.capacity + max(0, roomConnections-share*d.capacity/100), atShare
 }
 
 func (d *door) share() int {

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -69,6 +70,21 @@ func TestDoorKeepsRoomForOtherAppsAndForThoseWhoReturn(t *testing.T) {
 	alone.expectApps(1)
 	if got, why := alone.fill("first", hub.Starting); got != 120 {
 		t.Errorf("%d of the only app got in before %q", got, why)
+	}
+}
+
+func TestTheBrokerHearsOfAppsAtTheirShareAndRoomsLeaveTheRest(t *testing.T) {
+	d := doorWith(Config{Capacity: 100, Rooms: &RoomConfig{}})
+	if capacity, _ := d.vacancy(500); capacity != 100 {
+		t.Errorf("with no app, rooms moved the capacity to %d", capacity)
+	}
+	d.expectApps(1)
+	if capacity, atShare := d.vacancy(500); capacity != 520 || atShare != nil {
+		t.Errorf("beside 500 in rooms: %d, %q", capacity, atShare)
+	}
+	d.fill("first", hub.Starting)
+	if capacity, atShare := d.vacancy(10); capacity != 100 || !slices.Equal(atShare, []string{"first"}) {
+		t.Errorf("with one app at its share: %d, %q", capacity, atShare)
 	}
 }
 

@@ -16,8 +16,8 @@ import (
 type Limits struct {
 	// MaxConnections for pipes is 100,000 by default, fitted. Players who return to a pipe may pass it by a tenth.
 	MaxConnections int
-	// MaxConnectionsPerAddress is 1,000 by default, for pipes and again for rooms. An IPv6 /64 is one address. The
-	// default spares loopback.
+	// MaxConnectionsPerAddress is for pipes and again for rooms. An IPv6 /64 is one address. The default is half of
+	// MaxConnections, within 256 to 1,000, and spares loopback.
 	MaxConnectionsPerAddress int
 	// These are as in [transport.Limits], for each port. A connection with no ticket yet is a handshake too.
 	MaxHandshakes, MaxHandshakesPerAddress, MaxHandshakesPerSecond int
@@ -47,6 +47,7 @@ const (
 	defaultMaxConnections = 100_000
 	// defaultMaxPerAddress leaves room for a LAN party, or a carrier's NAT, whose players all reconnect at once.
 	defaultMaxPerAddress       = 1000
+	leastMaxPerAddress         = 256
 	defaultAppShare            = 80
 	defaultBytesPerSecond      = 500_000_000
 	defaultQueuedBytes         = 1 << 30
@@ -101,7 +102,8 @@ func (g guard) queuedBytes() int {
 }
 
 func (g guard) perAddress() limit.PerAddress {
-	return limit.ForAddresses(g.config.Limits.MaxConnectionsPerAddress, defaultMaxPerAddress, g.config.TrustedProxies)
+	fitted := max(min(defaultMaxPerAddress, g.config.Limits.connections()/2), leastMaxPerAddress)
+	return limit.ForAddresses(g.config.Limits.MaxConnectionsPerAddress, fitted, g.config.TrustedProxies)
 }
 
 func (g guard) hub() hub.Limits {

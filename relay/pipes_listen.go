@@ -49,7 +49,7 @@ func (s *pipeServer) listen(config Config) error {
 
 func (s *pipeServer) loadCertificate(config Config) (*tls.Config, error) {
 	if config.TLSCert != "" {
-		files, err := trust.LoadFiles(config.TLSCert, config.TLSKey)
+		files, err := trust.LoadFiles(config.TLSCert, config.TLSKey, config.Logger)
 		if err != nil {
 			return nil, err
 		}
@@ -124,6 +124,10 @@ func forRelay(transports []transport.Transport, limits *transport.Limits) []tran
 			transports[i] = quic(t)
 		case *transport.QUIC:
 			transports[i] = quic(*t)
+		case transport.WebTransport:
+			transports[i] = quic(transport.QUIC{Network: t.Network, WebTransport: true})
+		case *transport.WebTransport:
+			transports[i] = quic(transport.QUIC{Network: t.Network, WebTransport: true})
 		case transport.WebSocket:
 			transports[i] = webSocket(t)
 		case *transport.WebSocket:

@@ -37,3 +37,7 @@ func proxyWebSockets(endpoints []transport.Endpoint, proxyURL string) {
 		}
 	}
 }
+
+func (c *Config) hasProxy() bool {
+	return c.PublicPipeURL != "" || c.Rooms != nil && c.Rooms.PublicWebURL != ""
+}

@@ -32,16 +32,16 @@ func New(config Config) (*Relay, error) {
 		return nil, err
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
+	if config.hasProxy() && len(config.TrustedProxies) == 0 {
+		config.Logger.Warn("a proxy's URL is given but not its address, so its players share one address's limits: set --trusted-proxies")
+	}
 	r := &Relay{
 		log: config.Logger, guard: newGuard(&config), drain: drain{changed: make(chan struct{}, 1)},
 		drainTimeout: cmp.Or(config.DrainTimeout, DefaultDrainTimeout),
 	}
 	var err error
 	if config.hasBroker() {
-		node := reporter{
-			Relay: r, regionName: config.RegionName, capacity: config.capacity(),
-			usageRead: new(usageReading),
-		}
+		node := reporter{Relay: r, regionName: config.RegionName, usageRead: new(usageReading)}
 		if r.pipes, err = newPipeServer(config, r.guard, node); err != nil {
 			return nil, err
 		}

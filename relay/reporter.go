@@ -15,23 +15,25 @@ import (
 type reporter struct {
 	*Relay
 	regionName string
-	capacity   int
 	usageRead  *usageReading
 }
 
 func (r reporter) Describe() (heartbeat.Description, heartbeat.State) {
 	info := r.Info()
 	description := heartbeat.Description{
-		Relay: info, RegionName: r.regionName, Probe: probeOf(info), Connections: r.Connections(), Capacity: r.capacity,
+		Relay: info, RegionName: r.regionName, Probe: probeOf(info), Connections: r.Connections(),
 		Usage: r.usage(time.Now()),
 	}
+	roomConnections := 0
 	if r.rooms != nil {
+		roomConnections = r.rooms.engine.Peers()
 		description.RoomAddress = net.JoinHostPort(r.pipes.publicHost, strconv.Itoa(int(r.rooms.engine.Addr().Port())))
 		description.RoomWeb = r.rooms.webURL()
 		if port := r.rooms.apiPort(); port != 0 {
 			description.RoomAPI = "http://" + net.JoinHostPort(r.pipes.publicHost, strconv.Itoa(port))
 		}
 	}
+	description.Capacity, description.AtShare = r.pipes.players.door.vacancy(roomConnections)
 	return description, r.drain.state()
 }
 

@@ -72,7 +72,7 @@ func webTLS(config Config) (*tls.Config, error) {
 	if config.TLSCert == "" || config.Plaintext {
 		return nil, nil
 	}
-	files, err := trust.LoadFiles(config.TLSCert, config.TLSKey)
+	files, err := trust.LoadFiles(config.TLSCert, config.TLSKey, config.Logger)
 	if err != nil {
 		return nil, err
 	}

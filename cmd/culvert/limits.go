@@ -23,9 +23,9 @@ func adoptMemoryLimit() {
 func registerRelayLimits(flags *pflag.FlagSet, l *relay.Limits) {
 	number := func(value *int, name, usage string) { flags.IntVar(value, name, 0, usage) }
 	number(&l.MaxConnections, limit.Connections, "most `CONNECTIONS` for pipes (default 100000, or what fits in memory)")
-	number(&l.MaxConnectionsPerAddress, limit.ConnectionsPerAddress, "most `CONNECTIONS` from one IPv4 address or IPv6 /64 (default 1000)")
+	number(&l.MaxConnectionsPerAddress, limit.ConnectionsPerAddress, "most `CONNECTIONS` from one IPv4 address or IPv6 /64 (default up to 1000, and none for loopback)")
 	number(&l.MaxHandshakes, limit.Handshakes, "most `HANDSHAKES` in progress on a port (default 4096, or what fits in memory)")
-	number(&l.MaxHandshakesPerAddress, limit.HandshakesPerAddress, "most `HANDSHAKES` at once from one address (default 256)")
+	number(&l.MaxHandshakesPerAddress, limit.HandshakesPerAddress, "most `HANDSHAKES` at once from one address (default 256, and none for loopback)")
 	number(&l.MaxHandshakesPerSecond, limit.HandshakesPerSecond, "most `HANDSHAKES` a second on a port (default 250 for each processor)")
 	number(&l.MaxAppShare, limit.AppShare, "`PERCENT` of --capacity that one app may have (default 80 if there are several)")
 	number(&l.MaxMembers, limit.Members, "most `MEMBERS` in a pipe (default and at most 1024)")
@@ -52,7 +52,8 @@ func registerBrokerLimits(flags *pflag.FlagSet, l *broker.Limits) {
 func registerHTTPLimits(flags *pflag.FlagSet, l *transport.HTTPLimits) {
 	number := func(value *int, name, usage string) { flags.IntVar(value, name, 0, usage) }
 	number(&l.MaxConnections, limit.HTTPConnections, "most `CONNECTIONS` to an HTTP port (default 16384, or what fits in memory)")
-	number(&l.MaxConnectionsPerAddress, limit.HTTPConnectionsPerAddress, "most of those `CONNECTIONS` from one address (default up to 1000)")
+	number(&l.MaxConnectionsPerAddress, limit.HTTPConnectionsPerAddress, "most of those `CONNECTIONS` from one address (default up to 1000, and none for loopback)")
+	number(&l.MaxHandshakesPerSecond, limit.HTTPHandshakesPerSecond, "most TLS `HANDSHAKES` a second to the broker (default 250 for each processor)")
 	number(&l.MaxHeaderBytes, limit.HeaderBytes, "most `BYTES` of a request's headers (default 16384)")
 	number(&l.MaxBodyBytes, limit.BodyBytes, "most `BYTES` of a request's body (default 1048576)")
 	flags.DurationVar(&l.Timeout, limit.HTTPTimeout, 0, "how long a request may take to arrive; its headers get a third (default 15s)")

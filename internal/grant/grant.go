@@ -44,6 +44,8 @@ type Pass struct {
 	ValidUntil time.Time
 	// Renewal is the secret handed to whoever spends the token.
 	Renewal string
+	// Renewed says that the token came of such a secret, so its player has joined before.
+	Renewed bool
 	// Rules are those on this grant when the token was issued, which the relay may not have heard yet.
 	Rules Rules
 }

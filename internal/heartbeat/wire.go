@@ -74,8 +74,10 @@ type Description struct {
 	RoomWeb     string `json:"roomWeb,omitempty"`
 	Connections int    `json:"connections"`
 	// Capacity is the number of connections at which it takes no new matches. Zero is no limit.
-	Capacity int            `json:"capacity,omitempty"`
-	Usage    api.RelayUsage `json:"usage,omitzero"`
+	Capacity int `json:"capacity,omitempty"`
+	// AtShare are the apps whose new matches it would refuse.
+	AtShare []string       `json:"atShare,omitempty"`
+	Usage   api.RelayUsage `json:"usage,omitzero"`
 }
 
 // Match is a match as one relay holds it. With no members, it has emptied.

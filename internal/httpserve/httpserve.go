@@ -23,6 +23,7 @@ const (
 // Limits has the fields of transport.HTTPLimits, which says what they mean.
 type Limits struct {
 	MaxConnections, MaxConnectionsPerAddress int
+	MaxHandshakesPerSecond                   int
 	MaxHeaderBytes, MaxBodyBytes             int
 	Timeout                                  time.Duration
 }
@@ -39,12 +40,13 @@ const (
 
 // LimitNames are those that a server with no Lobby of its own can report.
 var LimitNames = []string{
-	limit.HTTPConnections, limit.HTTPConnectionsPerAddress, limit.HeaderBytes, limit.BodyBytes, limit.HTTPTimeout,
+	limit.HTTPConnections, limit.HTTPConnectionsPerAddress, limit.HTTPHandshakesPerSecond,
+	limit.HeaderBytes, limit.BodyBytes, limit.HTTPTimeout,
 }
 
 // Check refuses what no server can work with.
 func (l Limits) Check() error {
-	if min(l.MaxConnections, l.MaxConnectionsPerAddress, l.MaxHeaderBytes, l.MaxBodyBytes) < 0 || l.Timeout < 0 {
+	if min(l.MaxConnections, l.MaxConnectionsPerAddress, l.MaxHandshakesPerSecond, l.MaxHeaderBytes, l.MaxBodyBytes) < 0 || l.Timeout < 0 {
 		return errors.New("a limit on HTTP is negative: give a positive value, or 0 for the default")
 	}
 	return nil
@@ -57,7 +59,7 @@ type Config struct {
 	TrustedProxies []netip.Prefix
 	// Lobby, if set, holds the connections in place of the limits on their number.
 	Lobby *limit.Lobby
-	// Pace, if set, bounds how fast connections are taken.
+	// Pace, if set, bounds how fast connections are taken, in place of the limit on TLS handshakes.
 	Pace    *limit.Pace
 	Refused limit.Refused
 	// Abrupt closes connections as soon as the server stops, where no request is worth finishing.
@@ -71,11 +73,15 @@ func (c Config) withDefaults() Config {
 	l.MaxHeaderBytes, l.MaxBodyBytes = cmp.Or(l.MaxHeaderBytes, DefaultHeaderBytes), cmp.Or(l.MaxBodyBytes, defaultBodyBytes)
 	l.Timeout = cmp.Or(l.Timeout, defaultTimeout)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	places := cmp.Or(l.MaxConnections, limit.Fit(defaultConnections, 512<<10))
+	perAddress := limit.ForAddresses(l.MaxConnectionsPerAddress, min(defaultPerAddress, (places+1)/2), c.TrustedProxies)
+	if c.Pace == nil && c.TLS != nil {
+		c.Pace = limit.NewHTTPPace(l.MaxHandshakesPerSecond, perAddress, c.Refused)
+	}
 	if c.Lobby == nil {
-		places := cmp.Or(l.MaxConnections, limit.Fit(defaultConnections, 512<<10))
 		c.Lobby = limit.NewLobby(limit.LobbyConfig{
 			Places: places, Name: limit.HTTPConnections, NamePerAddress: limit.HTTPConnectionsPerAddress, Refused: c.Refused,
-			PerAddress: limit.ForAddresses(l.MaxConnectionsPerAddress, min(defaultPerAddress, (places+1)/2), c.TrustedProxies),
+			PerAddress: perAddress,
 		})
 	}
 	return c

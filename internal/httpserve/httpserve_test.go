@@ -3,6 +3,7 @@ package httpserve
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"maps"
@@ -133,5 +134,17 @@ func TestConnectionsGiveWayInOrderOfTheirLastRequest(t *testing.T) {
 		r.wantAnswer(busy, "200")
 		r.wantAnswer(idle, "closed")
 		r.wantRefusals(map[string]uint64{"max_http_connections": 1, "max_http_connections_per_address": 1})
+	})
+}
+
+func TestOneAddressCannotKeepAServerBusyWithTLSHandshakes(t *testing.T) {
+	config := Config{TLS: new(tls.Config), Limits: Limits{MaxHandshakesPerSecond: 4, MaxConnectionsPerAddress: 3}}
+	serving(t, config, func(r rig) {
+		for range 10 {
+			_ = r.dial("198.51.100.1", "").Close()
+			synctest.Wait()
+		}
+		_ = r.dial("198.51.100.2", "").Close()
+		r.wantRefusals(map[string]uint64{"max_http_handshakes_per_second": 7})
 	})
 }

@@ -13,12 +13,13 @@ type Standing int
 const (
 	Starting  Standing = iota // its match has no members here
 	Joining                   // its match has
-	Returning                 // it has been in the pipe lately
+	Returning                 // it has been in the pipe lately, here or on another relay
 )
 
-func (m *match) standingOf(g grant.Grant) Standing {
-	switch p := m.pipes[g.Pipe]; {
-	case p != nil && p.knows(g.Player):
+// standingOf needs the hub's lock. A renewed token counts only once, as the broker limits how many a player gets.
+func (h *Hub) standingOf(m *match, pass grant.Pass) Standing {
+	switch p := m.pipes[pass.Pipe]; {
+	case pass.Renewed && !h.spent.holds(pass.TokenID), p != nil && p.knows(pass.Player):
 		return Returning
 	case m.Members > 0:
 		return Joining
@@ -34,7 +35,7 @@ func (c *Conn) enter(app string, standing Standing) *pipe.Error {
 		return pipe.ErrWrongPlayer.Errorf("this connection belongs to another app: open another for app %q", app)
 	case c.sent.Parent != nil:
 		return nil
-	case standing < Returning && c.hub.strainOn(account) >= tight:
+	case standing < Returning && c.hub.strainOn(account) >= squeezed:
 		refusal := c.hub.refuse(limit.QueuedBytes, "the relay is short of memory for queues: try again shortly")
 		refusal.Temporary = true
 		return refusal
@@ -44,5 +45,6 @@ func (c *Conn) enter(app string, standing Standing) *pipe.Error {
 		}
 	}
 	c.sent.Parent = account
+	c.box.ChargeTo(account)
 	return nil
 }

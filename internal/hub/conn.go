@@ -63,7 +63,7 @@ type Conn struct {
 func (h *Hub) Accept(now time.Time) *Conn {
 	h.connections.Add(1)
 	box := outbox.New(outbox.Relay)
-	box.Account = &h.memory.total
+	box.ChargeTo(&h.memory.total)
 	return &Conn{
 		hub: h, serial: h.accepted.Add(1), peerID: newPeerID(), box: box,
 		refusals: rate.NewLimiter(1, refusalBurst), usedAt: now,

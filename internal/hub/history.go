@@ -34,30 +34,41 @@ type record struct {
 	barredUntil time.Time
 }
 
-// admit counts a join, or refuses it for now.
-func (h *history) admit(now time.Time, player string, bytesPerSecond int) (*record, *pipe.Error) {
+// refusal says why the player may not join just now.
+func (h *history) refusal(now time.Time, player string, bytesPerSecond int) *pipe.Error {
+	switch r := h.records[player]; {
+	case r == nil:
+	case now.Before(r.barredUntil):
+		return errFarOver(r.barredUntil.Sub(now))
+	case r.joins.TokensAt(now) < 1, r.hasRate(bytesPerSecond) && r.bytes.TokensAt(now) < 0:
+		return &pipe.Error{
+			Reason: pipe.ErrLimitReached, Message: "this player is rejoining the pipe too often: wait, then try again",
+			Temporary: true, RetryAfter: joinInterval,
+		}
+	}
+	return nil
+}
+
+// admit counts a join that was not refused.
+func (h *history) admit(now time.Time, player string, bytesPerSecond int) *record {
 	r := h.records[player]
 	if r == nil {
 		h.sweep(now)
 		r = &record{joins: rate.NewLimiter(rate.Every(joinInterval), joinBurst)}
 		h.records[player] = r
 	}
-	if now.Before(r.barredUntil) {
-		return nil, errFarOver(r.barredUntil.Sub(now))
-	}
 	if bytesPerSecond == 0 {
 		r.bytes = nil
-	} else if r.bytes == nil || r.bytes.Limit() != rate.Limit(bytesPerSecond) {
+	} else if !r.hasRate(bytesPerSecond) {
 		r.bytes = rate.NewLimiter(rate.Limit(bytesPerSecond), max(bytesPerSecond, frame.MinWindow))
 	}
-	if r.bytes != nil && r.bytes.TokensAt(now) < 0 || !r.joins.AllowN(now, 1) {
-		return nil, &pipe.Error{
-			Reason: pipe.ErrLimitReached, Message: "this player is rejoining the pipe too often: wait, then try again",
-			Temporary: true, RetryAfter: joinInterval,
-		}
-	}
+	r.joins.ReserveN(now, 1)
 	r.admitted++
-	return r, nil
+	return r
+}
+
+func (r *record) hasRate(bytesPerSecond int) bool {
+	return r.bytes != nil && r.bytes.Limit() == rate.Limit(bytesPerSecond)
 }
 
 func (h *history) sweep(now time.Time) {

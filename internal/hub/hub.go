@@ -180,12 +180,9 @@ func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *p
 	if p == nil {
 		p = &pipeState{directMembers: h.config.DirectMembers}
 	}
-	if refusal := c.enter(pass.Match.App, m.standingOf(pass.Grant)); refusal != nil {
-		return refusal
-	}
 	who := newMember(c, p, join, pass.Grant)
 	who.allowed, who.joinedAt = m.Rules.Permissions(pass.Grant), now
-	added, refusal := p.add(now, who, join.Resuming, pass.Renewal)
+	added, refusal := p.add(now, who, join.Resuming, pass.Renewal, h.standingOf(m, pass))
 	if refusal != nil {
 		return refusal
 	}

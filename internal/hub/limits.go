@@ -28,6 +28,11 @@ func (l *Limits) rate(granted int) int {
 	return min(cmp.Or(granted, l.BytesPerSecond), cmp.Or(l.BytesPerSecond, granted))
 }
 
+// streamWindow lets a connection fill all its streams and stay under its limit.
+func (l *Limits) streamWindow() int {
+	return max(min(streamShare, l.QueuedBytesPerConnection/(2*l.Streams)), squeezedWindow)
+}
+
 // refuse counts a refusal, and words it with its limit's flag.
 func (h *Hub) refuse(name, format string, args ...any) *pipe.Error {
 	h.limits.Refused.By(name)

@@ -22,8 +22,8 @@ type strain int
 
 const (
 	easy     strain = iota
-	tight           // from half: newcomers are refused
-	squeezed        // from three quarters: senders' windows shrink
+	tight           // from half: streams' windows shrink, as downloads fill any that they are given
+	squeezed        // from three quarters: newcomers are refused, and all windows shrink
 	full            // unreliable floods are dropped, and those furthest behind lose their pipes
 )
 

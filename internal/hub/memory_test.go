@@ -69,14 +69,14 @@ func TestAFillingHubRefusesThenSqueezesThenSheds(t *testing.T) {
 	}
 
 	fillTo(budget / 2)
-	r.connect("newcomer").join("healthy").wantLast(frame.TypeEnded, pipe.ErrLimitReached)
-	bob = r.connect(bob.player).join("healthy")
 	alice.mustSpend()
 	if bob.read(unlimited); alice.credit() < 200_000 {
 		t.Error("a hub that is half full held back credit")
 	}
 
 	fillTo(budget * 7 / 8)
+	r.connect("newcomer").join("healthy").wantLast(frame.TypeEnded, pipe.ErrLimitReached)
+	bob = r.connect(bob.player).join("healthy")
 	alice.mustSpend()
 	if bob.read(unlimited); alice.credit() > squeezedWindow {
 		t.Error("a hub that is nearly full gave a whole window")
@@ -136,6 +136,104 @@ func TestAConnectionThatQueuesTooMuchIsClosed(t *testing.T) {
 		if (err != nil) != (n == 4) || err != nil && !strings.Contains(err.Error(), "--max-queued-bytes-per-connection") {
 			t.Fatalf("pipe %d: %v", n, err)
 		}
+	}
+}
+
+// upload is a stream whose sender uses all its credit.
+type upload struct {
+	from, to *wire
+	id       uint64
+	credit   int
+}
+
+func startUpload(from, to *wire, id uint64) *upload {
+	from.send(frame.StreamOpen{Channel: 1, Stream: id, Member: to.conn.member(1).number, Label: "map"})
+	to.read(unlimited)
+	to.send(frame.Stream{Type: frame.TypeStreamAccept, Stream: 2})
+	return &upload{from: from, to: to, id: id}
+}
+
+func (u *upload) push() {
+	for _, f := range u.from.read(unlimited) {
+		if f.Type == frame.TypeStreamCredit {
+			u.credit += int(must(frame.ParseStream(f)).Credit)
+		}
+	}
+	part := frame.Data{Payload: make([]byte, 8000)}
+	for ; u.credit >= part.Cost(); u.credit -= part.Cost() {
+		u.from.send(frame.Stream{Type: frame.TypeStreamData, Stream: u.id, Payload: part.Payload})
+	}
+}
+
+func TestSlowDownloadsKeepNoNewcomerOut(t *testing.T) {
+	r := newRig(t)
+	r.limit(Limits{QueuedBytes: budget})
+	var uploads []*upload
+	for n := range 30 {
+		from, to := r.stall(fmt.Sprint(n))
+		if to.conn.member(1) == nil {
+			t.Fatalf("a newcomer was refused beside %d downloads", n)
+		}
+		uploads = append(uploads, startUpload(from, to, 1))
+		for _, u := range uploads {
+			u.to.send(frame.Stream{Type: frame.TypeStreamCredit, Stream: 2, Credit: 20_000})
+			u.to.read(unlimited)
+			u.push()
+		}
+	}
+}
+
+func TestAHostCanFillEveryStreamWithinItsLimit(t *testing.T) {
+	r := newRig(t)
+	r.limit(Limits{QueuedBytesPerConnection: 4 << 20})
+	host := r.connect("host").join("lobby")
+	var uploads []*upload
+	for n := range MaxStreams {
+		u := startUpload(host, r.connect(fmt.Sprint(n)).join("lobby"), uint64(2*n+1))
+		u.credit = r.hub.limits.streamWindow() // all credit comes before any data
+		uploads = append(uploads, u)
+	}
+	host.read(unlimited)
+	for _, u := range uploads {
+		u.push()
+	}
+	if held := r.hub.Queued(); held < 1<<20 || held > 4<<20 {
+		t.Errorf("the hub holds %d", held)
+	}
+}
+
+func TestASenderPaysOnlyForTheRecipientsThatAreBehind(t *testing.T) {
+	r := newRig(t)
+	sender, _ := r.stall("crowd")
+	var readers []*wire
+	for n := range 100 {
+		readers = append(readers, r.connect(fmt.Sprint(n)).join("crowd"))
+	}
+	sender.send(&frame.Data{Channel: 1, Payload: []byte("hi")})
+	forAll := sender.conn.sent.Held()
+	for _, reader := range readers {
+		reader.read(unlimited)
+	}
+	if forOne := sender.conn.sent.Held(); forOne == 0 || forOne > forAll/10 {
+		t.Errorf("it was charged %d for all, and %d for one", forAll, forOne)
+	}
+}
+
+func TestAStrangerCannotHaveRefusalsQueued(t *testing.T) {
+	err := newRig(t).connect("stranger").try(frame.StreamOpen{Channel: 1, Stream: 1, Member: 2, Label: "map"})
+	if !errors.Is(err, pipe.ErrProtocol) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestUnreadRefusalsCountAgainstTheirApp(t *testing.T) {
+	r := newRig(t)
+	alice, _ := r.stall("chat")
+	for range 2000 {
+		alice.send(frame.StreamOpen{Channel: 9, Stream: 1, Member: 2, Label: "map"})
+	}
+	if held := alice.conn.sent.Parent.Held(); held < 50_000 {
+		t.Errorf("the app was charged %d", held)
 	}
 }
 

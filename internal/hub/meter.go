@@ -17,7 +17,8 @@ const (
 	share = 256 << 10
 	// maxLump is the most that is owed before it is paid. More would make a paused sender go in bursts.
 	maxLump = 32 << 10
-	// squeezedWindow takes the place of a member's or stream's window while memory is short.
+	// While memory is short, these take the place of a stream's window, and then of every window.
+	tightWindow    = 64 << 10
 	squeezedWindow = 16 << 10
 	// throttleInterval is how often a member that is paused by its rate gets credit.
 	throttleInterval = 100 * time.Millisecond
@@ -54,9 +55,9 @@ func (m *meter) init(conn *Conn, channel uint64, limiter *rate.Limiter) {
 func (m *meter) initStream(now time.Time, conn *Conn, id uint64, limiter *rate.Limiter) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.conn, m.channel, m.stream, m.limiter, m.window = conn, id, true, limiter, streamShare
+	m.conn, m.channel, m.stream, m.limiter, m.window = conn, id, true, limiter, conn.hub.limits.streamWindow()
 	if limiter != nil {
-		m.window = min(limiter.Burst(), streamShare)
+		m.window = min(limiter.Burst(), m.window)
 	}
 	m.owed = m.window
 	m.credit(now)
@@ -93,8 +94,8 @@ func (m *meter) credit(now time.Time) {
 		return
 	}
 	amount := m.owed
-	if m.window > squeezedWindow && m.conn.strain() >= squeezed {
-		if amount -= m.window - squeezedWindow; amount < squeezedWindow/2 {
+	if withheld := m.window - m.windowNow(); withheld > 0 {
+		if amount -= withheld; amount < squeezedWindow/2 {
 			return
 		}
 	}
@@ -118,6 +119,17 @@ func (m *meter) credit(now time.Time) {
 	} else {
 		outbox.Control(m.conn.box, frame.Credit{Channel: m.channel, Bytes: uint64(amount)})
 	}
+}
+
+// windowNow is the most that memory allows.
+func (m *meter) windowNow() int {
+	switch strain := m.conn.strain(); {
+	case strain >= squeezed:
+		return squeezedWindow
+	case strain == tight && m.stream:
+		return tightWindow
+	}
+	return m.window
 }
 
 // tick pays what the rate held back, and reports whether it has held any back since the last tick.

@@ -21,6 +21,7 @@ type rig struct {
 	match  grant.Match
 	// bytesPerSecond is the rate in its tokens.
 	bytesPerSecond int
+	renewed        bool
 }
 
 var (
@@ -35,7 +36,7 @@ func newRig(t testing.TB) *rig {
 		if len(parts) != 3 {
 			return grant.Pass{}, pipe.ErrTokenInvalid.Errorf("no")
 		}
-		return grant.Pass{TokenID: token, ValidUntil: now.Add(5 * time.Minute), Grant: grant.Grant{
+		return grant.Pass{TokenID: token, Renewed: r.renewed, ValidUntil: now.Add(5 * time.Minute), Grant: grant.Grant{
 			ID: uint64(r.tokens), Match: r.match, Player: parts[0], Pipe: parts[1], BytesPerSecond: r.bytesPerSecond,
 			Permissions: pipe.Permissions{Send: true, Receive: true},
 		}}, nil

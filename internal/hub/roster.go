@@ -87,7 +87,7 @@ func (m *member) retire(now time.Time) {
 }
 
 // add seats m in place of any earlier member of its player, and returns the change in the number of members.
-func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string) (added int, refusal *pipe.Error) {
+func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string, standing Standing) (added int, refusal *pipe.Error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	before := len(p.members)
@@ -100,9 +100,14 @@ func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string)
 	case old != nil && (old.ID == m.ID && old.conn.serial > m.conn.serial || old.ID != m.ID && resuming):
 		return 0, errReplaced
 	}
-	if m.record, refusal = p.history.admit(now, m.Player, m.BytesPerSecond); refusal != nil {
+	if refusal := p.history.refusal(now, m.Player, m.BytesPerSecond); refusal != nil {
 		return 0, refusal
 	}
+	// This comes last, so that a join which fails takes none of the relay's places.
+	if refusal := m.conn.enter(m.Match.App, standing); refusal != nil {
+		return 0, refusal
+	}
+	m.record = p.history.admit(now, m.Player, m.BytesPerSecond)
 	if old != nil {
 		p.unseat(now, old, pipe.ErrReplaced)
 		old.tellEnded(errReplaced)

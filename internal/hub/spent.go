@@ -25,11 +25,16 @@ func (s *spentTokens) usable(now time.Time, id string, nonce frame.Nonce) bool {
 	return !used || subtle.ConstantTimeCompare(first[:], nonce[:]) == 1
 }
 
+func (s *spentTokens) holds(id string) bool {
+	_, used := s.nonces[id]
+	return used
+}
+
 func (s *spentTokens) add(pass grant.Pass, nonce frame.Nonce) {
 	if s.nonces == nil {
 		s.nonces, s.byMinute = map[string]frame.Nonce{}, map[int64][]string{}
 	}
-	if _, used := s.nonces[pass.TokenID]; !used {
+	if !s.holds(pass.TokenID) {
 		s.nonces[pass.TokenID] = nonce
 		minute := unixMinute(pass.ValidUntil)
 		s.byMinute[minute] = append(s.byMinute[minute], pass.TokenID)

@@ -45,6 +45,9 @@ func (c *Conn) handleStreamOpen(body []byte) error {
 	if open.Stream%2 == 0 || c.stream(open.Stream) != nil {
 		return pipe.ErrProtocol.Errorf("a client's stream needs an odd number that is not in use, not %d", open.Stream)
 	}
+	if c.sent.Parent == nil { // or a stranger could have refusals queued without end
+		return pipe.ErrProtocol.Errorf("a stream needs a pipe: wait for Joined")
+	}
 	refusal := pipe.ErrLeft.Errorf("this member no longer has the pipe")
 	if m := c.member(open.Channel); m != nil {
 		refusal = m.pipe.openStream(m, open)

@@ -3,15 +3,12 @@ package limit
 import (
 	"cmp"
 	"net/netip"
-	"runtime"
 )
 
 const (
 	defaultHandshakes = 4096
 	// defaultHandshakesPerAddress lets a LAN party of 200 connect in the same moment.
 	defaultHandshakesPerAddress = 256
-	// handshakesPerProcessor is about a quarter of what one can do.
-	handshakesPerProcessor = 250
 )
 
 // Handshaking is the limits on connections that have yet to show a ticket or key. A zero means the default.
@@ -36,5 +33,5 @@ func (h Handshaking) NewLobby() *Lobby {
 
 // NewPace returns the pace for one port.
 func (h Handshaking) NewPace() *Pace {
-	return NewPace(cmp.Or(h.MostPerSecond, handshakesPerProcessor*runtime.GOMAXPROCS(0)), h.perAddress(), h.Refused)
+	return NewPace(cmp.Or(h.MostPerSecond, defaultPace()), h.perAddress(), h.Refused)
 }

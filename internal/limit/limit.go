@@ -30,6 +30,7 @@ const (
 
 	HTTPConnections           = "max-http-connections"
 	HTTPConnectionsPerAddress = "max-http-connections-per-address"
+	HTTPHandshakesPerSecond   = "max-http-handshakes-per-second"
 	HeaderBytes               = "max-header-bytes"
 	BodyBytes                 = "max-body-bytes"
 	HTTPTimeout               = "http-timeout"

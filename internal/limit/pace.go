@@ -1,8 +1,10 @@
 package limit
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
+	"runtime"
 	"sync"
 	"time"
 
@@ -17,8 +19,9 @@ const refill = 2 * time.Second
 // Pace bounds how fast handshakes begin, and so the processor time that newcomers can take from those playing.
 // It is safe for concurrent use.
 type Pace struct {
-	perAddress PerAddress
-	refused    Refused
+	perAddress           PerAddress
+	refused              Refused
+	name, namePerAddress string
 
 	mu      sync.Mutex
 	all     *rate.Limiter
@@ -30,11 +33,21 @@ type Pace struct {
 // the overall rate, so that it cannot keep the others out. Exempt addresses count for neither.
 func NewPace(perSecond int, perAddress PerAddress, refused Refused) *Pace {
 	return &Pace{
-		perAddress: perAddress, refused: refused,
+		perAddress: perAddress, refused: refused, name: HandshakesPerSecond, namePerAddress: HandshakesPerAddress,
 		all:     rate.NewLimiter(rate.Limit(perSecond), perSecond*int(refill/time.Second)),
 		clients: map[netip.Prefix]*rate.Limiter{},
 	}
 }
+
+// NewHTTPPace is for the TLS handshakes of an HTTP port. A perSecond of zero means the default.
+func NewHTTPPace(perSecond int, perAddress PerAddress, refused Refused) *Pace {
+	p := NewPace(cmp.Or(perSecond, defaultPace()), perAddress, refused)
+	p.name, p.namePerAddress = HTTPHandshakesPerSecond, HTTPHandshakesPerSecond
+	return p
+}
+
+// defaultPace is about a quarter of what the processors can do.
+func defaultPace() int { return 250 * runtime.GOMAXPROCS(0) }
 
 // Allow counts a handshake, or names the limit that refuses it. A nil Pace allows all.
 func (p *Pace) Allow(now time.Time, addr netip.Addr) (refusedBy string) {
@@ -51,9 +64,9 @@ func (p *Pace) Allow(now time.Time, addr netip.Addr) (refusedBy string) {
 	}
 	switch {
 	case own.TokensAt(now) < 1:
-		refusedBy = HandshakesPerAddress
+		refusedBy = p.namePerAddress
 	case !p.all.AllowN(now, 1):
-		refusedBy = HandshakesPerSecond
+		refusedBy = p.name
 	default:
 		own.AllowN(now, 1)
 		p.clients[client] = own

@@ -1,6 +1,10 @@
 package outbox
 
-import "time"
+import (
+	"time"
+
+	"github.com/culvert/culvert/internal/limit"
+)
 
 // Drag is how far behind a channel's peer is, in byte-seconds of reliable data. It first drops what is stale.
 func (c *Channel) Drag(now time.Time) (drag float64) {
@@ -33,6 +37,16 @@ func (o *Outbox) ControlBacklog() int {
 	return len(o.control)
 }
 
+// ChargeTo names who pays for control frames, waiting and to come, until they are taken or abandoned.
+func (o *Outbox) ChargeTo(account *limit.Account) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	control := o.control
+	o.setControl(nil)
+	o.account = account
+	o.setControl(control)
+}
+
 // Abandon frees the control frames. Nothing more is sent, and Err is not nil.
 func (o *Outbox) Abandon() {
 	o.mu.Lock()
@@ -44,7 +58,7 @@ func (o *Outbox) Abandon() {
 // setControl charges only for growth past what an idle connection keeps, so that steady traffic touches no account.
 func (o *Outbox) setControl(control []byte) {
 	if grown := max(cap(control), idleControl) - max(cap(o.control), idleControl); grown != 0 {
-		o.Account.Add(grown)
+		o.account.Add(grown)
 	}
 	o.control = control
 }

@@ -27,6 +27,7 @@ type Message struct {
 
 	account  *limit.Account
 	charged  int
+	slots    atomic.Int32 // those charged for beyond the first
 	queuedAt time.Time
 }
 
@@ -70,8 +71,10 @@ func NewMessage(data frame.Data, payer Payer) *Message {
 
 // Charge puts the message's memory on an account until it is released. Call it before the first push.
 func (m *Message) Charge(now time.Time, account *limit.Account, recipients int) {
-	m.account, m.charged, m.queuedAt = account, len(m.buf)+messageSize+recipients*slotSize, now
-	account.Add(m.charged)
+	m.account, m.charged, m.queuedAt = account, len(m.buf)+messageSize+slotSize, now
+	slots := max(recipients-1, 0)
+	m.slots.Store(int32(slots))
+	account.Add(m.charged + slots*slotSize)
 }
 
 // drag is the memory that the message holds, times how long it has held it.
@@ -83,6 +86,10 @@ func (m *Message) reliable() bool { return m.data.Delivery == pipe.Reliable }
 
 // Release gives up a reference. The last one refunds the payer and recycles the message.
 func (m *Message) Release(now time.Time) {
+	// Slots go back one by one, or a single slow recipient would keep the sender charged for all.
+	if m.slots.Load() > 0 && m.slots.Add(-1) >= 0 {
+		m.account.Add(-slotSize)
+	}
 	switch refs := m.refs.Add(-1); {
 	case refs > 0:
 		return
@@ -90,7 +97,7 @@ func (m *Message) Release(now time.Time) {
 		panic("outbox: message released twice")
 	}
 	payer, cost := m.payer, m.data.Cost()
-	m.account.Add(-m.charged)
+	m.account.Add(-m.charged - max(int(m.slots.Swap(0)), 0)*slotSize)
 	m.payer, m.account = nil, nil
 	if class := sizeClass(len(m.buf)); class <= largestClass {
 		messagePools[class].Put(m)

@@ -39,14 +39,13 @@ type Outbox struct {
 	Drops drop.Counter
 	// Gather, if set before the first push, may put off waking the writer for one-packet unreliable messages.
 	Gather *gather.Group
-	// Account, if set before the first frame, is charged for control frames until they are taken or abandoned.
-	Account *limit.Account
 
 	side Side
 	wake chan struct{}
 
 	mu         sync.Mutex
 	control    []byte
+	account    *limit.Account
 	overflowed bool
 	gathering  bool                   // the writer has been woken for such a message, or will be
 	light      fifo.Queue[*castQueue] // unreliable messages of senders that are on their first turn

@@ -26,8 +26,9 @@ const (
 type Lease struct {
 	grant.Grant
 	Since time.Time
-	// Rules are those on the grant. A token carries them, and a renewal secret does not.
-	Rules grant.Rules
+	// A token carries these, and a renewal secret does not.
+	Rules   grant.Rules
+	Renewed bool
 }
 
 // claims are those of both kinds of JWT. The subject is the player.
@@ -44,6 +45,7 @@ type claims struct {
 	BytesPerSecond int    `json:"bps,omitempty"`
 	Seat           uint64 `json:"seat,omitempty"`
 	StayInRegion   bool   `json:"stay,omitempty"`
+	Renewed        bool   `json:"renewed,omitempty"`
 	Rules          []rule `json:"rules,omitempty"`
 }
 
@@ -144,7 +146,7 @@ func (s *Signer) Keys() KeySet { return s.public }
 // Sign returns a token for one run of one relay.
 func (s *Signer) Sign(now time.Time, lease Lease, run string, expires time.Time) (string, error) {
 	c := newClaims(lease, run, expires)
-	c.ID = rand.Text()
+	c.ID, c.Renewed = rand.Text(), lease.Renewed
 	for _, r := range lease.Rules.List {
 		c.Rules = append(c.Rules, rule{Effect: r.Effect, AllPipes: r.Pipe == "", Allow: r.Allow, At: r.At})
 	}

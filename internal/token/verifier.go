@@ -81,7 +81,8 @@ func (v *Verifier) Verify(now time.Time, text string) (grant.Pass, error) {
 		return grant.Pass{}, pipe.ErrTokenInvalid.Errorf("the token's grant cannot be renewed: %v", err)
 	}
 	return grant.Pass{
-		Grant: lease.Grant, TokenID: c.ID, ValidUntil: c.ExpiresAt.Add(MaxSkew), Renewal: renewal, Rules: c.rules(),
+		Grant: lease.Grant, TokenID: c.ID, ValidUntil: c.ExpiresAt.Add(MaxSkew), Rules: c.rules(),
+		Renewal: renewal, Renewed: c.Renewed,
 	}, nil
 }
 

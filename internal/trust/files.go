@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"crypto/tls"
 	"fmt"
+	"log/slog"
 	"os"
 	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/culvert/culvert/internal/textfile"
 )
@@ -14,17 +18,19 @@ import (
 // needs no restart. It is safe for concurrent use.
 type Files struct {
 	certFile, keyFile string
+	log               *slog.Logger
 
-	mu     sync.Mutex
-	cert   *tls.Certificate
-	loaded [2]fileVersion
+	mu       sync.Mutex
+	cert     *tls.Certificate
+	loaded   [2]fileVersion
+	complain rate.Sometimes
 }
 
 type fileVersion struct{ size, modified int64 }
 
 // LoadFiles reads a certificate chain and its key.
-func LoadFiles(certFile, keyFile string) (*Files, error) {
-	f := &Files{certFile: certFile, keyFile: keyFile}
+func LoadFiles(certFile, keyFile string, log *slog.Logger) (*Files, error) {
+	f := &Files{certFile: certFile, keyFile: keyFile, log: log, complain: rate.Sometimes{Interval: time.Minute}}
 	if err := f.loadIfChanged(); err != nil {
 		return nil, fmt.Errorf("load the certificate %s and its key %s: %w", certFile, keyFile, err)
 	}
@@ -35,7 +41,11 @@ func LoadFiles(certFile, keyFile string) (*Files, error) {
 func (f *Files) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	_ = f.loadIfChanged() // halfway through a renewal the files do not match, and the last good pair serves
+	if err := f.loadIfChanged(); err != nil { // as it is halfway through a renewal, when the files do not match
+		f.complain.Do(func() {
+			f.log.Warn("the certificate's files cannot be loaded, so the last good pair serves", "file", f.certFile, "error", err)
+		})
+	}
 	return f.cert, nil
 }
 

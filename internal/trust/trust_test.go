@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -127,17 +128,22 @@ func TestFilesFollowARenewal(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if _, err := trust.LoadFiles(certFile, keyFile); !errors.Is(err, os.ErrNotExist) {
+	var logged strings.Builder
+	log := slog.New(slog.NewTextHandler(&logged, nil))
+	if _, err := trust.LoadFiles(certFile, keyFile, log); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("missing files: %v", err)
 	}
 	old, _ := identity(t, "a")
 	renewed, _ := identity(t, "b")
 	write(certFile, "CERTIFICATE", old.Leaf.Raw)
 	write(keyFile, "PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(old.PrivateKey)))
-	files := must(trust.LoadFiles(certFile, keyFile))
+	files := must(trust.LoadFiles(certFile, keyFile, log))
 	write(certFile, "CERTIFICATE", renewed.Leaf.Raw)
 	if !must(files.GetCertificate(nil)).Leaf.Equal(old.Leaf) {
 		t.Error("halfway through, the old pair is not served")
+	}
+	if must(files.GetCertificate(nil)); strings.Count(logged.String(), "does not match") != 1 {
+		t.Errorf("a pair that does not match logged %q", logged.String())
 	}
 	write(keyFile, "PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(renewed.PrivateKey)))
 	if !must(files.GetCertificate(nil)).Leaf.Equal(renewed.Leaf) {

@@ -36,6 +36,9 @@ type HTTPLimits struct {
 	// MaxConnectionsPerAddress is 1,000 by default, or half of MaxConnections if that is less. An IPv6 /64 is one
 	// address. The default spares loopback.
 	MaxConnectionsPerAddress int
+	// MaxHandshakesPerSecond is for a broker that serves TLS, and 250 for each processor by default. After a burst of
+	// MaxConnectionsPerAddress, one address may have a quarter of it.
+	MaxHandshakesPerSecond int
 	// MaxHeaderBytes is 16 KiB by default, and MaxBodyBytes 1 MiB.
 	MaxHeaderBytes, MaxBodyBytes int
 	// Timeout is 15 s by default. A request must arrive within it, and its headers within a third of it.

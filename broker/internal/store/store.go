@@ -108,6 +108,7 @@ type Relay struct {
 	State                heartbeat.State
 	Connections          int
 	Capacity             int
+	AtShare              []string
 	RegionName           string
 	Probe                api.Probe
 	RoomAddress, RoomAPI string

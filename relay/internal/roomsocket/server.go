@@ -108,8 +108,8 @@ func (s *Server) greet(w http.ResponseWriter, r *http.Request) *conn {
 	remote := clientaddr.Remote(r, ws.RemoteAddr(), s.config.Handshakes.TrustedProxies)
 	place, refusedBy := s.strangers.Enter(clientaddr.Of(remote), func() { hangUp(ws) })
 	if refusedBy != "" {
-		s.drops.add(dropServerFull)
-		hangUp(ws)
+		s.tell(ws, dropServerFull)
+		hangUp(ws) // at once, as nothing would bound how many wait for an answer
 		return nil
 	}
 	defer place.Leave()
@@ -141,15 +141,19 @@ func (s *Server) readKey(ws *websocket.Conn) (right bool, err error) {
 	return subtle.ConstantTimeCompare(hash.Sum(nil), s.keyHash[:]) == 1, nil
 }
 
-// refuse gives its reason in a close frame, which is all that a page can see of a refusal.
 func (s *Server) refuse(ws *websocket.Conn, why dropReason) {
-	s.drops.add(why)
-	deadline := time.Now().Add(closeTimeout)
-	_ = ws.SetReadDeadline(deadline)
-	if ws.WriteControl(websocket.CloseMessage, reason(dropNames[why]).closeFrame(), deadline) == nil {
+	if s.tell(ws, why) {
 		discardUntilClosed(ws)
 	}
 	hangUp(ws)
+}
+
+// tell gives the reason in a close frame, which is all that a page can see of a refusal.
+func (s *Server) tell(ws *websocket.Conn, why dropReason) (sent bool) {
+	s.drops.add(why)
+	deadline := time.Now().Add(closeTimeout)
+	_ = ws.SetReadDeadline(deadline)
+	return ws.WriteControl(websocket.CloseMessage, reason(dropNames[why]).closeFrame(), deadline) == nil
 }
 
 // discardUntilClosed comes before hangUp, since closing a socket with unread data resets it, which can cost the peer

@@ -87,6 +87,7 @@ type relayRecord struct {
 	State        heartbeat.State     `json:"state"`
 	Connections  int                 `json:"connections"`
 	Capacity     int                 `json:"capacity,omitempty"`
+	AtShare      []string            `json:"atShare,omitempty"`
 	RegionName   string              `json:"regionName,omitempty"`
 	Probe        api.Probe           `json:"probe,omitzero"`
 	RoomAddress  string              `json:"roomAddress,omitempty"`

@@ -48,7 +48,7 @@ func TestStoredFormat(t *testing.T) {
 			ID: "r", Run: "u", Region: "eu", CertificateHashes: []string{"c"},
 			Endpoints: []transport.Endpoint{{Transport: "quic", URL: "q"}},
 		},
-		Started: at, Sequence: 1, State: heartbeat.Ready, Connections: 2, Capacity: 3, RegionName: "Europe",
+		Started: at, Sequence: 1, State: heartbeat.Ready, Connections: 2, Capacity: 3, AtShare: []string{"a"}, RegionName: "Europe",
 		Probe: api.Probe{UDP: "p"}, RoomAddress: "a", RoomAPI: "b", RoomWeb: "w", LastOrder: 4, Registration: "g",
 		Orders: []heartbeat.Order{{Serial: 4, Action: heartbeat.Drain}}, Heard: at, Expires: at,
 		Usage:    api.RelayUsage{At: at, Matches: 1, Rooms: 2, BytesIn: 3, BytesOut: 4, Drops: map[string]uint64{"stale": 5}},
@@ -56,7 +56,7 @@ func TestStoredFormat(t *testing.T) {
 	}, `
 		"relay":{"id":"r", "run":"u", "region":"eu", "certificateHashes":["c"],
 			"endpoints":[{"transport":"quic", "url":"q"}]},
-		"started":"2030-01-02T03:04:05Z", "sequence":1, "state":"ready", "connections":2, "capacity":3,
+		"started":"2030-01-02T03:04:05Z", "sequence":1, "state":"ready", "connections":2, "capacity":3,"atShare":["a"],
 		"regionName":"Europe", "probe":{"udp":"p"}, "roomAddress":"a", "roomApi":"b", "roomWeb":"w",
 		"usage":{"at":"2030-01-02T03:04:05Z", "matches":1, "rooms":2, "bytesIn":3, "bytesOut":4, "drops":{"stale":5}},
 		"findings":[{"serial":3}],
