@@ -7,6 +7,7 @@ info:
     own, and answer as the broker does: they borrow from openapi.yaml, so keep the two files together.
 
     Paths and the field names of Blitz Relay's routes ignore case. Every path answers a CORS preflight.
+    Any request can meet the limits on HTTP in security.md: a plain-text 429 for too many connections, or a 431.
   license: {name: MIT}
 servers:
   - {url: "http://127.0.0.1:7771", description: culvert dev}
@@ -217,10 +218,10 @@ components:
     Room:
       description: The room
       content: {application/json: {schema: {$ref: "#/components/schemas/Room"}}}
-    Invalid: {description: "A value breaks a rule; or, with no body, the JSON is malformed", content: *explained}
+    Invalid: {description: "A value breaks a rule; or, with no body, the JSON is malformed or came too slowly", content: *explained}
     Unauthorized: {description: The token is missing or wrong}
     NotFound: {description: There is no such room or client}
-    TooLarge: {description: The body is too large, content: *explained}
+    TooLarge: {description: "The body is over `--max-body-bytes`", content: *explained}
     NotJSON: {description: The body is not labelled as JSON}
     OverLimit:
       description: "`limit_reached` or `not_permitted`: the operator's limits on a room's pipes forbid it"

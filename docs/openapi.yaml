@@ -7,7 +7,9 @@ info:
     openapi-rooms.yaml.
 
     Routes that take an API key refuse unknown fields. Clients must ignore reply fields, error codes and transports
-    that they do not know. Bodies are at most 1 MiB, and no route redirects.
+    that they do not know. No route redirects.
+
+    Any request can meet the limits on HTTP in security.md: a plain-text 429 for too many connections, or a 431.
   license: {name: MIT}
 servers:
   - {url: "http://127.0.0.1:7700", description: culvert dev}
@@ -486,7 +488,13 @@ components:
               items:
                 type: object
                 required: [transport, url]
-                properties: {transport: {type: string, example: quic}, url: {type: string}}
+                properties:
+                  transport: {type: string, example: quic}
+                  url: {type: string}
+                  proxied:
+                    type: boolean
+                    default: false
+                    description: A TLS proxy answers there. Verify its certificate as usual, whatever the hashes.
     CertificateHashes:
       type: array
       description: SHA-256 of certificates, in hex, of which the relay shows one. With none, verify it as usual.
@@ -617,7 +625,7 @@ components:
         region: {type: string}
         address: {type: string, description: The host and UDP port to join at}
         apiUrl: {type: string, description: "Its room API, unless that is off"}
-        webUrl: {type: string, description: "The WebSocket that browsers join at, unless that is off"}
+        webUrl: {type: string, description: "The WebSocket that browsers join at, perhaps a proxy's, unless that is off"}
     RoomList:
       type: object
       required: [rooms]
