@@ -11,6 +11,7 @@ import (
 	"github.com/culvert/culvert/internal/gather"
 	"github.com/culvert/culvert/internal/hub"
 	"github.com/culvert/culvert/internal/link"
+	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -23,6 +24,7 @@ type connections struct {
 	hub      *hub.Hub
 	log      *slog.Logger
 	groups   *gather.Groups
+	turns    *turnstile.Turnstile
 	door     *door
 	refusing chan struct{}
 
@@ -40,7 +42,7 @@ type connections struct {
 
 func newConnections(h *hub.Hub, door *door, log *slog.Logger) *connections {
 	c := &connections{
-		hub: h, log: log, groups: gather.NewGroups(),
+		hub: h, log: log, groups: gather.NewGroups(), turns: turnstile.New(),
 		door: door, refusing: make(chan struct{}, maxRefusing),
 		open: map[*link.Session]string{}, ended: newTally(),
 	}
@@ -99,6 +101,7 @@ func (c *connections) start(conn transport.Conn) (taken bool) {
 func (c *connections) serve(session *link.Session, info transport.Info) {
 	began := time.Now()
 	session.Gather(c.groups.Next())
+	session.TakeTurns(c.turns)
 	c.countStart(session, info.Transport)
 	summary := session.Serve(c.ctx)
 	c.countEnd(session, summary.Reason)

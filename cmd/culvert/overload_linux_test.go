@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
-	"golang.org/x/sys/unix"
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/e2e"
@@ -44,14 +43,13 @@ func BenchmarkOverload(b *testing.B) {
 			s.halfOpenHandshakes()
 			match := s.shell.Start(b, "bench", "pipes", "--pipes=1", "--transport", via, "--warm-up=3s", "--duration", siegeTime.String())
 			time.Sleep(3 * time.Second)
-			e2e.SetNiceness(19) // real abusers have machines of their own
-			defer e2e.SetNiceness(e2e.Ahead)
+			defer e2e.StandBack()() // real abusers have machines of their own
 			close(s.begun)
 			report := match.ExpectSuccess()
 
 			peak, running := s.relay.PeakMemory()
-			if !running {
-				b.Fatal("the relay died")
+			if !running || peak > siegeMemory {
+				b.Fatalf("the relay died, or its container would have killed it at %d MiB", peak>>20)
 			}
 			refusals := regexp.MustCompile(`limit_refusals_total.*} [1-9].*`).FindAllString(string(scrapeMetrics(b, s.relay)), -1)
 			b.Logf("%s", strings.Join(refusals, " "))
@@ -78,7 +76,6 @@ func newSiege(b *testing.B) *siege {
 	s.relay = startServer(b, withRooms.With(withSecrets.Env...).With(fmt.Sprint("GOMEMLIMIT=", siegeMemory*4/5)),
 		"serve", "--broker-port=0", "--data-dir", b.TempDir(), "--log-level=warn", withMetrics,
 		"--max-handshakes-per-address=256", "--max-connections-per-address=1000")
-	s.must(unix.Prlimit(s.relay.ID(), unix.RLIMIT_DATA, &unix.Rlimit{Cur: siegeMemory, Max: siegeMemory}, nil))
 	s.shell = bare.With("CULVERT_BROKER="+brokerURL(s.relay), "CULVERT_API_KEY="+apiKey)
 	var err error
 	s.game, err = gameserver.NewClient(gameserver.Config{BrokerURL: brokerURL(s.relay), APIKey: apiKey})

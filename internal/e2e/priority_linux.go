@@ -7,15 +7,31 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Ahead is the niceness of a package that runs the binary.
-const Ahead = -10
+// ahead is the niceness of a package that runs the binary.
+const ahead = -10
 
 // SetNiceness changes the priority of this process and its future children, if it is allowed to.
 func SetNiceness(nice int) {
+	forEachThread(func(id int) { _ = unix.Setpriority(unix.PRIO_PROCESS, id, nice) })
+}
+
+// StandBack has this process run only on processors that nothing else wants. The highest niceness would still make
+// others wait for milliseconds.
+func StandBack() (undo func()) {
+	set := func(attr unix.SchedAttr) { forEachThread(func(id int) { _ = unix.SchedSetAttr(id, &attr, 0) }) }
+	before, err := unix.SchedGetAttr(0, 0)
+	if err != nil {
+		return func() {}
+	}
+	set(unix.SchedAttr{Policy: unix.SCHED_IDLE})
+	return func() { set(*before) }
+}
+
+func forEachThread(do func(id int)) {
 	threads, _ := os.ReadDir("/proc/self/task")
 	for _, thread := range threads {
 		if id, err := strconv.Atoi(thread.Name()); err == nil {
-			_ = unix.Setpriority(unix.PRIO_PROCESS, id, nice)
+			do(id)
 		}
 	}
 }
@@ -33,6 +49,6 @@ func claimProcessors() (release func()) {
 		return func() {}
 	}
 	_ = unix.Flock(int(module.Fd()), unix.LOCK_EX) // without it they are only slower
-	SetNiceness(Ahead)
+	SetNiceness(ahead)
 	return func() { _ = module.Close() }
 }

@@ -23,6 +23,11 @@ func (a *Assembly) Add(part Data) (_ Data, whole bool) {
 	}
 	// One part past the limit is kept, so that the caller sees a message that is too large.
 	if !a.tooLong && !a.givenUp {
+		if need := len(m.Payload) + len(part.Payload); need > cap(m.Payload) {
+			// Growing as append does would copy a video frame five times over.
+			size := max(need, min(2*cap(m.Payload), pipe.MaxUnreliableSize))
+			m.Payload = append(make([]byte, 0, size), m.Payload...)
+		}
 		m.Payload = append(m.Payload, part.Payload...)
 		a.tooLong = len(m.Payload) > pipe.MaxUnreliableSize
 	}

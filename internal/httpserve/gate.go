@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"runtime"
 	"sync"
 	"time"
 
@@ -23,6 +24,9 @@ func (g *gate) Accept() (net.Conn, error) {
 		conn, err := g.Listener.Accept()
 		if err != nil {
 			return nil, err
+		}
+		if g.config.Pace != nil {
+			runtime.Gosched() // or a burst of handshakes would all be ahead of those playing
 		}
 		now, addr := time.Now(), clientaddr.Of(conn.RemoteAddr())
 		s := &socket{Conn: conn, config: g.config, acceptedAt: now, unanswered: unanswered{since: now}}

@@ -53,6 +53,7 @@ type Conn struct {
 	mu          sync.Mutex
 	app, player string
 	reconnects  int
+	strays      *rate.Limiter      // nil until a frame has had no use
 	members     map[uint64]*member // by channel
 	streams     map[uint64]*streamEnd
 	leaving     []*member // those that have left, and whose backlog has not
@@ -113,7 +114,7 @@ func (c *Conn) Handle(now time.Time, f frame.Frame) error {
 	case f.Type.Known():
 		return pipe.ErrProtocol.Errorf("a client may not send frame %#02x here", byte(f.Type))
 	}
-	return nil
+	return c.stray(now, len(f.Body))
 }
 
 func (c *Conn) handleHello(f frame.Frame) error {
@@ -234,7 +235,7 @@ func (c *Conn) handleData(now time.Time, body []byte) error {
 	if m == nil {
 		// The client may not have heard yet that it lost the pipe.
 		c.box.Drops.Add(drop.PipeClosed)
-		return nil
+		return c.stray(now, len(body))
 	}
 	if data.Delivery != pipe.Reliable {
 		return m.pipe.forwardUnreliable(now, m, data)

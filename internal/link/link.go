@@ -12,6 +12,7 @@ import (
 
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -45,8 +46,9 @@ type Link struct {
 	origin    time.Time
 
 	bytesIn, bytesOut atomic.Uint64
-	nextBurst         *time.Timer // the writer's own, as is the next
-	datagramAt        time.Time   // when the last heartbeat went in a datagram
+	turns             turnstile.Reader // the stream reader's own
+	nextBurst         *time.Timer      // the writer's own, as is the next
+	datagramAt        time.Time        // when the last heartbeat went in a datagram
 
 	heardAt atomic.Int64 // since origin
 	cause   atomic.Pointer[pipe.Error]
@@ -72,13 +74,18 @@ func New(conn transport.Conn, box *outbox.Outbox, heartbeat time.Duration) *Link
 // Run serves the connection until it ends, and returns why. When ctx ends, it closes with the given cause.
 func (l *Link) Run(ctx context.Context, endpoint Endpoint, whenDone *pipe.Error) *pipe.Error {
 	var workers sync.WaitGroup
-	hungUp := make(chan struct{})
+	hungUp, flooded := make(chan struct{}), make(chan struct{})
 	workers.Go(func() {
-		defer close(hungUp)
-		l.readStream(endpoint)
+		if l.readStream(endpoint) {
+			close(hungUp)
+		}
 	})
 	if l.datagrams != nil {
-		workers.Go(func() { l.readDatagrams(endpoint) })
+		workers.Go(func() {
+			if l.readDatagrams(endpoint) {
+				close(flooded)
+			}
+		})
 	}
 	workers.Go(l.write)
 
@@ -99,6 +106,7 @@ func (l *Link) Run(ctx context.Context, endpoint Endpoint, whenDone *pipe.Error)
 	select {
 	case <-hungUp:
 	case <-timer.C:
+	case <-flooded: // a stream stops when it is not read, but datagrams cost as much as ever
 	}
 	_ = l.conn.Close() // the cause is settled, and nothing is left to do about an error
 	workers.Wait()

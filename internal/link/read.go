@@ -18,11 +18,14 @@ const (
 
 var largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
 
-// readStream returns when the peer has hung up or said that it will, or the transport is closed.
-func (l *Link) readStream(endpoint Endpoint) {
+// maxDiscard is how much a closing link reads in the hope of a hang-up. A datagram costs leastDiscard however small.
+const maxDiscard, leastDiscard = 256 << 10, 512
+
+// readStream reports whether the peer has hung up or said that it will, or the transport is closed.
+func (l *Link) readStream(endpoint Endpoint) (ended bool) {
 	small := make([]byte, smallBuffer)
 	buf, filled := small, 0
-	for {
+	for discarded := 0; discarded < maxDiscard; {
 		n, readErr := l.conn.Read(buf[filled:])
 		filled += n
 		l.bytesIn.Add(uint64(n))
@@ -31,7 +34,10 @@ func (l *Link) readStream(endpoint Endpoint) {
 			l.fail(readErr)
 		}
 		if readErr != nil || peerClosed {
-			return
+			return true
+		}
+		if l.turns.Took(n); l.cause.Load() != nil {
+			discarded += n
 		}
 		switch {
 		case filled == smallBuffer && len(buf) == smallBuffer:
@@ -42,6 +48,7 @@ func (l *Link) readStream(endpoint Endpoint) {
 		}
 		filled = copy(buf, rest)
 	}
+	return false
 }
 
 // handleStream handles the whole frames in b. While closing it discards them, only to see the peer hang up.
@@ -123,11 +130,16 @@ func (l *Link) beatNow() {
 }
 
 // readDatagrams leaves a failed transport for readStream to report, as the stream may hold the peer's reason.
-func (l *Link) readDatagrams(endpoint Endpoint) {
-	for l.cause.Load() == nil {
+// It reports whether they went on flooding a closing link.
+func (l *Link) readDatagrams(endpoint Endpoint) (flooded bool) {
+	for discarded := 0; discarded < maxDiscard; {
 		datagram, err := l.datagrams.ReceiveDatagram()
 		if err != nil {
-			return
+			return false
+		}
+		if l.cause.Load() != nil {
+			discarded += max(len(datagram), leastDiscard)
+			continue
 		}
 		l.bytesIn.Add(uint64(len(datagram)))
 		now := time.Now()
@@ -138,6 +150,7 @@ func (l *Link) readDatagrams(endpoint Endpoint) {
 			l.fail(err)
 		}
 	}
+	return true
 }
 
 func handleDatagram(now time.Time, datagram []byte, endpoint Endpoint) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/culvert/culvert/internal/gather"
 	"github.com/culvert/culvert/internal/hub"
 	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -61,6 +62,9 @@ func Accept(conn transport.Conn, h *hub.Hub) *Session {
 
 // Gather lets a group put off the connection's writer while it is busy. Call it before Serve.
 func (s *Session) Gather(group *gather.Group) { s.link.box.Gather = group }
+
+// TakeTurns has the connection's reader wait at a turnstile while it is heavy. Call it before Serve.
+func (s *Session) TakeTurns(at *turnstile.Turnstile) { s.link.turns.Turnstile = at }
 
 // Admit sets [hub.Conn.Admit]. Call it before Serve.
 func (s *Session) Admit(admit func(string, hub.Standing) *pipe.Error) { s.client.Admit = admit }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"runtime"
 	"time"
 
 	"github.com/quic-go/quic-go"
@@ -41,6 +42,7 @@ func guardHandshakes(t *quic.Transport, limits limit.Handshaking) {
 		if refusedBy != "" {
 			return nil, errTooManyHandshakes
 		}
+		runtime.Gosched() // or a burst of handshakes would all be ahead of those playing
 		stopWatching := context.AfterFunc(ctx, place.Leave)
 		return context.WithValue(ctx, leaveKey{}, func() {
 			stopWatching()
