@@ -8,6 +8,7 @@ import (
 	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/internal/hub"
 	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/pipe/transport"
 )
 
@@ -81,11 +82,12 @@ func (l Limits) connections() int {
 // guard is a relay's limits in the form that each of its parts takes, with one count of what they all refuse.
 type guard struct {
 	config   *Config
+	turns    *turnstile.Turnstile
 	refusals *limit.Refusals
 }
 
 func newGuard(config *Config) guard {
-	return guard{config, limit.NewRefusals(append([]string{
+	return guard{config, turnstile.New(), limit.NewRefusals(append([]string{
 		limit.Connections, limit.ConnectionsPerAddress, limit.Handshakes, limit.HandshakesPerAddress, limit.HandshakesPerSecond,
 		limit.AppShare, limit.Members, limit.Pipes, limit.Streams, limit.BytesPerSecond, limit.QueuedBytes,
 		limit.QueuedBytesPerConnection, limit.RoomConnections,

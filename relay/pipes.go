@@ -62,7 +62,7 @@ func newPipeServer(config Config, guard guard, node heartbeat.Node) (*pipeServer
 		DirectMembers: cmp.Or(config.DirectMembers, DefaultDirectMembers),
 		Limits:        guard.hub(),
 	})
-	s.players = newConnections(s.hub, newDoor(guard), s.log)
+	s.players = newConnections(s.hub, newDoor(guard), guard.turns, s.log)
 	limits := config.Rooms.limits()
 	s.roomMatches = roompipes.New(s.hub, roompipes.Limits{
 		MaxPlayers: limits.MaxPipePlayers, MaxPipes: limits.MaxPipes, AllowDirect: limits.AllowDirect,

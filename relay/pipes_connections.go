@@ -40,9 +40,9 @@ type connections struct {
 	endedFlow flow
 }
 
-func newConnections(h *hub.Hub, door *door, log *slog.Logger) *connections {
+func newConnections(h *hub.Hub, door *door, turns *turnstile.Turnstile, log *slog.Logger) *connections {
 	c := &connections{
-		hub: h, log: log, groups: gather.NewGroups(), turns: turnstile.New(),
+		hub: h, log: log, groups: gather.NewGroups(), turns: turns,
 		door: door, refusing: make(chan struct{}, maxRefusing),
 		open: map[*link.Session]string{}, ended: newTally(),
 	}

@@ -57,7 +57,7 @@ func (s *roomServer) listenForWeb(config Config, bind string, hostAPI http.Handl
 	w.sockets = roomsocket.New(roomsocket.Config{
 		Rooms: s.registry, Engine: s.engine, Key: config.Rooms.ConnectionKey,
 		MaxMessageSize: limits.MaxMessageSize, MaxUnadmittedSize: maxRequestSize, Timeout: limits.Timeout,
-		Handshakes: s.guard.handshakes(),
+		Handshakes: s.guard.handshakes(), Turnstile: s.guard.turns,
 	})
 	w.routes.Handle("GET "+webRoomsPath, w.sockets)
 	if hostAPI != nil {

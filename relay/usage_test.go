@@ -11,7 +11,7 @@ import (
 // BenchmarkFlow is what a full relay pays in each heartbeat to add up its connections.
 func BenchmarkFlow(b *testing.B) {
 	h := hub.New(hub.Config{})
-	players := newConnections(h, nil, slog.New(slog.DiscardHandler))
+	players := newConnections(h, nil, nil, slog.New(slog.DiscardHandler))
 	for range DefaultCapacity {
 		players.countStart(link.Accept(nil, h), "quic")
 	}

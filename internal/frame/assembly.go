@@ -1,6 +1,11 @@
 package frame
 
-import "github.com/culvert/culvert/pipe"
+import (
+	"math/bits"
+	"sync"
+
+	"github.com/culvert/culvert/pipe"
+)
 
 // Assembly joins the parts of one sender's large unreliable and sequenced messages. The zero value is ready.
 type Assembly struct {
@@ -24,9 +29,9 @@ func (a *Assembly) Add(part Data) (_ Data, whole bool) {
 	// One part past the limit is kept, so that the caller sees a message that is too large.
 	if !a.tooLong && !a.givenUp {
 		if need := len(m.Payload) + len(part.Payload); need > cap(m.Payload) {
-			// Growing as append does would copy a video frame five times over.
-			size := max(need, min(2*cap(m.Payload), pipe.MaxUnreliableSize))
-			m.Payload = append(make([]byte, 0, size), m.Payload...)
+			grown := append(takeBuffer(need), m.Payload...)
+			recycle(m.Payload)
+			m.Payload = grown
 		}
 		m.Payload = append(m.Payload, part.Payload...)
 		a.tooLong = len(m.Payload) > pipe.MaxUnreliableSize
@@ -46,6 +51,25 @@ func (a *Assembly) Size() int { return cap(a.message.Payload) + cap(a.message.Ro
 // Free gives up that memory, and reports whether a message was unfinished. The rest of that one is ignored.
 func (a *Assembly) Free() (unfinished bool) {
 	unfinished = a.open && !a.givenUp
+	recycle(a.message.Payload)
 	a.message.Payload, a.message.Route, a.givenUp = nil, nil, true
 	return unfinished
+}
+
+// buffers are by the power of two that they hold. Without them, messages that are begun and given up would keep the
+// collector running.
+var buffers [bits.UintSize]sync.Pool
+
+func takeBuffer(size int) []byte {
+	power := bits.Len(uint(size - 1))
+	if buffer, ok := buffers[power].Get().(*[]byte); ok {
+		return (*buffer)[:0]
+	}
+	return make([]byte, 0, 1<<power)
+}
+
+func recycle(buffer []byte) {
+	if cap(buffer) > 0 {
+		buffers[bits.Len(uint(cap(buffer)-1))].Put(&buffer)
+	}
 }

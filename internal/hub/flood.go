@@ -1,10 +1,13 @@
 package hub
 
 import (
+	"maps"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/culvert/culvert/internal/grant"
 	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/pipe"
 )
@@ -17,9 +20,40 @@ const (
 	// leastWaste is what the smallest message counts as, since each is likely a packet.
 	leastWaste = 512
 	// strangerFactor cuts the allowance of a connection that has had no pipe, since anyone can make another.
-	strangerFactor = 32
+	strangerFactor = 256
 	wasteBan       = 10 * time.Second
 )
+
+// bans keep those who flooded out of their matches. They are not a pipe's, which forgets all once it is empty.
+type bans struct {
+	mu      sync.Mutex // no other is taken under it
+	until   map[banned]time.Time
+	sweptAt time.Time
+}
+
+type banned struct{ instance, player string }
+
+func (b *bans) add(now time.Time, g grant.Grant) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.until == nil {
+		b.until = map[banned]time.Time{}
+	}
+	if now.Sub(b.sweptAt) >= wasteBan {
+		b.sweptAt = now
+		maps.DeleteFunc(b.until, func(_ banned, until time.Time) bool { return !now.Before(until) })
+	}
+	b.until[banned{g.Match.Instance, g.Player}] = now.Add(wasteBan)
+}
+
+func (b *bans) refusal(now time.Time, g grant.Grant) *pipe.Error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if until := b.until[banned{g.Match.Instance, g.Player}]; now.Before(until) {
+		return errFarOver(until.Sub(now))
+	}
+	return nil
+}
 
 // waste counts a refused message against its sender, and needs the pipe's lock.
 func (m *member) waste(now time.Time, size int) error {
@@ -30,7 +64,7 @@ func (m *member) waste(now time.Time, size int) error {
 	if r.wasted.AllowN(now, max(size, leastWaste)) {
 		return nil
 	}
-	r.barredUntil = now.Add(wasteBan)
+	m.conn.hub.bans.add(now, m.Grant)
 	m.conn.hub.limits.Refused.By(limit.BytesPerSecond)
 	return errFarOver(wasteBan)
 }

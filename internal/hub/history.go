@@ -30,16 +30,13 @@ type record struct {
 	bytes    *rate.Limiter // nil without a rate
 	leftAt   time.Time     // zero while the player is a member
 
-	wasted      *rate.Limiter // nil until a message is refused
-	barredUntil time.Time
+	wasted *rate.Limiter // nil until a message is refused
 }
 
 // refusal says why the player may not join just now.
 func (h *history) refusal(now time.Time, player string, bytesPerSecond int) *pipe.Error {
 	switch r := h.records[player]; {
 	case r == nil:
-	case now.Before(r.barredUntil):
-		return errFarOver(r.barredUntil.Sub(now))
 	case r.joins.TokensAt(now) < 1, r.hasRate(bytesPerSecond) && r.bytes.TokensAt(now) < 0:
 		return &pipe.Error{
 			Reason: pipe.ErrLimitReached, Message: "this player is rejoining the pipe too often: wait, then try again",

@@ -6,6 +6,7 @@
 package hub
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -51,6 +52,7 @@ type Hub struct {
 	config      Config
 	limits      Limits
 	memory      memory
+	bans        bans
 	accepted    atomic.Uint64
 	connections atomic.Int64
 
@@ -172,7 +174,7 @@ func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *p
 		}
 	}
 	m := h.match(pass.Match)
-	if refusal := m.Rules.Refusal(pass.Grant); refusal != nil {
+	if refusal := cmp.Or(m.Rules.Refusal(pass.Grant), h.bans.refusal(now, pass.Grant)); refusal != nil {
 		return refusal
 	}
 	h.apply(now, m, pass.Rules)

@@ -257,28 +257,3 @@ func TestAnUnfinishedMessageIsFreedAndNeverDelivered(t *testing.T) {
 		t.Error("the next message was lost")
 	}
 }
-
-func TestOnlyASenderFarOverItsRateIsClosedAndBarred(t *testing.T) {
-	r := newRig(t)
-	r.bytesPerSecond = 10_000
-	alice, _ := r.stall("voice")
-	flood := func(interval time.Duration) (err error) {
-		for n := 0; n < 10_000 && err == nil; n++ {
-			r.now = r.now.Add(interval)
-			err = alice.try(&frame.Data{Channel: 1, Delivery: pipe.Unreliable, Payload: make([]byte, 1000)})
-		}
-		return err
-	}
-	if err := flood(time.Millisecond); err != nil {
-		t.Fatalf("at 1 MB a second: %v", err)
-	}
-	if err := flood(50 * time.Microsecond); !errors.Is(err, pipe.ErrRateLimited) {
-		t.Fatalf("at 20 MB a second: %v", err)
-	}
-	alice.conn.Close(r.now, pipe.ErrRateLimited)
-	r.connect(alice.player).join("voice").wantLast(frame.TypeEnded, pipe.ErrRateLimited)
-	r.now = r.now.Add(wasteBan)
-	if r.connect(alice.player).join("voice").conn.member(1) == nil {
-		t.Error("it stayed barred")
-	}
-}

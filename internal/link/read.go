@@ -19,7 +19,7 @@ const (
 var largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
 
 // maxDiscard is how much a closing link reads in the hope of a hang-up. A datagram costs leastDiscard however small.
-const maxDiscard, leastDiscard = 256 << 10, 512
+const maxDiscard, leastDiscard = 64 << 10, 512
 
 // readStream reports whether the peer has hung up or said that it will, or the transport is closed.
 func (l *Link) readStream(endpoint Endpoint) (ended bool) {

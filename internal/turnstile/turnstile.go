@@ -8,9 +8,11 @@ import (
 	"time"
 )
 
+// Turn is the bytes that a reader may take between two waits.
+const Turn = 64 << 10
+
 const (
 	// A reader is heavy when it takes a turn's bytes within heavyWithin. Voice and game state never do.
-	turnBytes   = 64 << 10
 	heavyWithin = 100 * time.Millisecond
 
 	// While the line is long, it stops this often. Idle processors are what makes Go look at the network.
@@ -54,7 +56,7 @@ type Reader struct {
 
 // Took counts a read that has been dealt with, and waits for the next turn if one is due. Hold no lock.
 func (r *Reader) Took(bytes int) {
-	if r.bytes += bytes; r.Turnstile == nil || r.bytes < turnBytes {
+	if r.bytes += bytes; r.Turnstile == nil || r.bytes < Turn {
 		return
 	}
 	if time.Since(r.since) < heavyWithin {

@@ -7,6 +7,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/relay/blitz"
 )
@@ -19,6 +20,7 @@ type reader struct {
 	*conn
 	buffer           []byte
 	admitted, asHost bool
+	turns            turnstile.Reader
 	reserved         int       // of the shared budget, for the message being read
 	gainBy           time.Time // when that message must have grown by litenet.FreeAssembly; zero without one
 	// staleUntil is the end of a long wait. What precedes the answer to a ping of that time has waited too.
@@ -27,6 +29,7 @@ type reader struct {
 
 func newReader(c *conn) *reader {
 	r := &reader{conn: c, buffer: make([]byte, 0, keptBuffer)}
+	r.turns.Turnstile = c.server.config.Turnstile
 	c.ws.SetPingHandler(r.onPing)
 	c.ws.SetPongHandler(r.onPong)
 	c.ws.SetCloseHandler(func(int, string) error { return nil }) // the writer answers
@@ -77,7 +80,8 @@ func (r *reader) readAll(source io.Reader) ([]byte, error) {
 			message = append(make([]byte, 0, min(2*len(message), most)), message...)
 		}
 		r.heard()
-		n, err := source.Read(message[len(message):cap(message)])
+		n, err := source.Read(message[len(message):min(cap(message), len(message)+turnstile.Turn)])
+		r.turns.Took(n)
 		before := len(message)
 		message = message[:before+n]
 		switch {

@@ -21,6 +21,7 @@ import (
 	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/relay/internal/room"
 )
 
@@ -45,6 +46,8 @@ type Config struct {
 	Timeout                           time.Duration
 	// Handshakes bound the connections that have yet to give the key, and so count against no other limit.
 	Handshakes limit.Handshaking
+	// Turnstile, if set, is where heavy readers take turns.
+	Turnstile *turnstile.Turnstile
 }
 
 // Server upgrades requests and serves their connections, until Shutdown.
