@@ -21,9 +21,9 @@ import (
 
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/broker/internal/store/redisstore"
-	"github.com/culvert/culvert/internal/clientlimit"
 	"github.com/culvert/culvert/internal/hostaddr"
 	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/internal/requestrate"
 	"github.com/culvert/culvert/internal/token"
 	"github.com/culvert/culvert/internal/trust"
 	"github.com/culvert/culvert/pipe/transport"
@@ -40,7 +40,7 @@ type Broker struct {
 	quotas     *quotas
 
 	// Each kind of caller without a key has a limit of its own, so that none can use up another's.
-	strangers, renewers, lookups, checkers, guessers *clientlimit.Limiter
+	strangers, renewers, lookups, checkers, guessers *requestrate.Limiter
 	publicRoomList                                   bool
 
 	served    http.Handler

@@ -126,7 +126,7 @@ func TestEveryAnswerIsJSON(t *testing.T) {
 		{"POST", "/v1/tokens/renew", "chess-key", "", 401, "renewal secret"},
 		{"POST", heartbeat.Path, "chess-key", "{}", 401, "relay secret"},
 		{"POST", heartbeat.Path, heartbeat.Credential(relaySecret), "{}", 400, "relay."},
-		{"POST", "/v1/tokens", "chess-key", oneTicket + strings.Repeat(" ", 1<<20), 413, "1048576 bytes (--max-body-bytes)"},
+		{"POST", "/v1/tokens", "chess-key", oneTicket + strings.Repeat(" ", 1<<20), 413, "1048576 bytes (--max-http-body-bytes)"},
 		{"POST", "/v1/tokens", "chess-key", `{"region":"eu",` + oneTicket[1:], 503, "no_relay"},
 	} {
 		request, reply := httptest.NewRequest(test.method, test.path, strings.NewReader(test.body)), httptest.NewRecorder()

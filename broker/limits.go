@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 
-	"github.com/culvert/culvert/internal/clientlimit"
+	"github.com/culvert/culvert/internal/requestrate"
 )
 
 // Limits keep one app, or one address, from using up a broker. Zero means the default. A request past one is
@@ -64,8 +64,8 @@ func (l Limits) withDefaults() Limits {
 }
 
 func (b *Broker) limitAddresses(scale float64, proxies []netip.Prefix) {
-	limit := func(perSecond, burst float64) *clientlimit.Limiter {
-		return clientlimit.New(clientlimit.Config{
+	limit := func(perSecond, burst float64) *requestrate.Limiter {
+		return requestrate.New(requestrate.Config{
 			PerSecond: perSecond * scale, Burst: int(burst * scale), TrustedProxies: proxies,
 			Flag: flagAddressScale, Refused: func() { b.metrics.refusals.Count(flagAddressScale) },
 		})
@@ -76,7 +76,7 @@ func (b *Broker) limitAddresses(scale float64, proxies []netip.Prefix) {
 }
 
 // limited is for a route that takes no key.
-func limited(limiter *clientlimit.Limiter, serve route) route {
+func limited(limiter *requestrate.Limiter, serve route) route {
 	return func(r *http.Request) (any, error) {
 		if err := limiter.Check(r); err != nil {
 			return nil, err

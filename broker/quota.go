@@ -10,9 +10,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/clientlimit"
 	"github.com/culvert/culvert/internal/grant"
 	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/internal/requestrate"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -47,7 +47,7 @@ type playerInMatch struct{ instance, player string }
 type quotas struct {
 	limits  Limits
 	metrics metrics
-	players *clientlimit.Buckets[playerInMatch]
+	players *requestrate.Buckets[playerInMatch]
 
 	mu        sync.Mutex
 	byAccount map[account]*quota
@@ -57,7 +57,7 @@ func newQuotas(limits Limits, m metrics) *quotas {
 	share := max(float64(limits.MaxAppRequestsPerSecond)/playerShares, 1)
 	return &quotas{
 		limits: limits, metrics: m, byAccount: map[account]*quota{},
-		players: clientlimit.NewBuckets[playerInMatch](share, burstOf(share, requestBurstSeconds)),
+		players: requestrate.NewBuckets[playerInMatch](share, burstOf(share, requestBurstSeconds)),
 	}
 }
 

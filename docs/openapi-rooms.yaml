@@ -221,7 +221,7 @@ components:
     Invalid: {description: "A value breaks a rule; or, with no body, the JSON is malformed or came too slowly", content: *explained}
     Unauthorized: {description: The token is missing or wrong}
     NotFound: {description: There is no such room or client}
-    TooLarge: {description: "The body is over `--max-body-bytes`", content: *explained}
+    TooLarge: {description: "The body is over `--max-http-body-bytes`", content: *explained}
     NotJSON: {description: The body is not labelled as JSON}
     OverLimit:
       description: "`limit_reached` or `not_permitted`: the operator's limits on a room's pipes forbid it"

@@ -15,10 +15,10 @@ import (
 // Limits bound what players and strangers can hold of a relay. A zero means the default. Those that are "fitted" are
 // lower by default where the Go runtime has a memory limit that they would pass.
 type Limits struct {
-	// MaxConnections for pipes is 100,000 by default, fitted. Players who return to a pipe may pass it by a tenth.
-	MaxConnections int
+	// MaxPipeConnections is 100,000 by default, fitted. Players who return to a pipe may pass it by a tenth.
+	MaxPipeConnections int
 	// MaxConnectionsPerAddress is for pipes and again for rooms. An IPv6 /64 is one address. The default is half of
-	// MaxConnections, within 256 to 1,000, and spares loopback.
+	// MaxPipeConnections, within 256 to 1,000, and spares loopback.
 	MaxConnectionsPerAddress int
 	// These are as in [transport.Limits], for each port. A connection with no ticket yet is a handshake too.
 	MaxHandshakes, MaxHandshakesPerAddress, MaxHandshakesPerSecond int
@@ -27,14 +27,14 @@ type Limits struct {
 	// counting rooms as one, and otherwise there is none. 100 also means none.
 	MaxAppShare int
 
-	// MaxMembers in a pipe is 1,024 by default, and cannot be more.
-	MaxMembers int
-	// MaxPipes on a connection is 256 by default, and cannot be more.
-	MaxPipes int
-	// MaxStreams that a connection has opened is 64 by default, and cannot be more.
-	MaxStreams int
-	// MaxBytesPerSecond caps what each member of a pipe sends, whatever its ticket says. It is 500 MB by default.
-	MaxBytesPerSecond int
+	// MaxMembersPerPipe is 1,024 by default, and cannot be more.
+	MaxMembersPerPipe int
+	// MaxPipesPerConnection is 256 by default, and cannot be more.
+	MaxPipesPerConnection int
+	// MaxStreamsPerConnection counts those that it opened. It is 64 by default, and cannot be more.
+	MaxStreamsPerConnection int
+	// MaxMemberBytesPerSecond caps what each member of a pipe sends, whatever its ticket says. It is 500 MB by default.
+	MaxMemberBytesPerSecond int
 
 	// MaxQueuedBytes is the memory for all waiting and unfinished messages, which pipes and rooms split evenly.
 	// It is 1 GiB by default, or a quarter of the memory limit if that is less.
@@ -59,11 +59,12 @@ const (
 
 func (l Limits) check() error {
 	switch {
-	case min(l.MaxConnections, l.MaxConnectionsPerAddress, l.MaxHandshakes, l.MaxHandshakesPerAddress, l.MaxHandshakesPerSecond,
-		l.MaxAppShare, l.MaxMembers, l.MaxPipes, l.MaxStreams, l.MaxBytesPerSecond, l.MaxQueuedBytes, l.MaxQueuedBytesPerConnection) < 0:
+	case min(l.MaxPipeConnections, l.MaxConnectionsPerAddress, l.MaxHandshakes, l.MaxHandshakesPerAddress, l.MaxHandshakesPerSecond,
+		l.MaxAppShare, l.MaxMembersPerPipe, l.MaxPipesPerConnection, l.MaxStreamsPerConnection, l.MaxMemberBytesPerSecond,
+		l.MaxQueuedBytes, l.MaxQueuedBytesPerConnection) < 0:
 		return errors.New("a limit is negative: give a positive value, or 0 for the default")
-	case l.MaxMembers > hub.MaxMembers || l.MaxPipes > hub.MaxPipes || l.MaxStreams > hub.MaxStreams:
-		return fmt.Errorf("--max-members, --max-pipes and --max-streams cannot be over %d, %d and %d",
+	case l.MaxMembersPerPipe > hub.MaxMembers || l.MaxPipesPerConnection > hub.MaxPipes || l.MaxStreamsPerConnection > hub.MaxStreams:
+		return fmt.Errorf("--max-members-per-pipe, --max-pipes-per-connection and --max-streams-per-connection cannot be over %d, %d and %d",
 			hub.MaxMembers, hub.MaxPipes, hub.MaxStreams)
 	case l.MaxAppShare > 100:
 		return errors.New("--max-app-share is a percentage: use 1 to 100")
@@ -76,7 +77,7 @@ func (l Limits) check() error {
 }
 
 func (l Limits) connections() int {
-	return cmp.Or(l.MaxConnections, limit.Fit(defaultMaxConnections, 256<<10))
+	return cmp.Or(l.MaxPipeConnections, limit.Fit(defaultMaxConnections, 256<<10))
 }
 
 // guard is a relay's limits in the form that each of its parts takes, with one count of what they all refuse.
@@ -90,7 +91,7 @@ func newGuard(config *Config) guard {
 	return guard{config, turnstile.New(), limit.NewRefusals(append([]string{
 		limit.Connections, limit.ConnectionsPerAddress, limit.Handshakes, limit.HandshakesPerAddress, limit.HandshakesPerSecond,
 		limit.AppShare, limit.Members, limit.Pipes, limit.Streams, limit.BytesPerSecond, limit.QueuedBytes,
-		limit.QueuedBytesPerConnection, limit.RoomConnections,
+		limit.QueuedBytesPerConnection, limit.RoomConnections, limit.Rooms,
 	}, httpserve.LimitNames...)...)}
 }
 
@@ -111,7 +112,8 @@ func (g guard) perAddress() limit.PerAddress {
 func (g guard) hub() hub.Limits {
 	l := g.config.Limits
 	return hub.Limits{
-		Members: l.MaxMembers, Pipes: l.MaxPipes, Streams: l.MaxStreams, BytesPerSecond: cmp.Or(l.MaxBytesPerSecond, defaultBytesPerSecond),
+		Members: l.MaxMembersPerPipe, Pipes: l.MaxPipesPerConnection, Streams: l.MaxStreamsPerConnection,
+		BytesPerSecond:           cmp.Or(l.MaxMemberBytesPerSecond, defaultBytesPerSecond),
 		QueuedBytes:              g.queuedBytes(),
 		QueuedBytesPerConnection: cmp.Or(l.MaxQueuedBytesPerConnection, max(min(defaultQueuedPerConnection, g.queuedBytes()/2), leastQueuedBytes)),
 		Refused:                  g.refusals.Count,

@@ -91,7 +91,11 @@ func (s *pipeServer) info() api.Relay {
 }
 
 func (s *pipeServer) run(ctx context.Context) error {
-	s.log.Info("relay listening", "run", s.identity.Run, "region", s.identity.Region, "endpoints", s.identity.Endpoints)
+	var urls []string
+	for _, endpoint := range s.identity.Endpoints {
+		urls = append(urls, endpoint.URL)
+	}
+	s.log.Info("relay listening", "run", s.identity.Run, "region", s.identity.Region, "endpoints", urls)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var acceptors errgroup.Group

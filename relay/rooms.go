@@ -59,7 +59,7 @@ func newRoomServer(config Config, guard guard, pipes *pipeServer) (_ *roomServer
 	s.registry = room.NewRegistry(room.Limits{
 		MaxRooms: limits.MaxRooms, RoleTimeout: limits.RoleTimeout, MaxFailedJoins: limits.MaxFailedJoins,
 		MaxMetadataSize: limits.MaxMetadataSize, ClientRate: limits.ClientBytesPerSecond,
-		DropBacklog: limits.DropBacklog, CloseBacklog: limits.CloseBacklog,
+		DropBacklog: limits.DropBacklog, CloseBacklog: limits.CloseBacklog, Refused: guard.refusals.Count,
 	}, watcher, codes, config.Logger)
 	s.warnTickets.Interval = time.Minute
 	s.engine, err = litenet.Listen(litenet.ServerConfig{

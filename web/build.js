@@ -9,7 +9,7 @@ for (const page of named.length > 0 ? named : ["console", "playground"]) {
   const isEntry = (file) => ["index.html", "main.ts", "style.css"].includes(file) || file.endsWith(".worklet.ts");
   rmSync(outdir, { recursive: true, force: true });
   await build({
-    entryPoints: [...readdirSync(source).filter(isEntry).map((file) => `${source}/${file}`), "web/shared/icon.svg"],
+    entryPoints: [...readdirSync(source).filter(isEntry).map((file) => `${source}/${file}`), "web/common/icon.svg"],
     entryNames: "[name]",
     outdir,
     bundle: true,

@@ -22,16 +22,16 @@ func adoptMemoryLimit() {
 
 func registerRelayLimits(flags *pflag.FlagSet, l *relay.Limits) {
 	number := func(value *int, name, usage string) { flags.IntVar(value, name, 0, usage) }
-	number(&l.MaxConnections, limit.Connections, "most `CONNECTIONS` for pipes (default 100000, or what fits in memory)")
+	number(&l.MaxPipeConnections, limit.Connections, "most `CONNECTIONS` for pipes (default 100000, or what fits in memory)")
 	number(&l.MaxConnectionsPerAddress, limit.ConnectionsPerAddress, "most `CONNECTIONS` from one IPv4 address or IPv6 /64 (default up to 1000, and none for loopback)")
 	number(&l.MaxHandshakes, limit.Handshakes, "most `HANDSHAKES` in progress on a port (default 4096, or what fits in memory)")
 	number(&l.MaxHandshakesPerAddress, limit.HandshakesPerAddress, "most `HANDSHAKES` at once from one address (default 256, and none for loopback)")
 	number(&l.MaxHandshakesPerSecond, limit.HandshakesPerSecond, "most `HANDSHAKES` a second on a port (default 250 for each processor)")
 	number(&l.MaxAppShare, limit.AppShare, "`PERCENT` of --capacity that one app may have (default 80 if there are several)")
-	number(&l.MaxMembers, limit.Members, "most `MEMBERS` in a pipe (default and at most 1024)")
-	number(&l.MaxPipes, limit.Pipes, "most `PIPES` on a connection (default and at most 256)")
-	number(&l.MaxStreams, limit.Streams, "most `STREAMS` that a connection has opened (default and at most 64)")
-	number(&l.MaxBytesPerSecond, limit.BytesPerSecond, "most `BYTES` a second from one member of a pipe (default 500000000)")
+	number(&l.MaxMembersPerPipe, limit.Members, "most `MEMBERS` in a pipe (default and at most 1024)")
+	number(&l.MaxPipesPerConnection, limit.Pipes, "most `PIPES` on a connection (default and at most 256)")
+	number(&l.MaxStreamsPerConnection, limit.Streams, "most `STREAMS` that a connection has opened (default and at most 64)")
+	number(&l.MaxMemberBytesPerSecond, limit.BytesPerSecond, "most `BYTES` a second from one member of a pipe (default 500000000)")
 	number(&l.MaxQueuedBytes, limit.QueuedBytes, "most `BYTES` of waiting messages (default a quarter of memory, up to 1 GiB)")
 	number(&l.MaxQueuedBytesPerConnection, limit.QueuedBytesPerConnection, "most of those `BYTES` from one connection (default up to 64 MiB)")
 }

@@ -82,7 +82,13 @@ func (t *tab) save(name string) []byte {
 	_, err := chromedp.CallBrowser(t.ctx, devtools.SetDownloadBehavior,
 		devtools.SetDownloadBehaviorParams{Behavior: devtools.SetDownloadBehaviorBehaviorAllow, DownloadPath: dir})
 	must(t.T, err)
-	t.awaitText("#transfers a", "Save")
+	// A file gives way to a busy page, so only a transfer that stands still has failed.
+	const saved, progress = `[...document.querySelectorAll("#transfers a")].some((a) => a.checkVisibility())`,
+		`[...document.querySelectorAll("#transfers progress")].map((bar) => bar.value).join()`
+	for !eval[bool](t, "return "+saved) {
+		t.await(saved+" || "+progress+" !== %s", eval[string](t, "return "+progress))
+		time.Sleep(100 * time.Millisecond)
+	}
 	t.press("#transfers a")
 	for began := time.Now(); time.Since(began) < e2e.Patience; time.Sleep(25 * time.Millisecond) {
 		if data, err := os.ReadFile(filepath.Join(dir, name)); err == nil && len(data) > 0 {

@@ -98,9 +98,9 @@ func TestEachLimitOnARequestIsNamedAndCounted(t *testing.T) {
 		after                  time.Duration
 	}{
 		"within them":   {post + "Content-Length: 4\r\n\r\nbody", "200", "", 0},
-		"long headers":  {post + "Cookie: " + strings.Repeat("x", 6000) + "\r\n\r\n", "431", "max_header_bytes", 0},
-		"declared body": {post + "Content-Length: 999999\r\n\r\n", "--max-body-bytes", "max_body_bytes", 0},
-		"chunked body":  {post + "Transfer-Encoding: chunked\r\n\r\n5\r\nfive!\r\n0\r\n\r\n", "--max-body-bytes", "max_body_bytes", 0},
+		"long headers":  {post + "Cookie: " + strings.Repeat("x", 6000) + "\r\n\r\n", "431", "max_http_header_bytes", 0},
+		"declared body": {post + "Content-Length: 999999\r\n\r\n", "--max-http-body-bytes", "max_http_body_bytes", 0},
+		"chunked body":  {post + "Transfer-Encoding: chunked\r\n\r\n5\r\nfive!\r\n0\r\n\r\n", "--max-http-body-bytes", "max_http_body_bytes", 0},
 		"silence":       {"", "closed", "http_timeout", time.Second},
 		"slow headers":  {post, "closed", "http_timeout", time.Second},
 		"slow body":     {post + "Content-Length: 4\r\n\r\nb", "--http-timeout", "http_timeout", 3 * time.Second},

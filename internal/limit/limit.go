@@ -13,26 +13,27 @@ import (
 
 // Each limit is named after its flag.
 const (
-	Connections           = "max-connections"
+	Connections           = "max-pipe-connections"
 	ConnectionsPerAddress = "max-connections-per-address"
 	Handshakes            = "max-handshakes"
 	HandshakesPerAddress  = "max-handshakes-per-address"
 	HandshakesPerSecond   = "max-handshakes-per-second"
 	RoomConnections       = "room-max-connections"
+	Rooms                 = "max-rooms"
 	AppShare              = "max-app-share"
 
-	Members                  = "max-members"
-	Pipes                    = "max-pipes"
-	Streams                  = "max-streams"
-	BytesPerSecond           = "max-bytes-per-second"
+	Members                  = "max-members-per-pipe"
+	Pipes                    = "max-pipes-per-connection"
+	Streams                  = "max-streams-per-connection"
+	BytesPerSecond           = "max-member-bytes-per-second"
 	QueuedBytes              = "max-queued-bytes"
 	QueuedBytesPerConnection = "max-queued-bytes-per-connection"
 
 	HTTPConnections           = "max-http-connections"
 	HTTPConnectionsPerAddress = "max-http-connections-per-address"
 	HTTPHandshakesPerSecond   = "max-http-handshakes-per-second"
-	HeaderBytes               = "max-header-bytes"
-	BodyBytes                 = "max-body-bytes"
+	HeaderBytes               = "max-http-header-bytes"
+	BodyBytes                 = "max-http-body-bytes"
 	HTTPTimeout               = "http-timeout"
 )
 

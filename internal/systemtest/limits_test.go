@@ -61,7 +61,7 @@ func TestNewcomersAreTurnedAwayByNameAndThosePlayingStay(t *testing.T) {
 	t.Parallel()
 	for _, via := range defaultTransportNames {
 		t.Run(via, func(t *testing.T) {
-			withLimits(t, relay.Limits{MaxConnections: 3, MaxAppShare: 100, MaxConnectionsPerAddress: 2}, func(w *world) {
+			withLimits(t, relay.Limits{MaxPipeConnections: 3, MaxAppShare: 100, MaxConnectionsPerAddress: 2}, func(w *world) {
 				home := w.player("alice", via)
 				alice, bob := w.meet(home, home.housemate("bob", via), "chat")
 				home.housemate("carol", via).meetsLimit("other", "--max-connections-per-address")
@@ -81,7 +81,7 @@ func TestNewcomersAreTurnedAwayByNameAndThosePlayingStay(t *testing.T) {
 
 func TestMembersPipesAndStreamsKeepToTheirSettings(t *testing.T) {
 	t.Parallel()
-	withLimits(t, relay.Limits{MaxMembers: 2, MaxPipes: 1, MaxStreams: 1}, func(w *world) {
+	withLimits(t, relay.Limits{MaxMembersPerPipe: 2, MaxPipesPerConnection: 1, MaxStreamsPerConnection: 1}, func(w *world) {
 		first := w.player("alice", "quic")
 		alice, bob := w.meet(first, w.player("bob", "quic"), "chat")
 		w.player("carol", "quic").meetsLimit("chat", "at most 2 members")
@@ -119,7 +119,7 @@ func TestALANPartyFitsTheDefaultsAllAtOnce(t *testing.T) {
 
 func TestStrangersHoldNoPlaceOfAPlayers(t *testing.T) {
 	t.Parallel()
-	withLimits(t, relay.Limits{MaxConnections: 2, MaxAppShare: 100, MaxHandshakes: 3}, func(w *world) {
+	withLimits(t, relay.Limits{MaxPipeConnections: 2, MaxAppShare: 100, MaxHandshakes: 3}, func(w *world) {
 		var strangers []*rawClient
 		for range 3 {
 			strangers = append(strangers, w.player("stranger", "").dialRaw(w.relay.Info(), "websocket"))
@@ -133,7 +133,7 @@ func TestStrangersHoldNoPlaceOfAPlayers(t *testing.T) {
 
 func TestAFullRelayTakesBackAPlayerWhoWasCutOff(t *testing.T) {
 	t.Parallel()
-	withLimits(t, relay.Limits{MaxConnections: 2, MaxAppShare: 100}, func(w *world) {
+	withLimits(t, relay.Limits{MaxPipeConnections: 2, MaxAppShare: 100}, func(w *world) {
 		alice, bob := w.pair("websocket", "websocket")
 		w.player("carol", "quic").meetsLimit("voice", "the relay is full")
 		bob.unplug() // so its old connection keeps its place
@@ -145,7 +145,7 @@ func TestAFullRelayTakesBackAPlayerWhoWasCutOff(t *testing.T) {
 
 func TestOneAppLeavesRoomForAnother(t *testing.T) {
 	t.Parallel()
-	withLimits(t, relay.Limits{MaxConnections: 11}, func(w *world) { // and so a capacity of 10
+	withLimits(t, relay.Limits{MaxPipeConnections: 11}, func(w *world) { // and so a capacity of 10
 		for n := range 9 {
 			w.player(fmt.Sprint("player", n), "websocket").join("chat")
 		}
@@ -241,7 +241,7 @@ func TestLargeMessageCrossesAPathThatHasShrunk(t *testing.T) {
 func TestTheLowerOfTheRelaysRateAndTheTicketsHolds(t *testing.T) {
 	t.Parallel()
 	for granted, want := range map[int]int{0: 20_000, 1_000_000: 20_000, 10_000: 10_000} {
-		withLimits(t, relay.Limits{MaxBytesPerSecond: 20_000}, func(w *world) {
+		withLimits(t, relay.Limits{MaxMemberBytesPerSecond: 20_000}, func(w *world) {
 			recording := w.player("bob", "websocket").join("chat").record()
 			w.player("alice", "websocket").joinWith(
 				w.ticketFor(gameserver.Member{Player: "alice", Pipe: "chat", BytesPerSecond: granted})).flood(2000)

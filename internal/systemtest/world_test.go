@@ -13,7 +13,7 @@ import (
 
 	"github.com/culvert/culvert/broker"
 	"github.com/culvert/culvert/internal/simnet"
-	"github.com/culvert/culvert/internal/tlstransport"
+	"github.com/culvert/culvert/internal/testtransport"
 	"github.com/culvert/culvert/internal/token"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay"
@@ -47,7 +47,7 @@ func transportOn(host *simnet.Host, name string) transport.Transport {
 	case "websocket":
 		return transport.WebSocket{Network: host}
 	}
-	return tlstransport.Transport{Network: host}
+	return testtransport.Transport{Network: host}
 }
 
 // world is a network, and whatever a test starts on it. All is stopped when the test ends.

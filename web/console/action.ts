@@ -1,4 +1,4 @@
-import { byId, element } from "../shared/dom";
+import { byId, element } from "../common/dom";
 import { notify, setProblem } from "./messages";
 
 export interface Action {

@@ -1,4 +1,4 @@
-import { element } from "../shared/dom";
+import { element } from "../common/dom";
 import { card, setText } from "./widgets";
 
 export interface Series {

@@ -1,4 +1,4 @@
-import { element } from "../shared/dom";
+import { element } from "../common/dom";
 import { Chart, type Series } from "./chart";
 import { formatByteRate, formatRate, sum } from "./format";
 import type { Rates } from "./history";

@@ -1,4 +1,4 @@
-import { element } from "../shared/dom";
+import { element } from "../common/dom";
 import { actionButton } from "./action";
 import type { Api, Relay } from "./api";
 import { FleetCharts } from "./fleet-charts";

@@ -1,4 +1,4 @@
-import { formatBytes, messageOf } from "../shared/format";
+import { formatBytes, messageOf } from "../common/format";
 import type { RelayRef } from "./api";
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });

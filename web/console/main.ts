@@ -1,4 +1,4 @@
-import { byId } from "../shared/dom";
+import { byId } from "../common/dom";
 import { Api } from "./api";
 import { sentenceOf } from "./format";
 import { runSession } from "./session";

@@ -1,4 +1,4 @@
-import { element } from "../shared/dom";
+import { element } from "../common/dom";
 import type { Api, MatchRow } from "./api";
 import { formatCount } from "./format";
 import { paged } from "./paged";

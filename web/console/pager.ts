@@ -1,4 +1,4 @@
-import { element } from "../shared/dom";
+import { element } from "../common/dom";
 import { setText } from "./widgets";
 
 /** Steps through pages that are each known by a cursor. */

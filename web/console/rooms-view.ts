@@ -1,4 +1,4 @@
-import { element } from "../shared/dom";
+import { element } from "../common/dom";
 import type { Api, RoomRow } from "./api";
 import { paged } from "./paged";
 import { go, link, type View } from "./route";

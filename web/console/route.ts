@@ -1,4 +1,4 @@
-import { element } from "../shared/dom";
+import { element } from "../common/dom";
 
 /** One screen. Its address is in the fragment, which no server sees. */
 export interface View {

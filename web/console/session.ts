@@ -1,4 +1,4 @@
-import { byId } from "../shared/dom";
+import { byId } from "../common/dom";
 import type { Api, Relay } from "./api";
 import { fleetView } from "./fleet-view";
 import { FleetHistory } from "./history";

@@ -1,4 +1,4 @@
-import { element } from "../shared/dom";
+import { element } from "../common/dom";
 import { formatCount } from "./format";
 
 /** Leaves equal text alone, so that a refresh neither drops a selection nor has it read aloud again. */

@@ -1,5 +1,5 @@
 import type { Pipe, PipeEvent, PipeMessage } from "culvert";
-import { byId } from "../shared/dom.js";
+import { byId } from "../common/dom.js";
 import { closeCodec, openDevice, toggle } from "./devices.js";
 import { notify } from "./notice.js";
 import type { Roster } from "./roster.js";

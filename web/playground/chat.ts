@@ -1,5 +1,5 @@
 import type { Pipe, PipeEvent } from "culvert";
-import { byId, element } from "../shared/dom.js";
+import { byId, element } from "../common/dom.js";
 import { notify } from "./notice.js";
 
 const maxLines = 500;

@@ -1,5 +1,5 @@
 import type { CulvertError, Pipe, PipeEvent, TransportName } from "culvert";
-import { byId } from "../shared/dom.js";
+import { byId } from "../common/dom.js";
 import { Camera } from "./camera.js";
 import { Chat } from "./chat.js";
 import { notify } from "./notice.js";

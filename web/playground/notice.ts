@@ -1,5 +1,5 @@
-import { byId } from "../shared/dom.js";
-import { messageOf } from "../shared/format.js";
+import { byId } from "../common/dom.js";
+import { messageOf } from "../common/format.js";
 
 const notice = byId("notice", HTMLParagraphElement);
 

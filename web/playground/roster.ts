@@ -1,4 +1,4 @@
-import { byId, element } from "../shared/dom.js";
+import { byId, element } from "../common/dom.js";
 
 /** One player's place on the page. */
 export class Tile {

@@ -1,7 +1,7 @@
 import { CulvertError, type Pipe, type PipeEvent, type StreamOffer } from "culvert";
 import { Downloads, type FileOffer, type Progress, sendFile } from "culvert/files";
-import { byId, element } from "../shared/dom.js";
-import { formatBytes, messageOf } from "../shared/format.js";
+import { byId, element } from "../common/dom.js";
+import { formatBytes, messageOf } from "../common/format.js";
 import { notify } from "./notice.js";
 
 /** Older rows go, and the files that they hold. */

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/relay/blitz"
 )
 
@@ -57,6 +58,8 @@ type Directory interface {
 // Limits bound what connections can ask of a relay. All must be positive.
 type Limits struct {
 	MaxRooms int
+	// Refused, which may be nil, hears of each room that is one too many.
+	Refused limit.Refused
 	// RoleTimeout is how long a connection may be neither host nor client.
 	RoleTimeout time.Duration
 	// MaxFailedJoins is how many refused requests close a connection.
@@ -174,6 +177,7 @@ func (g *Registry) add(capacity uint16, persistent bool) (*room, error) {
 	case g.draining:
 		return nil, ErrDraining
 	case len(g.rooms) >= g.limits.MaxRooms:
+		g.limits.Refused.By(limit.Rooms)
 		return nil, ErrTooManyRooms
 	}
 	r := &room{registry: g, capacity: capacity, persistent: persistent}

@@ -1,5 +1,5 @@
-// Package clientlimit limits how often each client may call the routes that take no key.
-package clientlimit
+// Package requestrate limits how often each client may call the routes that take no key.
+package requestrate
 
 import (
 	"math"

@@ -1,6 +1,6 @@
-// Package tlstransport is TLS over TCP, written against the public transport interface alone. Tests run it beside
+// Package testtransport is TLS over TCP, written against the public transport interface alone. Tests run it beside
 // QUIC and WebSocket to show that the interface is enough.
-package tlstransport
+package testtransport
 
 import (
 	"context"

@@ -50,7 +50,7 @@ func (d *door) fill(app string, standing hub.Standing) (admitted int, why string
 }
 
 func TestDoorKeepsRoomForOtherAppsAndForThoseWhoReturn(t *testing.T) {
-	d := doorWith(Config{Capacity: 100, Limits: Limits{MaxConnections: 120}})
+	d := doorWith(Config{Capacity: 100, Limits: Limits{MaxPipeConnections: 120}})
 	d.expectApps(2)
 	for _, step := range []struct {
 		app      string
@@ -59,14 +59,14 @@ func TestDoorKeepsRoomForOtherAppsAndForThoseWhoReturn(t *testing.T) {
 		flag     string
 	}{
 		{"first", hub.Starting, 80, "--max-app-share"}, {"first", hub.Joining, 10, "--max-app-share"},
-		{"other", hub.Starting, 30, "--max-connections"}, {"first", hub.Returning, 12, "--max-connections"},
+		{"other", hub.Starting, 30, "--max-pipe-connections"}, {"first", hub.Returning, 12, "--max-pipe-connections"},
 	} {
 		if got, why := d.fill(step.app, step.standing); got != step.want || !strings.Contains(why, step.flag) {
 			t.Errorf("%+v: %d got in before %q", step, got, why)
 		}
 	}
 
-	alone := doorWith(Config{Capacity: 100, Limits: Limits{MaxConnections: 120}})
+	alone := doorWith(Config{Capacity: 100, Limits: Limits{MaxPipeConnections: 120}})
 	alone.expectApps(1)
 	if got, why := alone.fill("first", hub.Starting); got != 120 {
 		t.Errorf("%d of the only app got in before %q", got, why)
@@ -90,7 +90,7 @@ func TestTheBrokerHearsOfAppsAtTheirShareAndRoomsLeaveTheRest(t *testing.T) {
 
 func TestCapacityLeavesRoomUnderTheLimit(t *testing.T) {
 	for most, want := range map[int]int{100_000: DefaultCapacity, 2000: 1800, 1: 1} {
-		if got := (&Config{Limits: Limits{MaxConnections: most}}).capacity(); got != want {
+		if got := (&Config{Limits: Limits{MaxPipeConnections: most}}).capacity(); got != want {
 			t.Errorf("a limit of %d gave a capacity of %d, want %d", most, got, want)
 		}
 	}

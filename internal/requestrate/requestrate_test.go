@@ -1,4 +1,4 @@
-package clientlimit
+package requestrate
 
 import (
 	"errors"
