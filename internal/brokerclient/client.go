@@ -90,8 +90,10 @@ func newClient(base string, via http.RoundTripper) *Client {
 // ParseURL checks a broker's URL and strips any trailing slash.
 func ParseURL(text string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimRight(text, "/"))
-	switch {
-	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
+	switch malformed := err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https"; {
+	case malformed && strings.Contains(text, "@"): // it may hold a password, so it is not quoted
+		return nil, errors.New("the broker URL is not of the form https://host:port")
+	case malformed:
 		return nil, fmt.Errorf("broker URL %q is not of the form https://host:port", text)
 	case u.User != nil || u.RawQuery != "" || u.ForceQuery || u.Fragment != "":
 		return nil, errors.New("the broker URL has a user, query or fragment: give only scheme, host, port and path")
