@@ -10,7 +10,7 @@ type Join struct {
 	Channel uint64
 	// Window is the credit that the relay starts with for reliable data to the client.
 	Window uint64
-	// Resuming is set with a renewed ticket. Such a join gives way to another grant of the same player.
+	// Resuming is set with a renewed ticket. Such a join gives way to a later grant of the same player.
 	Resuming bool
 	Nonce    Nonce
 	Token    string

@@ -43,3 +43,18 @@ func TestARenewedTokenReturnsOnceToAnEmptyPipe(t *testing.T) {
 		t.Errorf("one token took %v", taken)
 	}
 }
+
+func TestAResumingJoinGivesWayOnlyToALaterGrant(t *testing.T) {
+	r := newRig(t)
+	resume := func(grantID int) (seated bool) {
+		w := r.connect("alice")
+		join := w.nextJoin("chat", 1<<20)
+		r.tokens, join.Resuming = grantID, true
+		w.send(join)
+		return w.conn.member(1) != nil
+	}
+	// The first is a process that died, on the relay that its successor is moved to.
+	if !resume(10) || !resume(20) || resume(15) {
+		t.Error("the latest grant did not keep the seat")
+	}
+}

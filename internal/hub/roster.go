@@ -96,8 +96,8 @@ func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string,
 	case old == nil && before >= hub.limits.Members:
 		return 0, hub.refuse(limit.Members, "a pipe holds at most %d members: split it", hub.limits.Members)
 	// A join that a client gave up on can arrive after its retry, and a client that was replaced while offline
-	// comes back not knowing it. Neither may undo the newer join.
-	case old != nil && (old.ID == m.ID && old.conn.serial > m.conn.serial || old.ID != m.ID && resuming):
+	// comes back not knowing it. Neither may undo the newer join. An older grant may be a dead process's.
+	case old != nil && (old.ID == m.ID && old.conn.serial > m.conn.serial || old.ID > m.ID && resuming):
 		return 0, errReplaced
 	}
 	if refusal := p.history.refusal(now, m.Player, m.BytesPerSecond); refusal != nil {

@@ -170,7 +170,7 @@ func (f *flight) answered(now time.Time, pong frame.Pong) bool {
 	if m.alone {
 		f.pacer.observeAlone(queue, f.base-oldBase)
 	} else if m.sent.bulk > f.acked.bulk {
-		f.pacer.observe(now, m.at, sample{queue: queue, readAt: pong.ReadAt, delivered: m.sent.bulk})
+		f.pacer.observe(now, sample{sentAt: m.at, queue: queue, readAt: pong.ReadAt, delivered: m.sent.bulk})
 	}
 
 	latest := float64(delivered) / max(now.Sub(m.ackedAt), 100*time.Microsecond).Seconds()

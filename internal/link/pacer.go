@@ -36,6 +36,7 @@ const (
 
 // sample is what one pong says of the streams.
 type sample struct {
+	sentAt    time.Time
 	queue     time.Duration
 	readAt    time.Duration // on the peer's clock
 	delivered int64
@@ -93,12 +94,16 @@ func (p *pacer) wrote(now time.Time, bytes int) {
 }
 
 // observe takes the answer to a ping that was sent with stream data in flight.
-func (p *pacer) observe(now, sentAt time.Time, s sample) {
+func (p *pacer) observe(now time.Time, s sample) {
 	// One hiccup must not pass for jitter, which excuses a queue.
 	p.jitter += (min((s.queue-p.lastQueue).Abs(), 2*p.jitter+time.Millisecond, bulkAllowance) - p.jitter) / 16
 	p.lastQueue, p.foreign = s.queue, min(p.foreign, s.queue)
-	if s.queue -= p.foreign; sentAt.Before(p.changedAt) {
+	if s.queue -= p.foreign; s.sentAt.Before(p.changedAt) {
 		return
+	}
+	// Pings that were read together waited for a busy peer. Only the last of them shows what the link added.
+	if last := p.count - 1; last >= 0 && 4*(s.readAt-p.recent[last].readAt) < s.sentAt.Sub(p.recent[last].sentAt) {
+		p.count = last
 	}
 	if p.recent[p.count] = s; p.count+1 < len(p.recent) {
 		p.count++
@@ -120,7 +125,7 @@ func (p *pacer) observe(now, sentAt time.Time, s sample) {
 	delivery := float64(s.delivered-oldest.delivered) / max(s.readAt-oldest.readAt, time.Microsecond).Seconds()
 	p.step, p.ceiling = leastStep, min(delivery, p.rate/retreat)
 	p.setRate(now, min(max(delivery*(retreat-queue.Seconds()/drainTime.Seconds()), delivery/2, p.rate/4), p.rate))
-	p.pausing = now.Sub(p.checkedAt) >= max(checkInterval, checkSpacing*now.Sub(sentAt))
+	p.pausing = now.Sub(p.checkedAt) >= max(checkInterval, checkSpacing*now.Sub(s.sentAt))
 }
 
 func (p *pacer) speedUp(now time.Time) {
