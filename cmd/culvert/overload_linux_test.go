@@ -32,15 +32,20 @@ const (
 )
 
 // BenchmarkOverload has a match play on a relay of 512 MiB while four kinds of abuse go on at once, in the match's own app.
-func BenchmarkOverload(b *testing.B) {
+func BenchmarkOverload(b *testing.B) { besiege(b, 1) }
+
+// BenchmarkDoubleOverload has twice the floods and handshakes, which are what costs processor time.
+func BenchmarkDoubleOverload(b *testing.B) { besiege(b, 2) }
+
+func besiege(b *testing.B, scale int) {
 	for _, via := range transports {
 		b.Run(via, func(b *testing.B) {
 			s := newSiege(b)
 			s.stalledReaders()
 			s.unfinishedMessages()
 			s.unfinishedRoomMessages()
-			s.floods()
-			s.halfOpenHandshakes()
+			s.floods(10 * scale)
+			s.halfOpenHandshakes(50 * scale)
 			match := s.shell.Start(b, "bench", "pipes", "--pipes=1", "--transport", via, "--warm-up=3s", "--duration", siegeTime.String())
 			time.Sleep(3 * time.Second)
 			defer e2e.StandBack()() // real abusers have machines of their own
@@ -254,9 +259,9 @@ func (s *siege) unfinishedRoomMessages() {
 }
 
 // floods send as fast as they can, on tickets for 10 KB a second.
-func (s *siege) floods() {
+func (s *siege) floods(senders int) {
 	message := (&frame.Data{Channel: 1, Delivery: pipe.Unreliable, Payload: make([]byte, 1000)}).Append(nil)
-	for n := range 20 {
+	for n := range senders {
 		a := s.newAbuser(transports[n%2], "flood", fmt.Sprint("flooder", n), 1, 10_000)
 		s.abuse(time.Second, func(ctx context.Context) {
 			for err := error(nil); err == nil && ctx.Err() == nil; {
@@ -288,11 +293,11 @@ func (s deafSocket) ReadFrom(p []byte) (n int, from net.Addr, err error) {
 	return n, from, err
 }
 
-// halfOpenHandshakes come from 100 addresses: 500 a second over TCP, with 15 KB of headers, and 200 over QUIC.
-func (s *siege) halfOpenHandshakes() {
+// halfOpenHandshakes come from each address: 5 a second over TCP, with 15 KB of headers, and 2 over QUIC.
+func (s *siege) halfOpenHandshakes(addresses int) {
 	relay := s.newAbuser("websocket", "scout", "scout", 1, 0).tickets[0].Relay
 	headers := "GET /v1/pipes HTTP/1.1\r\nCookie: " + strings.Repeat("x", 15_000)
-	for range 100 {
+	for range addresses {
 		from := s.newHome()
 		s.abuse(200*time.Millisecond, func(ctx context.Context) {
 			if conn, err := from.Dial(ctx, endpointOf(relay, "websocket").Host); err == nil {
