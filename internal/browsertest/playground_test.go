@@ -136,7 +136,7 @@ func TestTwoTabsAndAGoMemberShareThePlayground(t *testing.T) {
 
 			alice.press("#camera") // decoding takes much of a small machine, and a file gives way to it
 			bob.await(`document.querySelector('canvas[aria-label="Camera of alice"]').hidden`)
-			path, data := randomFile(t, "replay.bin", 50_000_000)
+			path, data := randomFile(t, "replay.bin", 4_000_000) // several windows, yet soon over for a page that is starved
 			inbox := dev.join("playground", "files", "gopher")
 			described, err := dev.game.Match(t.Context(), "playground") // it takes long enough for alice to hear of the join
 			if must(t, err); described.Members[0].Link.Transport != strings.ToLower(shown) {
