@@ -19,6 +19,7 @@ import (
 	"github.com/culvert/culvert/internal/hostaddr"
 	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/relay/blitz"
 	"github.com/culvert/culvert/relay/internal/room"
 	"github.com/culvert/culvert/relay/internal/roomapi"
@@ -172,7 +173,7 @@ func (s *roomServer) run(ctx context.Context) error {
 
 // keepTime is the registry's clock, until ctx ends.
 func (s *roomServer) keepTime(ctx context.Context) {
-	timer := time.NewTimer(0)
+	timer := time.NewTimer(wait.Soon)
 	defer timer.Stop()
 	for {
 		select {
@@ -182,7 +183,7 @@ func (s *roomServer) keepTime(ctx context.Context) {
 			return
 		}
 		if next := s.registry.Tick(time.Now()); !next.IsZero() {
-			timer.Reset(time.Until(next))
+			timer.Reset(max(time.Until(next), wait.Soon))
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/trust"
+	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -76,7 +77,7 @@ func (d dialer) race(ctx context.Context) (transport.Conn, *pipe.Error) {
 		err  error
 	}
 	results := make(chan result, len(d.routes))
-	next := time.NewTimer(0)
+	next := time.NewTimer(wait.Soon)
 	defer next.Stop()
 
 	var winner transport.Conn
@@ -102,7 +103,7 @@ func (d dialer) race(ctx context.Context) (transport.Conn, *pipe.Error) {
 			switch {
 			case r.err != nil:
 				failures = append(failures, r.err)
-				next.Reset(0)
+				next.Reset(wait.Soon)
 			case winner == nil:
 				winner, waiting = r.conn, nil
 				cancel()

@@ -133,7 +133,7 @@ func (p *Pipe) Err() error {
 func (p *Pipe) Leave(ctx context.Context) error {
 	p.flushStreams(ctx)
 	p.mu.Lock()
-	delay := time.NewTimer(time.Until(p.castAt.Add(leaveDelay)))
+	delay := time.NewTimer(max(time.Until(p.castAt.Add(leaveDelay)), wait.Soon))
 	defer delay.Stop()
 	p.mu.Unlock()
 	for {

@@ -13,6 +13,7 @@ import (
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/outbox"
 	"github.com/culvert/culvert/internal/turnstile"
+	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -89,7 +90,7 @@ func (l *Link) Run(ctx context.Context, endpoint Endpoint, whenDone *pipe.Error)
 	}
 	workers.Go(l.write)
 
-	timer := time.NewTimer(0)
+	timer := time.NewTimer(wait.Soon)
 	defer timer.Stop()
 	for l.cause.Load() == nil {
 		select {

@@ -101,7 +101,7 @@ func (n *Network) wakeUp() {
 }
 
 func (n *Network) run() {
-	timer := time.NewTimer(0)
+	timer := time.NewTimer(time.Hour) // until there is an event
 	defer timer.Stop()
 	for n.runDue(timer) {
 		select {

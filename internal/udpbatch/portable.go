@@ -5,6 +5,8 @@ import (
 	"net"
 	"net/netip"
 	"time"
+
+	"github.com/culvert/culvert/internal/wait"
 )
 
 const (
@@ -94,7 +96,7 @@ func (s *portable) read(buffer []byte) (int, netip.AddrPort, error) {
 func (s *portable) ReadBatch(packets []Packet, deadline time.Time) (int, error) {
 	var expired <-chan time.Time
 	if !deadline.IsZero() {
-		s.timer.Reset(time.Until(deadline))
+		s.timer.Reset(max(time.Until(deadline), wait.Soon))
 		expired = s.timer.C
 	}
 	select {

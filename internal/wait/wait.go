@@ -6,10 +6,14 @@ import (
 	"time"
 )
 
+// Soon stands in for no delay in a timer. Go 1.26's race detector crashes when two goroutines on a fake clock look, at
+// the same moment, at timers that are already due.
+const Soon = time.Nanosecond
+
 // Sleep returns nil after d, or the context's cause if that ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
 	select {
-	case <-time.After(d):
+	case <-time.After(max(d, Soon)):
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
