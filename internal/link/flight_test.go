@@ -9,32 +9,63 @@ import (
 	"github.com/culvert/culvert/internal/outbox"
 )
 
-// A page reads its socket between other work, however fast the link is.
-func TestStreamsKeepTheirRateToAPeerThatIsOftenBusy(t *testing.T) {
-	for seed := range uint64(5) {
-		random, origin := rand.New(rand.NewPCG(seed, 0)), time.Unix(1e9, 0)
-		f := newFlight(origin)
-		var unread []uint64
-		var busyUntil time.Duration
-		for elapsed := time.Duration(0); elapsed < 30*time.Second; elapsed += time.Millisecond {
-			now := origin.Add(elapsed)
-			if elapsed >= busyUntil {
-				for _, id := range unread {
-					f.answered(now, frame.Pong{ID: id, ReadAt: elapsed})
-				}
-				if unread = nil; random.IntN(30) == 0 {
-					busyUntil = elapsed + time.Duration(20+random.IntN(60))*time.Millisecond
-				}
+// busyPeer reads its socket between other work, as a page does.
+type busyPeer struct {
+	idle              int // the mean of the milliseconds between two pieces of work
+	shortest, longest int // the milliseconds that one takes
+}
+
+// pour streams to the peer for 30 s, over a link with no delay of its own. It returns the bytes that arrived, and the
+// mean time that they queued at the link in the last 20 s.
+func (p busyPeer) pour(seed uint64, bytesPerSecond int) (arrived int64, queued time.Duration) {
+	type ping struct {
+		id        uint64
+		arrivesAt time.Duration
+	}
+	random, origin := rand.New(rand.NewPCG(seed, 0)), time.Unix(1e9, 0)
+	f := newFlight(origin)
+	var unread []ping
+	var busyUntil, linkFreeAt time.Duration
+	for elapsed := time.Duration(0); elapsed < 30*time.Second; elapsed += time.Millisecond {
+		now := origin.Add(elapsed)
+		if elapsed >= busyUntil {
+			for ; len(unread) > 0 && unread[0].arrivesAt <= elapsed; unread = unread[1:] {
+				f.answered(now, frame.Pong{ID: unread[0].id, ReadAt: elapsed})
 			}
-			f.wrote(now, outbox.Budget{Bulk: f.budget(now).Bulk})
-			if f.wantsMark(now, !f.bulkOpen()) {
-				if id, ok := f.mark(now); ok {
-					unread = append(unread, id)
-				}
+			if random.IntN(p.idle) == 0 {
+				busyUntil = elapsed + time.Duration(p.shortest+random.IntN(p.longest-p.shortest+1))*time.Millisecond
 			}
 		}
-		if f.acked.bulk < 50_000_000 {
-			t.Errorf("seed %d: %d bytes arrived in 30 s", seed, f.acked.bulk)
+		if linkFreeAt = max(linkFreeAt, elapsed); elapsed >= 10*time.Second {
+			queued += (linkFreeAt - elapsed) / 20_000
+		}
+		burst := f.budget(now).Bulk
+		f.wrote(now, outbox.Budget{Bulk: burst})
+		linkFreeAt += time.Duration(burst) * time.Second / time.Duration(bytesPerSecond)
+		if f.wantsMark(now, !f.bulkOpen()) {
+			if id, ok := f.mark(now); ok {
+				unread = append(unread, ping{id, linkFreeAt})
+			}
+		}
+	}
+	return f.acked.bulk, queued
+}
+
+func TestStreamsKeepTheirRateToABusyPeer(t *testing.T) {
+	peers := map[string]busyPeer{
+		"often busy":            {idle: 30, shortest: 20, longest: 80},
+		"at 30 frames a second": {idle: 1, shortest: 33, longest: 33},
+		"at 10 frames a second": {idle: 1, shortest: 90, longest: 110},
+		"starved":               {idle: 3, shortest: 20, longest: 300},
+	}
+	for name, peer := range peers {
+		for seed := range uint64(3) {
+			if arrived, _ := peer.pour(seed, 100_000_000); arrived < 50_000_000 {
+				t.Errorf("%s, seed %d: %d bytes crossed a fast link", name, seed, arrived)
+			}
+			if arrived, queued := peer.pour(seed, 500_000); arrived < 4_000_000 || queued > 10*time.Millisecond {
+				t.Errorf("%s, seed %d: %d bytes crossed a slow link, and queued for %v", name, seed, arrived, queued)
+			}
 		}
 	}
 }

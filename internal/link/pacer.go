@@ -26,6 +26,8 @@ const (
 
 	// bulkAllowance caps the queue when the link slows suddenly, before any pong can say so.
 	bulkAllowance = 20 * time.Millisecond
+	// maxAbsence bounds how far a busy peer raises that cap.
+	maxAbsence = 250 * time.Millisecond
 	// A check of whether a queue is ours at all costs a round trip, so it is made at most once in this many, and
 	// at most once in checkInterval.
 	checkSpacing  = 30
@@ -54,7 +56,11 @@ type pacer struct {
 	recent    [4]sample // of pings sent since then, oldest first
 	count     int
 	jitter    time.Duration
-	lastQueue time.Duration
+	last      sample
+
+	// absence is how long the peer tends to leave its socket unread, as a page does while it draws.
+	absence  time.Duration
+	together time.Duration // between the first and last ping of its latest read
 
 	// foreign is the part of every queue that a ping found with no stream data before it.
 	foreign   time.Duration
@@ -74,7 +80,9 @@ func (p *pacer) timeFor(bytes int) time.Duration {
 
 // open reports whether more may be in flight, given the round trip with no queue of ours.
 func (p *pacer) open(inFlight int, roundTrip time.Duration) bool {
-	return !p.pausing && float64(inFlight-p.burst()) < p.rate*(roundTrip+p.foreign+bulkAllowance+4*p.jitter).Seconds()
+	// Pings must go on while the peer is away, or every one would have waited for it, and look queued.
+	span := roundTrip + p.foreign + bulkAllowance + 4*p.jitter + 2*p.absence
+	return !p.pausing && float64(inFlight-p.burst()) < p.rate*span.Seconds()
 }
 
 func (p *pacer) wrote(now time.Time, bytes int) {
@@ -96,14 +104,15 @@ func (p *pacer) wrote(now time.Time, bytes int) {
 // observe takes the answer to a ping that was sent with stream data in flight.
 func (p *pacer) observe(now time.Time, s sample) {
 	// One hiccup must not pass for jitter, which excuses a queue.
-	p.jitter += (min((s.queue-p.lastQueue).Abs(), 2*p.jitter+time.Millisecond, bulkAllowance) - p.jitter) / 16
-	p.lastQueue, p.foreign = s.queue, min(p.foreign, s.queue)
+	p.jitter += (min((s.queue-p.last.queue).Abs(), 2*p.jitter+time.Millisecond, bulkAllowance) - p.jitter) / 16
+	readTogether := p.noteRead(s)
+	p.foreign = min(p.foreign, s.queue)
 	if s.queue -= p.foreign; s.sentAt.Before(p.changedAt) {
 		return
 	}
 	// Pings that were read together waited for a busy peer. Only the last of them shows what the link added.
-	if last := p.count - 1; last >= 0 && 4*(s.readAt-p.recent[last].readAt) < s.sentAt.Sub(p.recent[last].sentAt) {
-		p.count = last
+	if readTogether && p.count > 0 {
+		p.count--
 	}
 	if p.recent[p.count] = s; p.count+1 < len(p.recent) {
 		p.count++
@@ -126,6 +135,19 @@ func (p *pacer) observe(now time.Time, s sample) {
 	p.step, p.ceiling = leastStep, min(delivery, p.rate/retreat)
 	p.setRate(now, min(max(delivery*(retreat-queue.Seconds()/drainTime.Seconds()), delivery/2, p.rate/4), p.rate))
 	p.pausing = now.Sub(p.checkedAt) >= max(checkInterval, checkSpacing*now.Sub(s.sentAt))
+}
+
+// noteRead reports whether the peer read this ping together with the one before.
+func (p *pacer) noteRead(s sample) (together bool) {
+	apart := s.sentAt.Sub(p.last.sentAt)
+	if together = !p.last.sentAt.IsZero() && 4*(s.readAt-p.last.readAt) < apart; together {
+		p.together += apart
+	} else {
+		p.absence += (min(p.together, maxAbsence) - p.absence) / 8
+		p.together = 0
+	}
+	p.last = s
+	return together
 }
 
 func (p *pacer) speedUp(now time.Time) {
