@@ -82,7 +82,7 @@ func TestTabInRoomsWithLiteNetLibPlayers(t *testing.T) {
 		host.expect(room.EventConnected)
 		web.expectRoomFailure("room_full", "joinRoom(room.code, relay)")
 		for _, delivery := range deliveries {
-			web.exec(`await room.sendToHost("x".repeat(%s), %s)`, host.MaxPayload(delivery), delivery.String())
+			web.exec(`await room.sendToHost("x".repeat(%s), { delivery: %s })`, host.MaxPayload(delivery), delivery.String())
 			got := host.expect(room.EventMessage)
 			must(web.T, host.Send(got.From, got.Data, got.Delivery))
 			web.expectInRoom("message " + delivery.String() + " " + strings.Repeat("x", host.MaxPayload(delivery)))
@@ -99,7 +99,7 @@ func TestTabInRoomsWithLiteNetLibPlayers(t *testing.T) {
 		web.expectInRoom("disconnected 2")
 		other.expect(room.EventClosed)
 		for _, delivery := range deliveries {
-			web.exec(`await room.broadcast("hello", %s)`, delivery.String())
+			web.exec(`await room.broadcast("hello", { delivery: %s })`, delivery.String())
 			got := client.expect(room.EventMessage)
 			must(web.T, client.SendToHost(got.Data, got.Delivery))
 			web.expectInRoom("message 1 " + delivery.String() + " hello")

@@ -1,5 +1,5 @@
 export { Client, type ClientOptions } from "./client.js";
-export { CulvertError } from "./error.js";
+export { CulvertError, type CulvertErrorOptions } from "./error.js";
 export type { PipeEvent, PipeMessage } from "./events.js";
 export type { Pipe, SendOptions, Stats } from "./pipe.js";
 export { findRegion, type FindRegionOptions, type Measurement, type Region, type RegionReport } from "./regions.js";

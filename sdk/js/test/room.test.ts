@@ -139,12 +139,12 @@ test("a room socket that is behind drops unreliable data, and holds reliable sen
   const [room, socket] = await joined(t);
   let now = 0;
   t.mock.method(performance, "now", () => now);
-  await room.sendToHost("a", "unreliable");
+  await room.sendToHost("a", { delivery: "unreliable" });
   socket.bufferedAmount = 3;
-  await room.sendToHost("b", "unreliable");
+  await room.sendToHost("b", { delivery: "unreliable" });
   socket.bufferedAmount = 6;
   now = 151;
-  await room.sendToHost("c", "unreliable");
+  await room.sendToHost("c", { delivery: "unreliable" });
   socket.bufferedAmount = 2 << 20;
   const sending = room.sendToHost("d");
   assert.equal(await Promise.race([sending, new Promise((resolve) => setImmediate(resolve, "waits"))]), "waits");
@@ -152,7 +152,7 @@ test("a room socket that is behind drops unreliable data, and holds reliable sen
   await assert.rejects(room.sendToHost("e"), { reason: "backlog_full" });
   socket.bufferedAmount = 0;
   await sending;
-  await room.sendToHost("f", "sequenced");
+  await room.sendToHost("f", { delivery: "sequenced" });
   assert.deepEqual(socket.sent, ["050161", "050162", "050064", "050266"]);
 });
 
@@ -168,7 +168,7 @@ test("a room notices a silent relay, which empty messages put off", async (t) =>
 
 test("room calls refuse bad arguments, and follow their signals", async (t) => {
   const [room] = await joined(t);
-  await assert.rejects(room.sendToHost(new Uint8Array(maxPayload.unreliable + 1), "unreliable"), /too_large.*1343/);
+  await assert.rejects(room.sendToHost(new Uint8Array(maxPayload.unreliable + 1), { delivery: "unreliable" }), /too_large.*1343/);
   await assert.rejects(room.broadcast("x"), { reason: "not_permitted" });
   await assert.rejects(room.send(-1, "x"), RangeError);
   await assert.rejects(hostRoom({ ...relay, maximumClients: 65_537 }), RangeError);

@@ -10,7 +10,7 @@ import { Stay, type JoinOptions, type RelayOptions } from "./stay.js";
 
 export { CulvertError };
 export type { RoomEvent } from "./events.js";
-export { maxPayload, type RoomMember } from "./room.js";
+export { maxPayload, type RoomMember, type RoomSendOptions } from "./room.js";
 export type { JoinOptions, RelayOptions, Room };
 
 export interface HostOptions extends RelayOptions {

@@ -17,6 +17,11 @@ const drainCheck = 10;
 const closeTimeout = 5000;
 const allClients = -1;
 
+export interface RoomSendOptions {
+  /** The default is `reliable`. */
+  delivery?: Delivery;
+}
+
 /** Asks for a ticket that lasts as long as someone's stay in the room. */
 export interface RoomMember {
   player: string;
@@ -88,7 +93,7 @@ export class Room implements AsyncIterable<RoomEvent> {
   }
 
   /** Sends from a client, as `send` does. It fails with `no_host` between hosts, and what is then on its way is lost. */
-  async sendToHost(data: Sendable, delivery: Delivery = "reliable"): Promise<void> {
+  async sendToHost(data: Sendable, { delivery = "reliable" }: RoomSendOptions = {}): Promise<void> {
     await this.#send(undefined, data, delivery);
   }
 
@@ -96,12 +101,12 @@ export class Room implements AsyncIterable<RoomEvent> {
    * Sends a copy of the data from the host to a client, at once and in the order of the calls. A reliable send
    * resolves when there is room for more. Other data is dropped while the connection is behind.
    */
-  async send(id: number, data: Sendable, delivery: Delivery = "reliable"): Promise<void> {
+  async send(id: number, data: Sendable, { delivery = "reliable" }: RoomSendOptions = {}): Promise<void> {
     await this.#send(checkId(id), data, delivery);
   }
 
   /** Sends from the host to every client, uploading once. See `send`. */
-  async broadcast(data: Sendable, delivery: Delivery = "reliable"): Promise<void> {
+  async broadcast(data: Sendable, { delivery = "reliable" }: RoomSendOptions = {}): Promise<void> {
     await this.#send(allClients, data, delivery);
   }
 
