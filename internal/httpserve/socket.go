@@ -74,11 +74,15 @@ func (s *socket) countCause() {
 	}
 }
 
-func socketUnder(conn net.Conn) *socket {
+func underTLS(conn net.Conn) net.Conn {
 	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
+		return secure.NetConn()
 	}
-	s, _ := conn.(*socket)
+	return conn
+}
+
+func socketUnder(conn net.Conn) *socket {
+	s, _ := underTLS(conn).(*socket)
 	return s
 }
 
@@ -87,10 +91,7 @@ func Bare(conn net.Conn) net.Conn {
 	if s := socketUnder(conn); s != nil {
 		return s.Conn
 	}
-	if secure, ok := conn.(*tls.Conn); ok {
-		return secure.NetConn()
-	}
-	return conn
+	return underTLS(conn)
 }
 
 type socketKey struct{}

@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -53,7 +52,7 @@ type Conn struct {
 	mu          sync.Mutex
 	app, player string
 	reconnects  int
-	strays      *rate.Limiter      // nil until a frame has had no use
+	strays      allowance
 	members     map[uint64]*member // by channel
 	streams     map[uint64]*streamEnd
 	leaving     []*member // those that have left, and whose backlog has not
@@ -94,7 +93,10 @@ func (c *Conn) Reconnects() int {
 func (c *Conn) Handle(now time.Time, f frame.Frame) error {
 	switch {
 	case f.Type == frame.TypeData:
-		return cmp.Or(c.handleData(now, f.Body), c.checkMemory(now))
+		if err := c.handleData(now, f.Body); err != nil {
+			return err
+		}
+		return c.checkMemory(now)
 	case !c.greeted:
 		return c.handleHello(f)
 	case f.Type == frame.TypeJoin:
@@ -108,7 +110,10 @@ func (c *Conn) Handle(now time.Time, f frame.Frame) error {
 	case f.Type == frame.TypeStreamOpen:
 		return c.handleStreamOpen(f.Body)
 	case f.Type.OfStream():
-		return cmp.Or(c.handleStream(now, f), c.checkMemory(now))
+		if err := c.handleStream(now, f); err != nil {
+			return err
+		}
+		return c.checkMemory(now)
 	case f.Type == frame.TypeSignal:
 		return c.handleSignal(now, f.Body)
 	case f.Type.Known():

@@ -55,13 +55,20 @@ func (b *bans) refusal(now time.Time, g grant.Grant) *pipe.Error {
 	return nil
 }
 
+// allowance is how much a sender may waste. The zero value is full, and takes no memory until it is used.
+type allowance struct{ left *rate.Limiter }
+
+// spend counts a frame as if it had come several times, and reports whether that was allowed.
+func (a *allowance) spend(now time.Time, size, times int) bool {
+	if a.left == nil {
+		a.left = rate.NewLimiter(wasteRate, wasteBurst)
+	}
+	return a.left.AllowN(now, max(size, leastWaste)*times)
+}
+
 // waste counts a refused message against its sender, and needs the pipe's lock.
 func (m *member) waste(now time.Time, size int) error {
-	r := m.record
-	if r.wasted == nil {
-		r.wasted = rate.NewLimiter(wasteRate, wasteBurst)
-	}
-	if r.wasted.AllowN(now, max(size, leastWaste)) {
+	if m.record.wasted.spend(now, size, 1) {
 		return nil
 	}
 	m.conn.hub.bans.add(now, m.Grant)
@@ -80,13 +87,11 @@ func errFarOver(wait time.Duration) *pipe.Error {
 func (c *Conn) stray(now time.Time, size int) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.strays == nil {
-		c.strays = rate.NewLimiter(wasteRate, wasteBurst)
+	times := 1
+	if c.player == "" {
+		times = strangerFactor
 	}
-	if size = max(size, leastWaste); c.player == "" {
-		size *= strangerFactor
-	}
-	if c.strays.AllowN(now, size) {
+	if c.strays.spend(now, size, times) {
 		return nil
 	}
 	c.hub.limits.Refused.By(limit.BytesPerSecond)

@@ -30,7 +30,7 @@ type record struct {
 	bytes    *rate.Limiter // nil without a rate
 	leftAt   time.Time     // zero while the player is a member
 
-	wasted *rate.Limiter // nil until a message is refused
+	wasted allowance
 }
 
 // refusal says why the player may not join just now.
