@@ -21,19 +21,30 @@ func adoptMemoryLimit() {
 }
 
 func registerRelayLimits(flags *pflag.FlagSet, l *relay.Limits) {
-	number := func(value *int, name, usage string) { flags.IntVar(value, name, 0, usage) }
-	number(&l.MaxPipeConnections, limit.Connections, "most `CONNECTIONS` for pipes (default 100000, or what fits in memory)")
-	number(&l.MaxConnectionsPerAddress, limit.ConnectionsPerAddress, "most `CONNECTIONS` from one IPv4 address or IPv6 /64 (default up to 1000, and none for loopback)")
-	number(&l.MaxHandshakes, limit.Handshakes, "most `HANDSHAKES` in progress on a port (default 4096, or what fits in memory)")
-	number(&l.MaxHandshakesPerAddress, limit.HandshakesPerAddress, "most `HANDSHAKES` at once from one address (default 256, and none for loopback)")
-	number(&l.MaxHandshakesPerSecond, limit.HandshakesPerSecond, "most `HANDSHAKES` a second on a port (default 250 for each processor)")
-	number(&l.MaxAppShare, limit.AppShare, "`PERCENT` of --capacity that one app may have (default 80 if there are several)")
-	number(&l.MaxMembersPerPipe, limit.Members, "most `MEMBERS` in a pipe (default and at most 1024)")
-	number(&l.MaxPipesPerConnection, limit.Pipes, "most `PIPES` on a connection (default and at most 256)")
-	number(&l.MaxStreamsPerConnection, limit.Streams, "most `STREAMS` that a connection has opened (default and at most 64)")
-	number(&l.MaxMemberBytesPerSecond, limit.BytesPerSecond, "most `BYTES` a second from one member of a pipe (default 500000000)")
-	number(&l.MaxQueuedBytes, limit.QueuedBytes, "most `BYTES` of waiting messages (default a quarter of memory, up to 1 GiB)")
-	number(&l.MaxQueuedBytesPerConnection, limit.QueuedBytesPerConnection, "most of those `BYTES` from one connection (default up to 64 MiB)")
+	flags.IntVar(&l.MaxPipeConnections, limit.Connections, 0,
+		"most `CONNECTIONS` for pipes (default 100000, or what fits in memory)")
+	flags.IntVar(&l.MaxConnectionsPerAddress, limit.ConnectionsPerAddress, 0,
+		"most `CONNECTIONS` from one IPv4 address or IPv6 /64 (default up to 1000, and none for loopback)")
+	flags.IntVar(&l.MaxHandshakes, limit.Handshakes, 0,
+		"most `HANDSHAKES` in progress on a port (default 4096, or what fits in memory)")
+	flags.IntVar(&l.MaxHandshakesPerAddress, limit.HandshakesPerAddress, 0,
+		"most `HANDSHAKES` at once from one address (default 256, and none for loopback)")
+	flags.IntVar(&l.MaxHandshakesPerSecond, limit.HandshakesPerSecond, 0,
+		"most `HANDSHAKES` a second on a port (default 250 for each processor)")
+	flags.IntVar(&l.MaxAppShare, limit.AppShare, 0,
+		"`PERCENT` of --capacity that one app may have (default 80 if there are several)")
+	flags.IntVar(&l.MaxMembersPerPipe, limit.Members, 0,
+		"most `MEMBERS` in a pipe (default and at most 1024)")
+	flags.IntVar(&l.MaxPipesPerConnection, limit.Pipes, 0,
+		"most `PIPES` on a connection (default and at most 256)")
+	flags.IntVar(&l.MaxStreamsPerConnection, limit.Streams, 0,
+		"most `STREAMS` that a connection has opened (default and at most 64)")
+	flags.IntVar(&l.MaxMemberBytesPerSecond, limit.BytesPerSecond, 0,
+		"most `BYTES` a second from one member of a pipe (default 500000000)")
+	flags.IntVar(&l.MaxQueuedBytes, limit.QueuedBytes, 0,
+		"most `BYTES` of waiting messages (default a quarter of memory, up to 1 GiB)")
+	flags.IntVar(&l.MaxQueuedBytesPerConnection, limit.QueuedBytesPerConnection, 0,
+		"most of those `BYTES` from one connection (default up to 64 MiB)")
 }
 
 func registerBrokerLimits(flags *pflag.FlagSet, l *broker.Limits) {
@@ -50,11 +61,15 @@ func registerBrokerLimits(flags *pflag.FlagSet, l *broker.Limits) {
 }
 
 func registerHTTPLimits(flags *pflag.FlagSet, l *transport.HTTPLimits) {
-	number := func(value *int, name, usage string) { flags.IntVar(value, name, 0, usage) }
-	number(&l.MaxConnections, limit.HTTPConnections, "most `CONNECTIONS` to an HTTP port (default 16384, or what fits in memory)")
-	number(&l.MaxConnectionsPerAddress, limit.HTTPConnectionsPerAddress, "most of those `CONNECTIONS` from one address (default up to 1000, and none for loopback)")
-	number(&l.MaxHandshakesPerSecond, limit.HTTPHandshakesPerSecond, "most TLS `HANDSHAKES` a second to the broker (default 250 for each processor)")
-	number(&l.MaxHeaderBytes, limit.HeaderBytes, "most `BYTES` of a request's headers (default 16384)")
-	number(&l.MaxBodyBytes, limit.BodyBytes, "most `BYTES` of a request's body (default 1048576)")
+	flags.IntVar(&l.MaxConnections, limit.HTTPConnections, 0,
+		"most `CONNECTIONS` to an HTTP port (default 16384, or what fits in memory)")
+	flags.IntVar(&l.MaxConnectionsPerAddress, limit.HTTPConnectionsPerAddress, 0,
+		"most of those `CONNECTIONS` from one address (default up to 1000, and none for loopback)")
+	flags.IntVar(&l.MaxHandshakesPerSecond, limit.HTTPHandshakesPerSecond, 0,
+		"most TLS `HANDSHAKES` a second to the broker (default 250 for each processor)")
+	flags.IntVar(&l.MaxHeaderBytes, limit.HeaderBytes, 0,
+		"most `BYTES` of a request's headers (default 16384)")
+	flags.IntVar(&l.MaxBodyBytes, limit.BodyBytes, 0,
+		"most `BYTES` of a request's body (default 1048576)")
 	flags.DurationVar(&l.Timeout, limit.HTTPTimeout, 0, "how long a request may take to arrive; its headers get a third (default 15s)")
 }

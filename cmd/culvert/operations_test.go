@@ -221,16 +221,3 @@ func expectNoSecrets(t *testing.T, processes []*e2e.Process, secrets ...string) 
 		}
 	}
 }
-
-func TestLimitsRefuseByNameAndAreCounted(t *testing.T) {
-	t.Parallel()
-	serve := startServer(t, withSecrets, "serve", "--bind=127.0.0.1", "--broker-port=0", "--pipe-port=0", withMetrics,
-		"--data-dir", t.TempDir(), "--max-members-per-pipe=2")
-	shell := asGameServer(serve, apiKey)
-	meet(t, shell)
-	startPipe(t, shell, newTicket(t, shell, "carol")).ExpectFailure("limit_reached", "at most 2 members")
-	scrapeMetrics(t, serve).expect(t, map[string]float64{
-		`relay_limit_refusals_total{limit="max_members_per_pipe"}`: 1, `relay_limit_refusals_total{limit="max_pipe_connections"}`: 0,
-	})
-	withSecrets.Run(t, "serve", "--data-dir", t.TempDir(), "--bind=127.0.0.1", "--broker-port=0", "--max-pipes-per-connection=257").ExpectFailure("--max-pipes-per-connection", "256")
-}

@@ -111,7 +111,7 @@ func dialQUIC(
 	if err != nil {
 		_ = socket.close()
 		if refusal, ok := errors.AsType[*quic.TransportError](err); ok && refusal.ErrorCode == quic.ConnectionRefused {
-			return nil, fmt.Errorf("%w: the server is at a limit on handshakes (--max-handshakes), or stopping", err)
+			return nil, fmt.Errorf("%w: the server is at a limit (--max-handshakes, --max-handshakes-per-address or --max-handshakes-per-second), or stopping", err)
 		}
 		return nil, err
 	}
