@@ -66,7 +66,7 @@ func New(config Config) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.fleet = &fleet{store: state, log: log, soleRelay: config.SoleRelay}
+	b.fleet = &fleet{store: state, log: log, refused: b.metrics.refusals.Count, soleRelay: config.SoleRelay}
 	b.routes = b.newRoutes()
 	if b.served = b; config.Middleware != nil {
 		b.served = config.Middleware(b)

@@ -174,7 +174,7 @@ func TestAnAppAtItsShareStartsMatchesElsewhereButMayMoveThere(t *testing.T) {
 		crowded := report("a", "a1", "eu")
 		crowded.AtShare = []string{"chess"}
 		h.beat(crowded)
-		if _, err := h.tryTicket("chess", "m", ""); !errors.Is(err, api.ErrNoRelay) {
+		if _, err := h.tryTicket("chess", "m", ""); !errors.Is(err, api.ErrNoRelay) || !strings.Contains(err.Error(), "--max-app-share") {
 			t.Fatalf("the app at its share got %v", err)
 		}
 		h.spend(h.tryTicket("golf", "m", ""))

@@ -15,6 +15,7 @@ import (
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/internal/grant"
 	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/reply"
 	"github.com/culvert/culvert/pipe"
 )
@@ -32,8 +33,9 @@ var errRetry = errors.New("the match's placement keeps changing")
 // fleet decides where matches are. A match moves when someone next needs a ticket for it, so the death of a
 // relay costs no sweep.
 type fleet struct {
-	store store.Store
-	log   *slog.Logger
+	store   store.Store
+	log     *slog.Logger
+	refused limit.Refused
 	// soleRelay says that no match can predate this broker, so that there is never a rebuild to wait for.
 	soleRelay bool
 	// wholeSince is when the store last may have lost something, in Unix microseconds.
@@ -179,15 +181,23 @@ func (f *fleet) findRelay(ctx context.Context, w wish, match store.Match) (store
 // place picks a relay of the first region that has one. The empty name stands for any region.
 // The app is empty for a move, as relays take returning players beyond their app's share.
 func (f *fleet) place(ctx context.Context, app string, regions ...string) (store.Relay, error) {
+	var roomForOthers bool
 	for _, region := range regions {
 		candidates, err := f.store.Candidates(ctx, region, sampleSize)
 		if err != nil {
 			return store.Relay{}, err
 		}
+		now := time.Now()
+		roomForOthers = roomForOthers || slices.ContainsFunc(candidates, func(r store.Relay) bool { return fit(now, r) })
 		candidates = slices.DeleteFunc(candidates, func(r store.Relay) bool { return slices.Contains(r.AtShare, app) })
-		if relay, ok := choose(time.Now(), candidates, mathrand.Uint64()); ok {
+		if relay, ok := choose(now, candidates, mathrand.Uint64()); ok {
 			return relay, nil
 		}
+	}
+	if roomForOthers {
+		f.refused.By(limit.AppShare)
+		return store.Relay{}, reply.TryAgain(api.ErrNoRelay,
+			"app %q has its share of each relay that has room: start another, or raise the relays' --%s", app, limit.AppShare)
 	}
 	if len(regions) > 0 && !slices.Contains(regions, "") {
 		return store.Relay{}, reply.TryAgain(api.ErrNoRelay,

@@ -61,7 +61,7 @@ func newMetrics() metrics {
 			Name: "culvert_broker_tickets_total", Help: "Tickets signed, new or renewed.",
 		}, []string{"app", "kind"}),
 		refusals: limit.NewRefusals(append([]string{
-			flagAppRequests, flagAppInProgress, flagAppMatches, flagAppOrders, flagAddressScale,
+			flagAppRequests, flagAppInProgress, flagAppMatches, flagAppOrders, flagAddressScale, limit.AppShare,
 		}, httpserve.LimitNames...)...),
 	}
 }
