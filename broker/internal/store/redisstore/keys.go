@@ -26,6 +26,10 @@ type place struct {
 func (s space) key(name string) string { return string(s) + name }
 func (p place) key() string            { return p.space.key("record:" + p.id) }
 
+// indexKeys are what a script that reads an index declares. The second never exists, so a cluster refuses the script
+// while the slot moves. Otherwise it would take the records that have yet to arrive for expired.
+func (s space) indexKeys(index string) []string { return []string{s.key(index), s.key("absent")} }
+
 // layout divides the keys among spaces. Relays and rooms have one each, with their indexes.
 type layout struct {
 	relays, rooms space

@@ -43,7 +43,7 @@ func (s *redisStore) OccupiedMatches(ctx context.Context, prefix, after string, 
 func (s *redisStore) occupiedIn(ctx context.Context, in space, prefix, after string, limit int) ([]string, error) {
 	end := "(" + prefix + "\xff" // no UTF-8 has that byte
 	for {
-		reply, err := s.client.run(ctx, entriesScript, []string{in.key(occupiedMatches)}, string(in), following(after), end, limit)
+		reply, err := s.client.run(ctx, entriesScript, in.indexKeys(occupiedMatches), string(in), following(after), end, limit)
 		if err != nil {
 			return nil, err
 		}

@@ -123,7 +123,7 @@ func list[R, T any](ctx context.Context, s *redisStore, q query, convert func(R)
 	defer cancel()
 	reply, err := []string{"again"}, error(nil)
 	for err == nil && reply[0] == "again" {
-		reply, err = s.client.run(ctx, pageScript, []string{q.space.key(q.index)}, string(q.space), q.from, q.limit)
+		reply, err = s.client.run(ctx, pageScript, q.space.indexKeys(q.index), string(q.space), q.from, q.limit)
 	}
 	if err != nil {
 		return nil, err

@@ -54,12 +54,13 @@ if tonumber(life) <= 0 then
 	return {}
 end
 local expires = now + life
+local expiresText = string.format('%.0f', expires) -- Redis 7.2.0 to 7.2.4 write a round number with an exponent
 redis.call('HSET', record, 'revision', nonce, 'json', json)
-redis.call('PEXPIREAT', record, expires)
+redis.call('PEXPIREAT', record, expiresText)
 
 local function outlive(key)
 	if redis.call('PEXPIRETIME', key) < expires then
-		redis.call('PEXPIREAT', key, expires)
+		redis.call('PEXPIREAT', key, expiresText)
 	end
 end
 local indexes = {}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -63,39 +64,87 @@ func TestAReplicaIsNotMistakenForAMaster(t *testing.T) {
 	})
 }
 
+// slotMove takes one hash slot to another master, step by step.
+type slotMove struct {
+	ctx      context.Context
+	slot     int64
+	from, to *redistest.Server
+}
+
+func beginMove(ctx context.Context, cluster *redistest.Cluster, key string) slotMove {
+	m := slotMove{ctx: ctx}
+	for _, master := range cluster.Masters {
+		if master.Client().Exists(ctx, key).Val() == 1 {
+			m.from = master
+		} else {
+			m.to = master
+		}
+	}
+	m.slot = must(m.from.Client().ClusterKeySlot(ctx, key).Result())
+	m.setSlot(m.to, "importing", m.from)
+	m.setSlot(m.from, "migrating", m.to)
+	return m
+}
+
+func (m slotMove) setSlot(on *redistest.Server, state string, other *redistest.Server) {
+	id := must(other.Client().ClusterMyID(m.ctx).Result())
+	must(on.Client().Do(m.ctx, "cluster", "setslot", m.slot, state, id).Result())
+}
+
+func (m slotMove) carry(key string) {
+	host, port, _ := net.SplitHostPort(m.to.Address())
+	must(m.from.Client().Migrate(m.ctx, host, port, key, 0, patience).Result())
+}
+
+func (m slotMove) carryAll() {
+	for _, key := range must(m.from.Client().ClusterGetKeysInSlot(m.ctx, int(m.slot), 100).Result()) {
+		m.carry(key)
+	}
+}
+
+func (m slotMove) finish() {
+	m.setSlot(m.to, "node", m.to)
+	m.setSlot(m.from, "node", m.to)
+}
+
 func TestAMovedSlotKeepsItsRecords(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t, redistest.Options{})
 	s, ctx := open(t, cluster.URL()), t.Context()
 	must(s.UpdateMatch(ctx, "app", "m", countUp))
-	key := newLayout("culvert").match("app", "m").key()
-	var from, to *redistest.Server
-	for _, master := range cluster.Masters {
-		if master.Client().Exists(ctx, key).Val() == 1 {
-			from = master
-		} else {
-			to = master
-		}
-	}
-	slot := must(from.Client().ClusterKeySlot(ctx, key).Result())
-	setSlot := func(on *redistest.Server, state string, other *redistest.Server) {
-		id := must(other.Client().ClusterMyID(ctx).Result())
-		must(on.Client().Do(ctx, "cluster", "setslot", slot, state, id).Result())
-	}
 	expectAgeToRestart(t, s, func() {
-		setSlot(to, "importing", from)
-		setSlot(from, "migrating", to)
+		move := beginMove(ctx, cluster, newLayout("culvert").match("app", "m").key())
 		expectWritesToFail(t, s) // a write's receipt is on neither master, and a script needs all its keys on one
-		host, port, _ := net.SplitHostPort(to.Address())
-		for _, key := range must(from.Client().ClusterGetKeysInSlot(ctx, int(slot), 100).Result()) {
-			must(from.Client().Migrate(ctx, host, port, key, 0, patience).Result())
-		}
+		move.carryAll()
 		expectWritesToFail(t, s)
-		setSlot(to, "node", to)
-		setSlot(from, "node", to)
+		move.finish()
 	})
 	expectRecovery(t, s)
 	expectCount(t, s, 2)
+}
+
+func TestAnIndexThatMovesAheadOfItsRecordsKeepsThem(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, redistest.Options{})
+	s, ctx := open(t, cluster.URL()), t.Context()
+	must(s.UpdateRelay(ctx, "a", func(relay store.Relay) store.Relay {
+		relay.ID, relay.Run, relay.Expires = "a", "a1", time.Now().Add(time.Hour)
+		return relay
+	}))
+	index := newLayout("culvert").relays.key(allRelays)
+	move := beginMove(ctx, cluster, index)
+	for _, master := range cluster.Masters {
+		must(pageScript.Load(ctx, master.Client()).Result())
+	}
+	move.carry(index)
+	if relays, err := s.Relays(ctx, "", 10); err == nil && len(relays) != 1 {
+		t.Errorf("listed %v during the move", relays)
+	}
+	move.carryAll()
+	move.finish()
+	if relays, err := s.Relays(ctx, "", 10); err != nil || len(relays) != 1 {
+		t.Errorf("listed %v, %v after the move", relays, err)
+	}
 }
 
 // muffle proxies a server. Once the flag is set, it passes no more replies, like a frozen process.
