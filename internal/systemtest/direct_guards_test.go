@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -257,7 +256,7 @@ func TestStrangersLeaveNothingAtAnOwner(t *testing.T) {
 	emptyWorld(t, func(w *world) {
 		alice, stranger := w.player("alice", "").hostPipe(), w.player("stranger", "")
 		time.Sleep(time.Second)
-		before := runtime.NumGoroutine()
+		before := w.goroutines()
 		stranger.pester(netip.MustParseAddrPort(alice.ip + ":9000"))
 		for _, via := range transportNames[:2] {
 			silent := stranger.dialRaw(alice.owner.Address(), via)
@@ -266,7 +265,7 @@ func TestStrangersLeaveNothingAtAnOwner(t *testing.T) {
 			w.must(silent.conn.Close())
 		}
 		time.Sleep(15 * time.Second)
-		if after := runtime.NumGoroutine(); after > before || alice.host.Stats().TCPConnections > 0 {
+		if after := w.goroutines(); after > before || alice.host.Stats().TCPConnections > 0 {
 			w.Fatalf("%d goroutines became %d, and the owner has %+v", before, after, alice.host.Stats())
 		}
 		alice.hearsNothing()
