@@ -4,10 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 	"sync"
 	"testing"
@@ -86,21 +82,6 @@ func (o operator) awaitEnd(done <-chan struct{}) {
 	case <-time.After(e2e.Patience):
 		o.Fatal("the player is still there")
 	}
-}
-
-// behindPrefix serves the broker under a path, as a proxy may, and sees that no URL holds the token.
-func behindPrefix(t *testing.T, brokerURL, token string) string {
-	target, err := url.Parse(brokerURL)
-	must(t, err)
-	broker := http.StripPrefix("/culvert", httputil.NewSingleHostReverseProxy(target))
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.Contains(r.RequestURI+r.Referer(), token) {
-			t.Errorf("the token is in the URL %s", r.RequestURI)
-		}
-		broker.ServeHTTP(w, r)
-	}))
-	t.Cleanup(proxy.Close)
-	return proxy.URL + "/culvert"
 }
 
 // flooder seats a member who keeps sending more than its rate, so that there are traffic and drops to show.

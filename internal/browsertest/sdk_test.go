@@ -204,9 +204,13 @@ type fleet struct {
 	relay *e2e.Process
 }
 
-func startFleet(t *testing.T) *fleet {
+func startBroker(t *testing.T, flags ...string) *server {
 	shell := withSecrets.With("CULVERT_SIGNING_KEY=" + withSecrets.Run(t, "keygen").ExpectSuccess())
-	f := &fleet{server: startServer(t, shell, "broker", "--bind=127.0.0.1", "--broker-port=0")}
+	return startServer(t, shell, append([]string{"broker", "--bind=127.0.0.1", "--broker-port=0"}, flags...)...)
+}
+
+func startFleet(t *testing.T) *fleet {
+	f := &fleet{server: startBroker(t)}
 	f.startRelay("0")
 	return f
 }
