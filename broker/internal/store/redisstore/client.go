@@ -19,8 +19,6 @@ import (
 const (
 	// callTimeout covers one exchange with Redis, with its dial and its resends.
 	callTimeout = 500 * time.Millisecond
-	// dialTimeout outlasts the caller, so that a dial in the background can get past a frozen Sentinel.
-	dialTimeout = 6 * callTimeout
 	poolSize    = 32
 )
 
@@ -30,25 +28,28 @@ var silenceLibrary = sync.OnceFunc(logging.Disable)
 // client bounds every exchange with Redis, and keeps count of those that fail.
 type client struct {
 	redis    redis.UniversalClient
+	timeout  time.Duration
 	log      *slog.Logger
 	failures atomic.Uint64
 	failing  atomic.Bool
 }
 
-func newClient(t target, log *slog.Logger) *client {
+func newClient(t target, timeout time.Duration, log *slog.Logger) *client {
 	silenceLibrary()
+	// A dial outlasts its caller, so that in the background it can get past a frozen Sentinel.
+	dialTimeout := 6 * timeout
 	options := &redis.UniversalOptions{
 		Addrs: t.addresses, MasterName: t.master, DB: t.database, TLSConfig: t.tls,
 		Username: t.user, Password: t.password,
 		SentinelUsername: t.sentinelUser, SentinelPassword: t.sentinelPassword,
 
 		PoolSize: poolSize, MaxRetries: 1, DialerRetries: 1, DialerRetryTimeout: time.Millisecond,
-		DialTimeout: dialTimeout, ReadTimeout: callTimeout, WriteTimeout: callTimeout, ContextTimeoutEnabled: true,
+		DialTimeout: dialTimeout, ReadTimeout: timeout, WriteTimeout: timeout, ContextTimeoutEnabled: true,
 
 		Protocol: 2, DisableIdentity: true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}
-	c := &client{log: log}
+	c := &client{timeout: timeout, log: log}
 	switch t.topology {
 	case single:
 		c.redis = redis.NewClient(options.Simple())
@@ -70,7 +71,7 @@ func (c *client) call(ctx context.Context, exchange func(context.Context) error)
 		return err
 	}
 	// Without the caller's deadline, a failure always says something about Redis.
-	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
 	defer cancel()
 	err := exchange(bounded)
 	switch {

@@ -55,7 +55,17 @@ func expectEveryKeyToExpire(t *testing.T, server *redistest.Server) {
 	}
 }
 
+// open waits longer for Redis than a broker would: on a busy machine, a new store's TLS handshakes with Sentinel and
+// the master can take more than callTimeout.
 func open(t *testing.T, url string) store.Store {
+	t.Helper()
+	s := must(openWithTimeout(Config{URL: url}, patience))
+	t.Cleanup(func() { s.Close() })
+	return s
+}
+
+// openAsBroker is for tests of a Redis that does not answer.
+func openAsBroker(t *testing.T, url string) store.Store {
 	t.Helper()
 	s := must(Open(url))
 	t.Cleanup(func() { s.Close() })

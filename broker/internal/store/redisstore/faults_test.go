@@ -55,7 +55,7 @@ func TestAgeRestarts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := redistest.Start(t, redistest.Options{})
-			s := open(t, server.URL())
+			s := openAsBroker(t, server.URL())
 			expectAgeToRestart(t, s, func() { fault(server, s) })
 		})
 	}
@@ -98,7 +98,7 @@ func TestTheStoreOpensBeforeRedisIsUp(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t, redistest.Options{})
 	server.Stop()
-	s := open(t, server.URL())
+	s := openAsBroker(t, server.URL())
 	expectCallsToFail(t, s)
 	server.Restart()
 	expectRecovery(t, s)
@@ -109,7 +109,7 @@ func TestCallsFailWhileRedisIsFrozen(t *testing.T) {
 		t.Run(form, func(t *testing.T) {
 			t.Parallel()
 			url, masters := start(t, redistest.Options{})
-			used, unused := open(t, url), open(t, url)
+			used, unused := openAsBroker(t, url), openAsBroker(t, url)
 			expectRecovery(t, used)
 			var thaws []func()
 			for _, master := range masters {

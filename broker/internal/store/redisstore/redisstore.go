@@ -41,13 +41,15 @@ type redisStore struct {
 func Open(url string) (store.Store, error) { return OpenWith(Config{URL: url}) }
 
 // OpenWith returns a store that connects when it is used, so Redis need not be up yet.
-func OpenWith(config Config) (store.Store, error) {
+func OpenWith(config Config) (store.Store, error) { return openWithTimeout(config, callTimeout) }
+
+func openWithTimeout(config Config, timeout time.Duration) (store.Store, error) {
 	target, err := config.parse()
 	if err != nil {
 		return nil, fmt.Errorf("the Redis URL is not usable: %w", err)
 	}
 	log := cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	return &redisStore{client: newClient(target, log), keys: newLayout(target.prefix)}, nil
+	return &redisStore{client: newClient(target, timeout, log), keys: newLayout(target.prefix)}, nil
 }
 
 func (s *redisStore) Close() error { return s.client.redis.Close() }

@@ -181,7 +181,7 @@ func TestAFailoverIsFollowedPastAFrozenSentinel(t *testing.T) {
 	address := must(url.Parse(sentinel.URL()))
 	first, firstFrozen := muffle(t, address.Host)
 	second, secondFrozen := muffle(t, address.Host)
-	s := open(t, "redis+sentinel://"+first+","+second+address.Path)
+	s := openAsBroker(t, "redis+sentinel://"+first+","+second+address.Path)
 	secondFrozen.Store(true) // so that the client settles on the first
 	expectRecovery(t, s)
 	firstFrozen.Store(true)
