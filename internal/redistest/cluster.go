@@ -24,6 +24,8 @@ func StartCluster(t testing.TB, options Options) *Cluster {
 		master := start(t, access, []string{"cluster-enabled yes", fmt.Sprint("cluster-port ", busPort)})
 		first, last := i*hashSlots/clusterSize, (i+1)*hashSlots/clusterSize-1
 		check(t, master.client.Do(ctx, "cluster", "addslotsrange", first, last).Err())
+		// Masters that share an epoch raise it as they meet, and may so take back a slot that a test has just moved.
+		check(t, master.client.Do(ctx, "cluster", "set-config-epoch", i+1).Err())
 		for _, earlier := range c.Masters {
 			check(t, earlier.client.Do(ctx, "cluster", "meet", host, master.port, busPort).Err())
 		}
