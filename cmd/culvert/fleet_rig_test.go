@@ -135,7 +135,7 @@ func proxyTo(t *testing.T, rawURL string) http.Handler {
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.Transport = &http.Transport{}
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	return proxy
+	return e2e.Buffered(proxy)
 }
 
 type httpAnswer struct {

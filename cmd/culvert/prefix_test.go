@@ -24,9 +24,9 @@ type prefixProxy struct {
 
 func startPrefixProxy(t *testing.T) *prefixProxy {
 	p := new(prefixProxy)
-	server := httptest.NewServer(http.StripPrefix("/some/prefix", &httputil.ReverseProxy{
+	server := httptest.NewServer(http.StripPrefix("/some/prefix", e2e.Buffered(&httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(p.target.Load()) },
-	}))
+	})))
 	t.Cleanup(server.Close)
 	p.url = server.URL + "/some/prefix/"
 	return p

@@ -9,16 +9,18 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/culvert/culvert/internal/e2e"
 )
 
 func TestARelayWorksBehindATLSProxy(t *testing.T) {
 	t.Parallel()
 	var port, client atomic.Value
 	client.Store("198.51.100.7")
-	proxy := httptest.NewTLSServer(http.StripPrefix("/eu", &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+	proxy := httptest.NewTLSServer(http.StripPrefix("/eu", e2e.Buffered(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
 		r.SetURL(&url.URL{Scheme: "http", Host: "127.0.0.1:" + port.Load().(string)})
 		r.Out.Header.Set("X-Forwarded-For", client.Load().(string))
-	}}))
+	}})))
 	defer proxy.Close()
 	serve := startServer(t, withSecrets, "serve", "--bind=127.0.0.1", "--broker-port=0", "--pipe-port=0", "--data-dir", t.TempDir(),
 		"--public-pipe-url", proxy.URL+"/eu/", "--trusted-proxies=127.0.0.1", "--max-connections-per-address=2")

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/culvert/culvert/internal/e2e"
 )
 
 // prefixProxy serves a broker under a path, as a proxy may, and sees that no URL holds the token.
@@ -23,7 +25,7 @@ func startPrefixProxy(t *testing.T, token string) *prefixProxy {
 		if strings.Contains(r.RequestURI+r.Referer(), token) {
 			t.Errorf("the token is in the URL %s", r.RequestURI)
 		}
-		http.StripPrefix("/culvert", httputil.NewSingleHostReverseProxy(p.target.Load())).ServeHTTP(w, r)
+		http.StripPrefix("/culvert", e2e.Buffered(httputil.NewSingleHostReverseProxy(p.target.Load()))).ServeHTTP(w, r)
 	}))
 	t.Cleanup(proxy.Close)
 	p.url = proxy.URL + "/culvert"
