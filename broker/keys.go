@@ -27,8 +27,12 @@ type digest [sha256.Size]byte
 func digestOf(secret string) digest { return sha256.Sum256([]byte(secret)) }
 
 // Rekey puts the config's SigningKeys, APIKeys, RelaySecrets and AdminToken in force, or none of them if the
-// config is not valid. The broker's own TLS key, and so its pin, stays as it was.
+// config is not valid. The broker's own TLS key, and so its pin, stays as it was. A running broker may be left with no
+// API key, so that its last one can be revoked.
 func (b *Broker) Rekey(config Config) error {
+	if b.keys.Load() != nil {
+		config.SoleRelay = true // which is what lets check accept no API key
+	}
 	if err := config.check(); err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"crypto/ed25519"
 	"net/netip"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -65,7 +64,7 @@ func checkAPIKeys(t *testing.T, text string) {
 func checkRelaySecrets(t *testing.T, text string) {
 	t.Setenv(RelaySecretVariable, strings.ReplaceAll(text, "\x00", "")) // no variable can hold one
 	secrets, err := RelaySecrets()
-	if blank := strings.TrimSpace(os.Getenv(RelaySecretVariable)) == ""; err == nil && blank != (len(secrets) == 0) {
+	if blank := lookup(RelaySecretVariable) == ""; err == nil && blank != (len(secrets) == 0) {
 		t.Errorf("%q gives %d secrets", text, len(secrets))
 	}
 	for _, secret := range secrets {

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
-	"github.com/culvert/culvert/broker"
 	"github.com/culvert/culvert/internal/textfile"
 	"github.com/culvert/culvert/internal/token"
 )
@@ -29,74 +29,109 @@ const (
 	AdminTokenVariable    = "BLITZ_RELAY_HTTP_ADMIN_TOKEN"
 )
 
-// Secret returns a variable's value, or the text of the file that its _FILE twin names, or "" if neither is set.
+// Secret returns a variable's value, or the one in the file that its _FILE twin names, or "" if neither is set.
 func Secret(name string) (string, error) {
-	secret, err := readSecret(name)
+	secret, err := readOne(name, textfile.Value, textfile.Line)
+	if name == BrokerAdminVariable && errors.Is(err, textfile.ErrOnlyComments) {
+		return "", nil // commenting the token out revokes it
+	}
 	if name == BrokerAdminVariable || name == AdminTokenVariable {
 		judge(name, secret)
 	}
+	if name != redisVariable { // only its password is secret, and that is hidden in any URL
+		Secrets.Add(secret)
+	}
 	return secret, err
 }
 
-func readSecret(name string) (string, error) {
-	value, path := lookup(name), lookup(name+"_FILE")
-	switch {
-	case path == "":
-		return value, nil
-	case value != "":
-		return "", fmt.Errorf("both %s and %[1]s_FILE are set: unset one", name)
-	}
-	text, err := textfile.Read(path)
-	if err != nil {
-		return "", fmt.Errorf("%s_FILE: %w", name, err)
-	}
-	if len(text) == 0 {
-		return "", fmt.Errorf("%s_FILE: %s is empty: put the secret in it", name, path)
-	}
-	return string(text), nil
-}
-
-// ExactSecret is [Secret], but keeps the spaces around a variable's value: a shipped game may send them.
+// ExactSecret is [Secret] for a key that a shipped game sends, and which therefore cannot be changed. It keeps the
+// spaces around a variable's value, a quote with no partner, and a # after the start of a line.
 func ExactSecret(name string) (string, error) {
-	secret, err := Secret(name)
-	if err == nil && lookup(name) != "" {
-		return os.Getenv(name), nil
+	exact := func(text string) (string, error) {
+		if inside, quoted := textfile.Unquote(text); quoted {
+			return inside, nil
+		}
+		return text, nil
 	}
-	return secret, err
+	return readOne(name, exact, exact)
+}
+
+func readOne(name string, cleanVariable, cleanLine func(string) (string, error)) (string, error) {
+	text, source, err := readText(name)
+	if err != nil || text == "" {
+		return "", err
+	}
+	clean := cleanVariable
+	if source != name || strings.Contains(strings.TrimSpace(text), "\n") { // as NAME=$(cat file) has
+		text, clean = strings.TrimSpace(textfile.WithoutComments(text)), cleanLine
+		if text == "" {
+			return "", fmt.Errorf("%s %w", source, textfile.ErrOnlyComments)
+		}
+		if strings.Contains(text, "\n") {
+			return "", fmt.Errorf("%s holds several lines: leave one secret, and start the other lines with #", source)
+		}
+	}
+	secret, err := clean(text)
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("%s %w", source, err)
+	case secret == "":
+		return "", fmt.Errorf("%s holds only quotes: put the secret between them", source)
+	}
+	return secret, nil
+}
+
+func readList(name string, clean func(string) (string, error)) ([]string, error) {
+	text, source, err := readText(name)
+	if err != nil || text == "" {
+		return nil, err
+	}
+	items, err := textfile.List(text, clean)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", source, err)
+	case len(items) == 0:
+		return nil, fmt.Errorf("%s holds only separators or comments: put a secret in it, in quotes if it starts with #", source)
+	}
+	return items, nil
+}
+
+var assignment = regexp.MustCompile(`(?m)^\s*(export )?(CULVERT|BLITZ_RELAY)_[A-Z_]+\s*=`)
+
+// readText returns the text of a variable or of its twin's file, and the name of whichever is set.
+func readText(name string) (text, source string, _ error) {
+	text, source = os.Getenv(name), name
+	switch value, path := lookup(name), lookup(name+"_FILE"); {
+	case path == "" && value == "":
+		return "", source, nil
+	case path != "" && value != "":
+		return "", source, fmt.Errorf("both %s and %[1]s_FILE are set: unset one", name)
+	case path != "":
+		source += "_FILE"
+		content, err := textfile.Read(path)
+		if err != nil {
+			return "", source, fmt.Errorf("%s: %w", source, err)
+		}
+		if text = string(content); text == "" {
+			return "", source, fmt.Errorf("%s: %s is empty: put the secret in it", source, path)
+		}
+	}
+	if assignment.MatchString(text) {
+		return "", source, fmt.Errorf("%s holds a variable's name and =: leave only the value", source)
+	}
+	return text, source, nil
 }
 
 // HasSecret reports whether a variable or its _FILE twin is set.
 func HasSecret(name string) bool { return lookup(name) != "" || lookup(name+"_FILE") != "" }
 
-// APIKeys returns the keys that a broker accepts, if any are set. Commas or line ends separate them.
-func APIKeys() ([]broker.APIKey, error) {
-	text, err := Secret(APIKeysVariable)
-	if err != nil {
-		return nil, err
-	}
-	keys, err := broker.ParseAPIKeys(strings.ReplaceAll(text, "\n", ","))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", APIKeysVariable, err)
-	}
-	for _, key := range keys {
-		judge(APIKeysVariable, key.Key)
-	}
-	return keys, nil
-}
-
 // RelaySecrets returns the relay secrets, if any are set. Commas or line ends separate them.
 func RelaySecrets() ([]string, error) {
-	text, err := Secret(RelaySecretVariable)
-	var secrets []string
-	for entry := range strings.SplitSeq(strings.ReplaceAll(text, "\n", ","), ",") {
-		if entry = strings.TrimSpace(entry); entry != "" {
-			judge(RelaySecretVariable, entry)
-			secrets = append(secrets, entry)
-		}
+	secrets, err := readList(RelaySecretVariable, textfile.Value)
+	for _, secret := range secrets {
+		judge(RelaySecretVariable, secret)
 	}
-	if text != "" && len(secrets) == 0 {
-		return nil, errors.New(RelaySecretVariable + " holds only separators: put a secret in it")
-	}
+	Secrets.Add(secrets...)
 	return secrets, err
 }
 
@@ -125,7 +160,7 @@ func SigningKeys(path string) ([]ed25519.PrivateKey, error) {
 	case path == "":
 		return nil, nil
 	case path == variable && isPEM(variable):
-		return parseKeys("signing key", SigningKeyVariable, []byte(variable))
+		return parseKeys("signing key", SigningKeyVariable, []byte(textfile.WithoutComments(variable)))
 	}
 	return readKeys("signing key", path)
 }
@@ -133,9 +168,6 @@ func SigningKeys(path string) ([]ed25519.PrivateKey, error) {
 func isPEM(text string) bool { return strings.Contains(text, "-----BEGIN") }
 
 func readKeys(role, path string) ([]ed25519.PrivateKey, error) {
-	if isPEM(path) { // the error from opening it would print the key
-		return nil, fmt.Errorf("the %s was given in place of its file's name: save it, and give the path", role)
-	}
 	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the %s (culvert keygen makes one): %w", role, err)

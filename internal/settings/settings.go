@@ -1,5 +1,5 @@
 // Package settings reads the commands' configuration from the environment. A blank variable counts as unset,
-// because Compose files and service units often pass one.
+// because Compose files and service units often pass one. Quotes around a value are dropped.
 package settings
 
 import (
@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/culvert/culvert/internal/textfile"
 )
 
 const prefix = "CULVERT_"
@@ -25,7 +27,9 @@ func FillFlags(flags *pflag.FlagSet) (err error) {
 		if err != nil || flag.Changed || value == "" || name == redisVariable || isMeantForOthers(flag.Name, value) {
 			return
 		}
-		if setErr := flags.Set(flag.Name, value); setErr != nil {
+		if hasOpenQuote(os.Getenv(name)) {
+			err = fmt.Errorf("%s %w", name, textfile.ErrStrayQuote)
+		} else if setErr := flags.Set(flag.Name, value); setErr != nil {
 			err = fmt.Errorf("%s: %w", name, setErr)
 		}
 	})
@@ -41,4 +45,14 @@ func isMeantForOthers(flag, value string) bool {
 // ClientDetails returns Blitz Relay's variable for --client-details.
 func ClientDetails() string { return lookup("BLITZ_RELAY_CLIENT_DETAILS") }
 
-func lookup(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+func lookup(name string) string {
+	value, _ := textfile.Unquote(os.Getenv(name))
+	return strings.TrimSpace(value)
+}
+
+// hasOpenQuote is laxer than [textfile.Value], since a name may end in an apostrophe or start with a quoted word.
+func hasOpenQuote(value string) bool {
+	value = strings.TrimSpace(value)
+	return strings.HasPrefix(value, "'") && strings.Count(value, "'") == 1 ||
+		strings.Trim(value, `"`) != value && strings.Count(value, `"`) == 1
+}
