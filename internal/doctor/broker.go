@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ func (e *examination) checkBroker(ctx context.Context, c *chart, base *url.URL) 
 	case err != nil:
 		c.fail("reach", where+": "+e.explain(err), brokerReachCure(err, portOf(base)))
 	case answer.status != http.StatusOK:
-		c.fail("reach", fmt.Sprintf("%s answered /health with HTTP %d", where, answer.status), healthCure(answer.status))
+		c.fail("reach", fmt.Sprintf("%s answered /health with HTTP %d", where, answer.status), healthCure(answer))
 	default:
 		c.pass("reach", base.String()+" is healthy")
 		if answer.certificate != nil {
@@ -59,12 +60,12 @@ func brokerReachCure(err error, port string) string {
 	return fmt.Sprintf("check that the broker runs, that --broker names it, and that %s/tcp is open to this machine", port)
 }
 
-func healthCure(status int) string {
-	switch status {
+func healthCure(answer httpAnswer) string {
+	switch answer.status {
 	case http.StatusBadRequest:
 		return "the port probably speaks TLS: use https:// in --broker"
 	case http.StatusServiceUnavailable:
-		return "the broker is stopping or cannot reach its Redis, or a proxy cannot reach the broker: see their logs"
+		return cmp.Or(answer.refusal, "the broker is stopping or cannot reach its Redis, or a proxy cannot reach the broker: see their logs")
 	case http.StatusTooManyRequests:
 		return "try again shortly; behind a proxy, set the broker's --trusted-proxies"
 	default:

@@ -45,11 +45,21 @@ func checkRelayCertificate(c *chart, r *target, where string, shown *x509.Certif
 }
 
 func authorityCure(err error) string {
+	var chain []*x509.Certificate
+	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		chain = unverified.UnverifiedCertificates
+	}
+	if trust.IsReversed(chain) { // Culvert sorts its own, so something else ends TLS
+		return "the chain is reversed: put the server's own certificate first in the proxy's file, and its issuers after it"
+	}
 	if wrongName, ok := errors.AsType[x509.HostnameError](err); ok {
 		return "give --tls-cert a certificate for " + wrongName.Host
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		return "renew the certificate in --tls-cert"
+	}
+	if cure := trust.MissingIssuer(chain); cure != "" {
+		return "the chain is incomplete, or its root is not trusted here: " + cure
 	}
 	return "give --tls-cert the full chain from an authority that players trust"
 }

@@ -5,19 +5,28 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/culvert/culvert/broker/api"
 )
 
-const maxHeaderBytes = 64 << 10
+const (
+	maxHeaderBytes  = 64 << 10
+	maxRefusalBytes = 1 << 10
+)
 
-// httpAnswer is what a reply shows apart from its body, which is the part that other clients hide.
+// httpAnswer is the part of a reply that other clients hide.
 type httpAnswer struct {
 	status int
 	clock  clockReading
+	// refusal is the message of a 503 from a broker.
+	refusal string
 	// certificate is nil without TLS.
 	certificate *x509.Certificate
 }
@@ -51,6 +60,11 @@ func (e *examination) get(ctx context.Context, u *url.URL, trusted *tls.Config, 
 	answer := httpAnswer{status: response.StatusCode, clock: readDate(response.Header.Get("Date"), time.Now())}
 	if response.TLS != nil && len(response.TLS.PeerCertificates) > 0 {
 		answer.certificate = response.TLS.PeerCertificates[0]
+	}
+	var body api.ErrorReply
+	if answer.status == http.StatusServiceUnavailable &&
+		json.NewDecoder(io.LimitReader(response.Body, maxRefusalBytes)).Decode(&body) == nil && body.Error != nil {
+		answer.refusal = body.Error.Message
 	}
 	return answer, nil
 }

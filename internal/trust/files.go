@@ -1,7 +1,6 @@
 package trust
 
 import (
-	"cmp"
 	"crypto/tls"
 	"fmt"
 	"log/slog"
@@ -23,16 +22,17 @@ type Files struct {
 	mu       sync.Mutex
 	cert     *tls.Certificate
 	loaded   [2]fileVersion
+	refusal  error // why the files, as last read, were not taken
 	complain rate.Sometimes
 }
 
 type fileVersion struct{ size, modified int64 }
 
-// LoadFiles reads a certificate chain and its key.
+// LoadFiles reads a certificate chain and its key. It refuses a chain that plainly lacks its intermediate.
 func LoadFiles(certFile, keyFile string, log *slog.Logger) (*Files, error) {
 	f := &Files{certFile: certFile, keyFile: keyFile, log: log, complain: rate.Sometimes{Interval: time.Minute}}
 	if err := f.loadIfChanged(); err != nil {
-		return nil, fmt.Errorf("load the certificate %s and its key %s: %w", certFile, keyFile, err)
+		return nil, fmt.Errorf("load the TLS certificate: %w", err)
 	}
 	return f, nil
 }
@@ -52,24 +52,38 @@ func (f *Files) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 func (f *Files) loadIfChanged() error {
 	var found [2]fileVersion
 	for i, name := range []string{f.certFile, f.keyFile} {
-		info, err := os.Stat(name)
-		if err != nil {
-			return err
+		if info, err := os.Stat(name); err == nil { // reading says what is wrong, without repeating a key given as a name
+			found[i] = fileVersion{info.Size(), info.ModTime().UnixNano()}
 		}
-		found[i] = fileVersion{info.Size(), info.ModTime().UnixNano()}
 	}
 	if f.cert != nil && found == f.loaded {
-		return nil
+		return f.refusal
 	}
-	chain, chainErr := textfile.Read(f.certFile)
-	key, keyErr := textfile.Read(f.keyFile)
-	if err := cmp.Or(chainErr, keyErr); err != nil {
-		return err
-	}
-	cert, err := tls.X509KeyPair(chain, key)
+	chain, err := textfile.Read(f.certFile)
 	if err != nil {
-		return err
+		return fmt.Errorf("--tls-cert: %w", err)
 	}
-	f.cert, f.loaded = &cert, found
+	key, err := textfile.Read(f.keyFile)
+	if err != nil {
+		return fmt.Errorf("--tls-key: %w", err)
+	}
+	f.loaded, f.refusal = found, f.take(chain, key)
+	return f.refusal
+}
+
+func (f *Files) take(chain, key []byte) error {
+	cert, err := KeyPair(chain, key)
+	if err != nil {
+		return fmt.Errorf("%s with the key %s: %w", f.certFile, f.keyFile, err)
+	}
+	if certain, err := checkChain(cert); certain {
+		return fmt.Errorf("%s: %w", f.certFile, err)
+	} else if err != nil {
+		f.log.Warn("players will refuse the certificate, unless they trust its issuer itself", "file", f.certFile, "error", err)
+	}
+	if time.Now().After(cert.Leaf.NotAfter) {
+		f.log.Warn("the certificate has expired, so players will refuse it: renew it", "file", f.certFile)
+	}
+	f.cert = &cert
 	return nil
 }
