@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/broker/internal/store/redisstore"
 	"github.com/culvert/culvert/internal/heartbeat"
 	"github.com/culvert/culvert/internal/reply"
 )
@@ -89,10 +90,10 @@ func (b *Broker) byMethod(methods map[string]route) http.HandlerFunc {
 		}
 		refusal, ok := errors.AsType[*api.Error](err)
 		if !ok {
-			if r.Context().Err() == nil {
+			if _, logged := errors.AsType[*redisstore.Failure](err); !logged && r.Context().Err() == nil {
 				b.logFailure.Do(func() { b.log.Error("request failed", "route", r.Pattern, "error", err) })
 			}
-			refusal = reply.TryAgain(api.ErrUnavailable, "the broker cannot answer now: try again shortly")
+			refusal = reply.TryAgain(api.ErrUnavailable, "%s", publicCause(err, "the broker cannot answer now: try again shortly"))
 		}
 		reply.WriteRefusal(w, refusal)
 	}
@@ -100,8 +101,18 @@ func (b *Broker) byMethod(methods map[string]route) http.HandlerFunc {
 
 // health does not wait for a relay, because relays may register through the load balancer that is asking.
 func (b *Broker) health(r *http.Request) (any, error) {
-	_, err := b.fleet.store.Age(r.Context())
-	return map[string]string{"status": "ok"}, err
+	if _, err := b.fleet.store.Age(r.Context()); err != nil {
+		return nil, reply.TryAgain(api.ErrUnavailable, "%s", publicCause(err, "the broker's store does not answer: see the broker's log"))
+	}
+	return map[string]string{"status": "ok"}, nil
+}
+
+// publicCause is what anyone may be told of a failure. The error itself may hold the store's address.
+func publicCause(err error, otherwise string) string {
+	if failure, ok := errors.AsType[*redisstore.Failure](err); ok && failure.Cure != "" {
+		return failure.Cure
+	}
+	return otherwise
 }
 
 func notFound(w http.ResponseWriter, r *http.Request) {

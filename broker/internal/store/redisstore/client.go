@@ -29,9 +29,10 @@ var silenceLibrary = sync.OnceFunc(logging.Disable)
 type client struct {
 	redis    redis.UniversalClient
 	timeout  time.Duration
-	log      *slog.Logger
+	outages  outageLog
 	failures atomic.Uint64
-	failing  atomic.Bool
+	// cure is what the last look at the servers found that they need, or empty.
+	cure atomic.Pointer[string]
 }
 
 func newClient(t target, timeout time.Duration, log *slog.Logger) *client {
@@ -49,7 +50,8 @@ func newClient(t target, timeout time.Duration, log *slog.Logger) *client {
 		Protocol: 2, DisableIdentity: true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}
-	c := &client{timeout: timeout, log: log}
+	c := &client{timeout: timeout, outages: outageLog{log: log}}
+	c.cure.Store(new(""))
 	switch t.topology {
 	case single:
 		c.redis = redis.NewClient(options.Simple())
@@ -74,10 +76,11 @@ func (c *client) call(ctx context.Context, exchange func(context.Context) error)
 	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeout)
 	defer cancel()
 	err := exchange(bounded)
+	cure := *c.cure.Load()
 	switch {
 	case err == nil:
-		if c.failing.CompareAndSwap(true, false) {
-			c.log.Info("redis answers again")
+		if cure == "" {
+			c.outages.succeeded()
 		}
 		return nil
 	case redis.HasErrorPrefix(err, "OOM"):
@@ -86,13 +89,12 @@ func (c *client) call(ctx context.Context, exchange func(context.Context) error)
 		err = errors.New("the Sentinels watch no such master: check the master's name in the URL")
 	}
 	c.failures.Add(1)
-	if c.failing.CompareAndSwap(false, true) {
-		c.log.Warn("redis is failing", "error", err)
-	}
+	failure := &Failure{Cure: cure, err: err}
+	c.outages.failed(failure)
 	if shards, ok := c.redis.(*redis.ClusterClient); ok {
 		shards.ReloadState(ctx) // a master that has gone silent sends no redirection to its successor
 	}
-	return fmt.Errorf("redis: %w", err)
+	return failure
 }
 
 // run runs a script that answers with a list of strings.

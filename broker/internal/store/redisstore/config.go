@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/culvert/culvert/internal/textfile"
+	"github.com/culvert/culvert/internal/trust"
 )
 
 // Config says how to reach Redis.
@@ -175,7 +176,7 @@ func loadTLS(caFile, certFile, keyFile string) (*tls.Config, error) {
 	if certFile+keyFile != "" {
 		certPEM, certErr := textfile.Read(certFile)
 		keyPEM, keyErr := textfile.Read(keyFile)
-		cert, err := tls.X509KeyPair(certPEM, keyPEM)
+		cert, err := trust.KeyPair(certPEM, keyPEM)
 		err = cmp.Or(certErr, keyErr, err)
 		if err != nil {
 			return nil, fmt.Errorf("cert and key: %w", err)

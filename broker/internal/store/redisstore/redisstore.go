@@ -1,5 +1,5 @@
 // Package redisstore is the [store.Store] that several brokers share. It needs Redis 7, as a single server, behind
-// Sentinel or as a cluster, and a user who may run scripts and INFO.
+// Sentinel or as a cluster, and a user who may run scripts and INFO. It must not evict keys. Age fails otherwise.
 //
 // Every key starts with "prefix:{space}:", where the space is relays, rooms, or matches-0 to matches-15:
 //

@@ -127,11 +127,11 @@ var regionsScript = redis.NewScript(clockLua + `
 return redis.call('ZRANGE', KEYS[1], now, '+inf', 'BYSCORE')
 `)
 
-// ageScript answers in milliseconds. A flush or a long silence removes its key. A promoted replica, or a server
-// restarted from disk, has the key but may lack later writes, and gives itself away by its run id.
-var ageScript = redis.NewScript(clockLua + `
+// ageScript answers with milliseconds, and the facts of fitnessLua. A flush or a long silence removes its key. A promoted
+// replica, or a server restarted from disk, has the key but may lack later writes, and gives itself away by its run id.
+var ageScript = redis.NewScript(clockLua + fitnessLua + `
 local key, restart, maxSilence = KEYS[1], ARGV[1] == '1', ARGV[2]
-local master = string.match(redis.call('INFO', 'server'), 'run_id:(%x+)') or ''
+local master = string.match(server, 'run_id:(%x+)') or ''
 local last = redis.call('HMGET', key, 'since', 'master')
 local since = tonumber(last[1])
 if restart or not since or since > now or last[2] ~= master then
@@ -140,5 +140,5 @@ end
 redis.call('DEL', key) -- a first write that uses no memory lets the script run on a full Redis
 redis.call('HSET', key, 'since', since, 'master', master)
 redis.call('PEXPIRE', key, maxSilence)
-return now - since
+return {string.format('%.0f', now - since), facts}
 `)
