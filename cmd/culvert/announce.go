@@ -8,9 +8,6 @@ import (
 	"github.com/culvert/culvert/relay"
 )
 
-// announce prints at every log level, and in one write, so that no log line lands inside the text.
-func announce(text string) { fmt.Print(text) }
-
 func row(label, value string) string { return fmt.Sprintf("%-16s%s\n", label+":", value) }
 
 func describeBroker(b *broker.Broker) string {

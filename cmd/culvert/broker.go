@@ -136,6 +136,9 @@ func (f *brokerFlags) reload(started broker.Config, pin string, rekey func(broke
 	if err := rekey(config); err != nil {
 		return err
 	}
+	if len(config.APIKeys) == 0 && len(started.APIKeys) > 0 {
+		config.Logger.Warn("no API key is left, so no game server can get tickets")
+	}
 	keys := config.SigningKeys
 	if pin != "" && config.IdentityKey == nil && len(keys) > 0 && (len(keys) > 1 || !keys[0].Equal(started.SigningKeys[0])) {
 		config.Logger.Warn("the pin will not survive a restart: give the key that the broker started with as --identity-key")

@@ -46,7 +46,7 @@ CULVERT_ADMIN_TOKEN, BLITZ_RELAY_CONNECTION_KEY, BLITZ_RELAY_HTTP_ADMIN_TOKEN.`,
 			if pair, err = standalone.New(config); err != nil {
 				return err
 			}
-			dev := service{server: pair, ready: pair.Ready(), whenReady: describeDev(pair, config)}
+			dev := service{server: pair, ready: pair.Ready(), whenReady: describeDev(pair, config), showsSecrets: true}
 			return dev.run(cmd.Context(), &flags.server)
 		},
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -55,7 +56,11 @@ func (f *doctorFlags) printReport(ctx context.Context, out io.Writer) (err error
 	if err != nil {
 		return err
 	}
-	if err := report.Print(out); err != nil {
+	var text strings.Builder
+	if err := report.Print(&text); err != nil {
+		return err
+	}
+	if _, err := io.WriteString(out, settings.Secrets.Hide(text.String())); err != nil {
 		return err
 	}
 	if failures := report.Count(doctor.Failed); failures > 0 {

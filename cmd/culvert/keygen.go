@@ -14,11 +14,15 @@ func keygenCommand() *cobra.Command {
 		Short: "Print a new signing key",
 		Long: `Print a new Ed25519 signing key in PEM, for a broker's --signing-key.
 
-Whoever has it can make tickets. The broker's pin is derived from it, so a new
-key means a new pin, unless the old one is kept as --identity-key.`,
-		Example: "  (umask 077; culvert keygen > signing.pem)",
+Whoever has it can make tickets, so a new file that it goes to is made private.
+The broker's pin is derived from it, so a new key means a new pin, unless the
+old one is kept as --identity-key.`,
+		Example: "  culvert keygen > signing.pem",
 		Args:    flagsOnly,
 		RunE: func(*cobra.Command, []string) error {
+			if info, err := os.Stdout.Stat(); err == nil && info.Mode().IsRegular() && info.Size() == 0 {
+				_ = os.Stdout.Chmod(0o600) // the shell made it readable by all; not every file system has modes
+			}
 			_, err := os.Stdout.Write(token.EncodeKey(token.GenerateKey()))
 			return err
 		},

@@ -22,9 +22,20 @@ func main() {
 	context.AfterFunc(ctx, stop) // a second signal kills the process, unless a relay is draining
 	adoptMemoryLimit()
 	root := rootCommand()
-	root.SetArgs(acceptBlitzSyntax(root, os.Args[1:]))
-	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "culvert:", printable.String(strings.ReplaceAll(err.Error(), "\n", "; ")))
+	args := acceptBlitzSyntax(root, os.Args[1:])
+	root.SetArgs(args)
+	if cmd, _, _ := root.Find(args); cmd.Flags().Lookup("log-level") != nil { // only servers have a log
+		output = queuedStreams()
+	}
+	root.SetErr(output.stderr)
+	settings.NoteSecrets()
+	err := root.ExecuteContext(ctx)
+	if err != nil {
+		line := settings.HideInError(strings.ReplaceAll(err.Error(), "\n", "; "), args)
+		fmt.Fprintln(output.stderr, "culvert:", printable.String(line))
+	}
+	output.flush()
+	if err != nil {
 		os.Exit(1)
 	}
 }

@@ -1,14 +1,10 @@
 package main
 
 import (
-	"cmp"
-
 	"github.com/spf13/cobra"
 
 	"github.com/culvert/culvert/internal/standalone"
 )
-
-const defaultDataDir = "culvert-data"
 
 func serveCommand() *cobra.Command {
 	var flags pairFlags
@@ -44,13 +40,13 @@ its own, and prints the URL and the pin to give to the game server.`,
 			); err != nil {
 				return err
 			}
-			config.DataDir = cmp.Or(dataDir, defaultDataDir) // with none, the pin would change at each start
+			config.DataDir, config.UseStateDir = dataDir, true
 			pair, err := standalone.New(config)
 			if err != nil {
 				return err
 			}
 			return service{
-				server: pair, ready: pair.Ready(), whenReady: describeBroker(pair.Broker) + describeRelay(pair.Relay),
+				server: pair, ready: pair.Ready(), whenReady: describePair(pair),
 				reload: func() error { return flags.broker.reload(config.Broker, pair.Broker.Pin(), pair.Rekey) },
 			}.run(cmd.Context(), &flags.server)
 		},
@@ -59,8 +55,17 @@ its own, and prints the URL and the pin to give to the game server.`,
 	flags.broker.register(cmd.Flags())
 	flags.relay.register(cmd.Flags(), "local")
 	flags.relay.rooms.registerWebPort(cmd.Flags(), webPortSame)
-	cmd.Flags().StringVar(&dataDir, "data-dir", defaultDataDir, "`DIR` that keeps the signing key and relay secret")
+	cmd.Flags().StringVar(&dataDir, "data-dir", "",
+		"`DIR` that keeps the signing key and relay secret (default the user's state directory, such as ~/.local/state/culvert)")
 	return cmd
+}
+
+func describePair(pair *standalone.Server) string {
+	text := describeBroker(pair.Broker) + describeRelay(pair.Relay)
+	if pair.DataDir != "" {
+		text += row("Data directory", pair.DataDir)
+	}
+	return text
 }
 
 // pairFlags set up a broker and a relay in one process.

@@ -4,13 +4,13 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
-	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/culvert/culvert/internal/clientaddr"
 	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/internal/textfile"
 	"github.com/culvert/culvert/pipe/transport"
 )
 
@@ -32,8 +32,12 @@ func (f *serverFlags) register(flags *pflag.FlagSet) {
 		"use http:// and ws:// off loopback, behind a TLS proxy or on a private network")
 	flags.StringVar(&f.metricsAddr, "metrics-addr", "", "private `HOST:PORT` for /metrics and /health (default off)")
 	flags.Func("trusted-proxies", "addresses or CIDR `RANGES`, separated by commas, whose X-Forwarded-For is believed",
-		func(list string) (err error) {
-			f.trustedProxies, err = clientaddr.ParseProxies(list)
+		func(list string) error {
+			proxies, err := textfile.List(list, textfile.Value)
+			if err != nil {
+				return err
+			}
+			f.trustedProxies, err = clientaddr.ParseProxies(strings.Join(proxies, ","))
 			return err
 		})
 	registerHTTPLimits(flags, &f.httpLimits)
@@ -44,7 +48,9 @@ func (f *serverFlags) registerLogLevel(flags *pflag.FlagSet) {
 	flags.VarP(&f.logLevel, "log-level", "l", "Trace, Debug, Information, Warning, Error, Critical or None")
 }
 
-func (f *serverFlags) logger() *slog.Logger { return f.logLevel.Logger(os.Stdout) }
+func (f *serverFlags) logger() *slog.Logger {
+	return f.logLevel.Logger(settings.Secrets.Writer(output.stdout))
+}
 
 // A need is a setting that a server will not start without.
 type need struct {

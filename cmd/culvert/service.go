@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/internal/monitor"
 	"github.com/culvert/culvert/internal/settings"
 )
 
@@ -30,6 +31,8 @@ type service struct {
 	// started is printed at once, and whenReady once ready is closed. A nil ready counts as closed.
 	started, whenReady string
 	ready              <-chan struct{}
+	// showsSecrets lets those two hold secrets.
+	showsSecrets bool
 	// reload, if set, reads the secrets again and puts all or none of them in force.
 	reload func() error
 	// drain, if set, is what the first signal does in place of stopping the server.
@@ -49,7 +52,8 @@ func (s service) run(signalled context.Context, flags *serverFlags) error {
 			return errors.Join(fmt.Errorf("bind --metrics-addr, which takes HOST:PORT: %w", err), s.server.Close())
 		}
 		s.started += row("Metrics", "http://"+listener.Addr().String()+"/metrics")
-		group.Go(func() error { return httpserve.Run(ctx, listener, s.server.Monitor(), httpserve.Config{Logger: log}) })
+		handler := monitor.Join(s.server.Monitor(), output.monitor())
+		group.Go(func() error { return httpserve.Run(ctx, listener, handler, httpserve.Config{Logger: log}) })
 	}
 
 	// Signals are caught before anything is announced, so whoever waits for that may send them.
@@ -69,7 +73,7 @@ func (s service) run(signalled context.Context, flags *serverFlags) error {
 	})
 	group.Go(func() error { s.reloadOn(ctx, hangUps, log); return nil })
 
-	announce(s.started)
+	s.announce(s.started)
 	group.Go(func() error {
 		defer stop()
 		return s.server.Run(ctx)
@@ -86,7 +90,15 @@ func (s service) announceReady(ctx context.Context) {
 			return
 		}
 	}
-	announce(s.whenReady + readyLine)
+	s.announce(s.whenReady + readyLine)
+}
+
+// announce prints at every log level, and in one write, so that no log line lands inside the text.
+func (s service) announce(text string) {
+	if !s.showsSecrets {
+		text = settings.Secrets.Hide(text)
+	}
+	fmt.Fprint(output.stdout, text)
 }
 
 // awaitStop returns when the server should stop. stops gets every signal, the one that ends signalled included.

@@ -25,14 +25,18 @@ type Config struct {
 	Broker broker.Config
 	// Relay's region is "local" when empty. Its public host and the broker's public URL default to each other.
 	Relay relay.Config
-	// DataDir keeps the secrets that are made. When it is empty they last as long as the process.
-	DataDir string
+	// DataDir keeps the secrets that are made. When it is empty they last as long as the process, unless UseStateDir
+	// keeps them in the user's state directory.
+	DataDir     string
+	UseStateDir bool
 }
 
 // Server is a broker and its relay.
 type Server struct {
 	Broker *broker.Broker
 	Relay  *relay.Relay
+	// DataDir is where the secrets that were made are kept, if anywhere.
+	DataDir string
 
 	first broker.Config // as the broker started, with the secrets that were made
 }
@@ -57,7 +61,7 @@ func New(config Config) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
-	return &Server{Broker: b, Relay: r, first: config.Broker}, nil
+	return &Server{Broker: b, Relay: r, DataDir: config.DataDir, first: config.Broker}, nil
 }
 
 func (c *Config) fillSecrets() error {
@@ -65,14 +69,18 @@ func (c *Config) fillSecrets() error {
 		c.Broker.RelaySecrets = []string{c.Relay.RelaySecret}
 	}
 	if len(c.Broker.SigningKeys) > 0 && len(c.Broker.RelaySecrets) > 0 {
+		c.DataDir = ""
 		return nil
 	}
 	kept := newSecrets()
+	var err error
 	if c.DataDir != "" {
-		var err error
-		if kept, err = keepSecrets(c.DataDir, kept); err != nil {
-			return err
-		}
+		kept, err = keepSecrets(c.DataDir, kept)
+	} else if c.UseStateDir {
+		kept, c.DataDir, err = keepDefaultSecrets(kept, cmp.Or(c.Broker.Logger, slog.Default()))
+	}
+	if err != nil {
+		return err
 	}
 	if len(c.Broker.SigningKeys) == 0 {
 		c.Broker.SigningKeys = []ed25519.PrivateKey{kept.signingKey}
@@ -107,7 +115,6 @@ func (s *Server) Monitor() http.Handler { return monitor.Join(s.Broker.Monitor()
 
 // Rekey is [broker.Broker.Rekey] for both halves. Secrets that New made stay, where the config has none.
 func (s *Server) Rekey(config broker.Config) error {
-	config.SoleRelay = true
 	if len(config.SigningKeys) == 0 {
 		config.SigningKeys = s.first.SigningKeys
 	}
