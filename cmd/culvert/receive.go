@@ -26,8 +26,10 @@ func receiveCommand() *cobra.Command {
 		Long: `Spend a ticket, and save the files that the pipe's members send, until interrupted.
 
 A file gets its name only once its SHA-256 is checked. Nothing is overwritten:
-a different file of the same name is saved as "name (1).ext". Unfinished files
-are kept for 7 days, so a transfer resumes even after a restart.
+a different file of the same name is saved as "name (1).ext". A name that a shell
+or desktop would act on, such as .profile, gets a "_". An offer that would leave
+the disk too little room is refused. Unfinished files are kept for up to 7 days,
+so a transfer resumes even after a restart, and the oldest go to make room.
 The path of each saved file goes to standard output.`,
 		Example: `  culvert receive --ticket bob.json --dir downloads
   culvert receive --ticket bob.json --dir downloads --once --max-size 2GiB`,
@@ -39,14 +41,16 @@ The path of each saved file goes to standard output.`,
 	flags.StringVar(&f.dir, "dir", "", "`DIR` to save files in, which is made if need be (required)")
 	flags.BoolVar(&f.once, "once", false, "exit after one file, with a failure if it was not saved")
 	flags.Var(&f.maxSize, "max-size", "largest file to take, as a `SIZE` such as 500MB or 2GiB; 0 is no limit")
+	flags.Var(&f.keepFree, "keep-free", "`SIZE` of the disk to leave free; 0 is a tenth of the disk, up to 1GiB")
 	return cmd
 }
 
 type receiveFlags struct {
 	playerFlags
-	dir     string
-	once    bool
-	maxSize progress.Size
+	dir      string
+	once     bool
+	maxSize  progress.Size
+	keepFree progress.Size
 
 	underWay atomic.Int64
 }
@@ -95,6 +99,7 @@ func (f *receiveFlags) save(ctx context.Context, folder *files.Folder, stream *s
 	f.underWay.Add(1)
 	got, err := folder.Receive(ctx, stream, files.ReceiveOptions{
 		MaxSize:  int64(f.maxSize),
+		KeepFree: int64(f.keepFree),
 		Progress: func(at files.Progress) { board.Update(stream, "from "+at.Player+": "+at.Name, at.Done, at.Size) },
 	})
 	board.Remove(stream)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"testing"
 	"time"
@@ -11,19 +12,64 @@ import (
 	"github.com/culvert/culvert/internal/testneed"
 )
 
-func TestFullDiskFailsBothSidesAndIsFreed(t *testing.T) {
+// onSmallDisk returns a rig whose folder is a file system of 8 MiB.
+func onSmallDisk(t *testing.T, fileSize int64) *transferRig {
 	t.Parallel()
 	testneed.Root(t)
-	r := newTransferRig(t, 4<<20)
-	r.dir = t.TempDir()
-	if err := unix.Mount("tmpfs", r.dir, "tmpfs", 0, "size=1m"); err != nil {
+	dir := t.TempDir()
+	if err := unix.Mount("tmpfs", dir, "tmpfs", 0, "size=8m"); err != nil {
 		testneed.Missing(t, "the right to mount a tmpfs: "+err.Error())
 	}
-	t.Cleanup(func() { r.must(unix.Unmount(r.dir, 0)) })
+	t.Cleanup(func() { _ = unix.Unmount(dir, unix.MNT_DETACH) })
+	r := newTransferRig(t, fileSize)
+	r.dir = dir
+	return r
+}
+
+func TestOfferThatWouldFillTheDiskIsRefused(t *testing.T) {
+	r := onSmallDisk(t, 7800<<10) // it fits, but leaves under a tenth
 	receiver := r.receive("--once")
 	r.send().ExpectFailure("disk_full")
-	receiver.ExpectFailure("disk_full", "no space")
-	if entries, _ := os.ReadDir(r.dir); len(entries) > 0 {
+	receiver.ExpectFailure("disk_full", "free some space")
+	if entries := r.entries(); len(entries) > 0 {
+		t.Errorf("the folder has %v", entries)
+	}
+	r.receive("--once", "--keep-free=100KB")
+	r.expectCopy(r.send())
+}
+
+func TestReceiversOfOneFolderCountEachOthersTransfers(t *testing.T) {
+	r := onSmallDisk(t, 4<<20)
+	r.receive()
+	carol := r.play("carol", "receive", "--once", "--dir", r.dir)
+	r.tokenFlags = []string{"--bytes-per-second=50000"}
+	slow := r.send()
+	r.awaitPartial(1)
+	r.tokenFlags = nil
+	r.play("dave", "send", "--to=carol", r.source).ExpectFailure("disk_full")
+	carol.ExpectFailure("for other transfers")
+	slow.Kill()
+}
+
+func TestAbandonedPartialFilesMakeRoom(t *testing.T) {
+	r := onSmallDisk(t, 6<<20)
+	for i := range 8 { // to the last byte
+		r.must(os.WriteFile(fmt.Sprintf("%s/.culvert-partial-v1-%064x", r.dir, i), make([]byte, 1<<20), 0o600))
+	}
+	receiver := r.receive("--once")
+	r.send().ExpectSuccess()
+	receiver.ExpectSuccess()
+}
+
+func TestDiskFilledMidwayFailsBothSidesAndIsFreed(t *testing.T) {
+	r := onSmallDisk(t, 3<<20)
+	r.tokenFlags = []string{"--bytes-per-second=500000"}
+	receiver, sender := r.receive("--once"), r.send()
+	r.awaitPartial(1)
+	r.must(os.WriteFile(r.dir+"/other", make([]byte, 5<<20), 0o600))
+	sender.ExpectFailure("disk_full")
+	receiver.ExpectFailure("disk_full", "during the transfer")
+	if entries := r.entries(); len(entries) != 1 {
 		t.Errorf("the folder has %v", entries)
 	}
 }

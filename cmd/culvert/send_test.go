@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -78,12 +79,19 @@ func (r *transferRig) hashOf(path string) string {
 	return string(hash.Sum(nil))
 }
 
+// entries lists the folder, partial files included, without the receiver's own records.
+func (r *transferRig) entries() []os.DirEntry {
+	entries, err := os.ReadDir(r.dir)
+	r.must(err)
+	return slices.DeleteFunc(entries, func(e os.DirEntry) bool { return e.Name() == ".culvert-v1" })
+}
+
 // expectCopy returns how many bytes the sender says that it sent.
 func (r *transferRig) expectCopy(sender *e2e.Process) (sent int64) {
 	r.Helper()
 	_, err := fmt.Sscanf(sender.ExpectSuccess(), "bob has replay.bin (%d bytes sent)", &sent)
 	r.must(err)
-	if entries, _ := os.ReadDir(r.dir); len(entries) != 1 || r.hashOf(filepath.Join(r.dir, "replay.bin")) != r.hashOf(r.source) {
+	if entries := r.entries(); len(entries) != 1 || r.hashOf(filepath.Join(r.dir, "replay.bin")) != r.hashOf(r.source) {
 		r.Fatalf("the folder has %v, want only an identical file", entries)
 	}
 	return sent

@@ -67,6 +67,7 @@ func (d *downloads) wantFailure(reasons ...error) {
 func (d *downloads) wantOnly(want map[string][]byte) {
 	d.w.Helper()
 	entries, err := os.ReadDir(d.dir)
+	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return e.Name() == ".culvert-v1" })
 	if d.w.must(err); len(entries) != len(want) {
 		d.w.Fatalf("the folder has %v, want %d files", entries, len(want))
 	}
@@ -169,6 +170,55 @@ func TestFilesNeverOverwriteAndCopiesCostNothing(t *testing.T) {
 	})
 }
 
+func TestSenderCannotTellWhatElseTheFolderHolds(t *testing.T) {
+	t.Parallel()
+	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
+		own, carols, absent := []byte("bob's own"), []byte("by carol."), []byte("not there")
+		w.must(os.WriteFile(filepath.Join(saved.dir, "map.bin"), own, 0o600))
+		w.must(w.player("carol", "websocket").join("voice").sendBob(w.fileOf(carols), files.SendOptions{}).Err)
+		for _, data := range [][]byte{own, carols, absent} {
+			for _, want := range []int64{9, 0} {
+				if got := alice.sendBob(w.fileOf(data), files.SendOptions{}); got.Err != nil || got.Sent != want {
+					w.Fatalf("%q: got %+v, want %d bytes sent", data, got, want)
+				}
+			}
+		}
+		saved.wantOnly(map[string][]byte{
+			"map.bin": own, "map (1).bin": carols, "map (2).bin": own, "map (3).bin": carols, "map (4).bin": absent,
+		})
+	})
+}
+
+// The key has the name as the first release saved it, which is not how it is saved now.
+func TestPartialFileOfVersion1Resumes(t *testing.T) {
+	t.Parallel()
+	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
+		data := randomBytes(5000)
+		key := sha256.Sum256(fmt.Appendf(nil, "alice\x00.._map.lnk\x005000\x00%x", sha256.Sum256(data)))
+		w.must(os.WriteFile(filepath.Join(saved.dir, fmt.Sprintf(".culvert-partial-v1-%x", key)), data[:2000], 0o600))
+		if got := alice.sendBob(w.fileOf(data), files.SendOptions{Name: "../map.lnk"}); got.Err != nil || got.Sent != 3000 {
+			w.Fatalf("got %+v", got)
+		}
+		saved.wantOnly(map[string][]byte{"_.._map_lnk": data})
+	})
+}
+
+func TestOfferBeyondTheDiskIsRefusedBeforeAnyByte(t *testing.T) {
+	t.Parallel()
+	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
+		stream, err := alice.OpenStream(w.Context(), "bob", files.Label)
+		w.must(err)
+		w.write(stream, slices.Concat(binary.BigEndian.AppendUint64([]byte{1}, 1<<52), make([]byte, 32), []byte("\x00\x01\x00\x00x")))
+		_, err = io.ReadAll(stream)
+		w.wantText(w.wantCause(err, pipe.ErrRefused), "disk_full: ")
+		if strings.ContainsAny(err.Error(), "0123456789") {
+			w.Fatalf("the sender was given figures: %v", err)
+		}
+		saved.wantFailure(files.ErrDiskFull)
+		saved.wantOnly(nil)
+	})
+}
+
 func TestFilesOfOneNameRacePastTheStreamLimit(t *testing.T) {
 	t.Parallel()
 	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
@@ -193,7 +243,10 @@ func TestFileNamesStayInTheFolder(t *testing.T) {
 	t.Parallel()
 	withFolder(t, files.ReceiveOptions{}, func(w *world, alice *member, saved *downloads) {
 		want, long := map[string][]byte{}, strings.Repeat("語", 85)
-		for name, savedAs := range map[string]string{"../x": ".._x", "/x": "_x", `..\y`: ".._y", "..": "_", long: long} {
+		for name, savedAs := range map[string]string{
+			"../x": "_.._x", "/x": "_x", `..\y`: "_.._y", "..": "_", long: long,
+			".bash_profile": "_.bash_profile", "desktop.ini": "_desktop.ini", "a.lnk": "a_lnk",
+		} {
 			w.must(alice.sendBob(w.fileOf([]byte(name)), files.SendOptions{Name: name}).Err)
 			want[savedAs] = []byte(name)
 		}

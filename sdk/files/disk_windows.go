@@ -17,6 +17,16 @@ func tryLock(file *os.File) bool {
 	return !errors.Is(err, windows.ERROR_LOCK_VIOLATION)
 }
 
+func measureDisk(dir *os.File) (disk, error) {
+	path, err := windows.UTF16PtrFromString(filepath.Clean(dir.Name()) + `\`) // a share's name needs the backslash
+	if err != nil {
+		return disk{}, err
+	}
+	var free, size uint64
+	err = windows.GetDiskFreeSpaceEx(path, &free, &size, nil)
+	return disk{size: int64(size), free: int64(free)}, err
+}
+
 func renameExclusive(root *os.Root, from, to string) error {
 	fromPath, fromErr := windows.UTF16PtrFromString(filepath.Join(root.Name(), from))
 	toPath, toErr := windows.UTF16PtrFromString(filepath.Join(root.Name(), to))

@@ -27,7 +27,7 @@ const (
 	ErrCanceled      pipe.Reason = "canceled"       // the other member's context ended
 	ErrWrongHash     pipe.Reason = "wrong_hash"     // what came is not what was offered
 	ErrSourceChanged pipe.Reason = "source_changed" // the file was written to while it was being sent
-	ErrDiskFull      pipe.Reason = "disk_full"      // the receiver has no room
+	ErrDiskFull      pipe.Reason = "disk_full"      // the file would leave the receiver too little room
 	ErrStorage       pipe.Reason = "storage_failed" // a disk failed in any other way
 )
 

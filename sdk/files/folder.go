@@ -5,8 +5,12 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io/fs"
+	"math/rand/v2"
 	"os"
+	"path"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -15,9 +19,12 @@ import (
 )
 
 const (
-	// maxNamesakes bounds the files of one name, and maxGap the deleted ones that a search for a copy looks past.
+	// maxNamesakes is how many files of one name are numbered in order.
 	maxNamesakes = 10_000
-	maxGap       = 100
+	// stateDir holds receipts, reservations and the folder's lock. No safe name starts with a dot.
+	stateDir = ".culvert-v1"
+	// folderLockRetry spaces tries for the folder's lock, which is held only for moments.
+	folderLockRetry = 5 * time.Millisecond
 )
 
 // Folder is where received files go. Nothing outside it is read or written. It is safe for concurrent use.
@@ -25,10 +32,15 @@ type Folder struct {
 	root *os.Root
 	// movers are the ways to give a file its name without replacing another, best first.
 	movers []func(root *os.Root, from, to string) error
+	// measure asks the system about the disk that a directory is on.
+	measure func(*os.File) (disk, error)
+	// secret keeps senders from working out the margins that reserve adds.
+	secret maphash.Seed
+	// turn queues this process's transfers for the folder's lock.
+	turn chan struct{}
 
-	mu        sync.Mutex
-	claims    map[string]*claim // by partial file
-	nextSweep time.Time
+	mu     sync.Mutex
+	claims map[string]*claim // by partial file
 }
 
 // claim is one transfer's hold on a partial file.
@@ -47,9 +59,11 @@ func OpenFolder(dir string) (*Folder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the folder for received files: %w", err)
 	}
-	f := &Folder{root: root, claims: map[string]*claim{}}
+	f := &Folder{
+		root: root, measure: measureDisk, secret: maphash.MakeSeed(), turn: make(chan struct{}, 1), claims: map[string]*claim{},
+	}
 	f.movers = append(f.movers, renameExclusive, linkAndRemove, checkAndRename)
-	f.sweep(time.Now())
+	f.clearExpired()
 	return f, nil
 }
 
@@ -77,17 +91,58 @@ func (f *Folder) claim(name string, evict context.CancelCauseFunc) (release func
 	}
 }
 
-// findCopy returns the name under which the folder holds the offered file, if it does.
-func (f *Folder) findCopy(ctx context.Context, o Offer) (name string, found bool) {
-	for n, gap := 0, 0; n < maxNamesakes && gap < maxGap; n++ {
-		name = numberedName(o.Name, n)
-		if _, err := f.root.Lstat(name); err != nil {
-			gap++
-		} else if gap = 0; f.holds(ctx, name, o) {
-			return name, true
+// lock keeps out other transfers, and other processes, while room is counted or a name is chosen.
+func (f *Folder) lock(ctx context.Context) (unlock func(), err error) {
+	select {
+	case f.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	file, err := f.lockFile(ctx)
+	if err != nil {
+		<-f.turn
+		return nil, err
+	}
+	return func() {
+		_ = file.Close()
+		<-f.turn
+	}, nil
+}
+
+func (f *Folder) lockFile(ctx context.Context) (*lockedFile, error) {
+	if err := f.root.MkdirAll(stateDir, 0o777); err != nil {
+		return nil, diskError(err)
+	}
+	return awaitLocked(ctx, f.root, stateDir+"/lock", folderLockRetry)
+}
+
+// list calls visit with the path of each matching name in a directory, as far as it can be read.
+func (f *Folder) list(dir string, pattern *regexp.Regexp, visit func(name string)) {
+	file, err := f.root.Open(dir)
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	for err == nil {
+		var names []string
+		names, err = file.Readdirnames(256)
+		for _, name := range names {
+			if pattern.MatchString(name) {
+				visit(path.Join(dir, name))
+			}
 		}
 	}
-	return "", false
+}
+
+// oldestFirst returns the plain files in a directory whose names match.
+func (f *Folder) oldestFirst(dir string, pattern *regexp.Regexp) (files []fs.FileInfo) {
+	f.list(dir, pattern, func(name string) {
+		if info, err := f.root.Lstat(name); err == nil && info.Mode().IsRegular() {
+			files = append(files, info)
+		}
+	})
+	slices.SortFunc(files, func(a, b fs.FileInfo) int { return a.ModTime().Compare(b.ModTime()) })
+	return files
 }
 
 // holds reports whether a name is a plain file with the offered content. A link never is.
@@ -105,22 +160,33 @@ func (f *Folder) holds(ctx context.Context, name string, o Offer) bool {
 	return err == nil && [sha256.Size]byte(hash.Sum(nil)) == o.SHA256
 }
 
-// publish gives a finished partial file the first free name, unless a racing transfer has saved the same content.
-func (f *Folder) publish(ctx context.Context, p *partial, o Offer) (name string, err error) {
-	for n := range maxNamesakes {
-		name = numberedName(o.Name, n)
-		switch err := f.move(p.name, name); {
-		case err == nil:
-			f.flushNames()
-			return name, nil
-		case !errors.Is(err, fs.ErrExist):
-			return "", diskError(err)
-		case f.holds(ctx, name, o):
-			p.discard()
+// publish gives a finished partial file the first free name. It never reads the files that have the other names, and
+// never runs out of names, as the sender could tell either.
+func (f *Folder) publish(ctx context.Context, p *lockedFile, key, offered string) (name string, err error) {
+	unlock, err := f.lock(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer f.flushNames()
+	defer unlock()
+	for n := 0; ; n++ {
+		if name = numberedName(offered, n); n >= maxNamesakes {
+			name = numberedName(offered, n+rand.N(1<<30))
+		}
+		if _, err := f.root.Lstat(name); err == nil {
+			continue
+		}
+		// The receipt comes first, so that a crash here cannot make the sender's next offer a second copy.
+		if err = f.writeReceipt(key, name); err == nil {
+			err = f.move(p.name, name)
+		}
+		if err == nil {
 			return name, nil
 		}
+		if f.removeReceipt(key); !errors.Is(err, fs.ErrExist) {
+			return "", diskError(err)
+		}
 	}
-	return "", ErrStorage.Errorf("the receiver has %d files of that name: use another", maxNamesakes)
 }
 
 // flushNames makes a new name outlast a power cut, on the systems that can flush a directory.
@@ -151,16 +217,12 @@ func linkAndRemove(root *os.Root, from, to string) error {
 	if err := root.Link(aside, to); err != nil {
 		return errors.Join(err, root.Rename(aside, from))
 	}
-	_ = root.Remove(aside) // or else the sweep will
+	_ = root.Remove(aside) // or else it expires
 	return nil
 }
 
-var checkAndRenameMu sync.Mutex
-
-// checkAndRename is the last resort, as it is atomic only within this process.
+// checkAndRename is the last resort, as it is atomic only among those who take the folder's lock.
 func checkAndRename(root *os.Root, from, to string) error {
-	checkAndRenameMu.Lock()
-	defer checkAndRenameMu.Unlock()
 	if _, err := root.Lstat(to); err == nil {
 		return fs.ErrExist
 	} else if !errors.Is(err, fs.ErrNotExist) {
@@ -172,7 +234,7 @@ func checkAndRename(root *os.Root, from, to string) error {
 // diskError puts a reason that the sender may hear before the system's error.
 func diskError(err error) error {
 	if slices.ContainsFunc(diskFullErrors, func(full error) bool { return errors.Is(err, full) }) {
-		return fmt.Errorf("%w (%w)", ErrDiskFull.Errorf("the receiver's disk is full"), err)
+		return fmt.Errorf("%w (%w)", errNoRoom, err)
 	}
 	return fmt.Errorf("%w (%w)", ErrStorage.Errorf("the receiver cannot store the file"), err)
 }

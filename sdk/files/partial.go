@@ -1,12 +1,12 @@
 package files
 
 import (
+	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"regexp"
+	"slices"
 	"time"
 )
 
@@ -15,92 +15,89 @@ import (
 const (
 	partialFamily   = ".culvert-partial-"
 	partialLifetime = 7 * 24 * time.Hour
-	sweepInterval   = time.Hour
+	maxAbandoned    = 256
 )
 
-var (
-	anyPartial = regexp.MustCompile(`^` + regexp.QuoteMeta(partialFamily) + `v\d+-[0-9a-f]{64}`)
-	errLocked  = errors.New("another process has the partial file")
-)
+var anyPartial = regexp.MustCompile(`^` + regexp.QuoteMeta(partialFamily) + `v\d+-[0-9a-f]{64}(\.done)?$`)
 
-// partialName depends on the verified sender, so no other member can add to the file or hold it.
-func partialName(o Offer) string {
-	key := sha256.Sum256(fmt.Appendf(nil, "%s\x00%s\x00%d\x00%x", o.From, o.Name, o.Size, o.SHA256))
-	return fmt.Sprintf("%sv1-%x", partialFamily, key)
+// transferKey takes an offer with its name as it was sent. It depends on the verified sender, so no other member can
+// add to a partial file, hold it, or learn of it or of a receipt.
+func transferKey(o Offer) string {
+	key := sha256.Sum256(fmt.Appendf(nil, "%s\x00%s\x00%d\x00%x", o.From, plainName(o.Name), o.Size, o.SHA256))
+	return fmt.Sprintf("%x", key)
 }
 
-// partial is a partial file that is open, and locked against other processes.
-type partial struct {
-	*os.File
-	root *os.Root
-	name string
-}
+func partialName(key string) string { return partialFamily + "v1-" + key }
 
-// openPartial makes the file if need be, and never follows a link.
-func openPartial(root *os.Root, name string) (*partial, error) {
-	flags := os.O_RDWR
-	if info, err := root.Lstat(name); err != nil {
-		flags |= os.O_CREATE | os.O_EXCL
-	} else if !info.Mode().IsRegular() {
-		if err := root.Remove(name); err != nil {
-			return nil, err
-		}
-		flags |= os.O_CREATE | os.O_EXCL
-	}
-	file, err := root.OpenFile(name, flags, 0o666)
-	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) && flags&os.O_CREATE == 0 {
-		return nil, errLocked
-	} else if err != nil {
-		return nil, err
-	}
-	if !tryLock(file) || !isNamed(root, name, file) { // the last holder may have just published it
-		_ = file.Close()
-		return nil, errLocked
-	}
-	return &partial{file, root, name}, nil
-}
-
-func isNamed(root *os.Root, name string, file *os.File) bool {
-	named, nameErr := root.Lstat(name)
-	opened, fileErr := file.Stat()
-	return nameErr == nil && fileErr == nil && os.SameFile(named, opened)
-}
-
-func (p *partial) discard() { _ = p.root.Remove(p.name) } // or else the sweep will
-
-// sweep deletes abandoned partial files, unless it has lately. What it cannot delete waits for the next time.
-func (f *Folder) sweep(now time.Time) {
+// inUse reports whether a transfer of this process has a partial file. It works on file systems without locks too.
+func (f *Folder) inUse(name string) bool {
 	f.mu.Lock()
-	due := !now.Before(f.nextSweep)
-	if due {
-		f.nextSweep = now.Add(sweepInterval)
-	}
-	f.mu.Unlock()
-	if !due {
-		return
-	}
-	dir, err := f.root.Open(".")
-	if err != nil {
-		return
-	}
-	defer dir.Close()
-	for err == nil {
-		var names []string
-		names, err = dir.Readdirnames(256)
-		for _, name := range names {
-			if anyPartial.MatchString(name) {
-				f.discardIfAbandoned(now, name)
-			}
-		}
-	}
+	defer f.mu.Unlock()
+	return f.claims[name] != nil
 }
 
-func (f *Folder) discardIfAbandoned(now time.Time, name string) {
-	if info, err := f.root.Lstat(name); err != nil || now.Sub(info.ModTime()) < partialLifetime {
+// abandoned returns the partial files that no transfer in any process has, oldest first, and their total size. It
+// needs the folder's lock, as a partial file that another caller is looking at would seem to be in use.
+func (f *Folder) abandoned() (partials []fs.FileInfo, total int64) {
+	partials = slices.DeleteFunc(f.oldestFirst(".", anyPartial), func(info fs.FileInfo) bool {
+		if f.inUse(info.Name()) {
+			return true
+		}
+		p := lockExisting(f.root, info.Name())
+		if p != nil {
+			total += info.Size()
+			_ = p.Close()
+		}
+		return p == nil
+	})
+	return partials, total
+}
+
+// clear deletes an abandoned partial file, unless a transfer has taken it up since.
+func (f *Folder) clear(info fs.FileInfo) {
+	if f.inUse(info.Name()) {
 		return
 	}
-	if p, err := openPartial(f.root, name); err == nil {
+	if p := lockExisting(f.root, info.Name()); p != nil {
 		p.discard()
 		_ = p.Close()
 	}
+}
+
+func isExpired(partial fs.FileInfo) bool { return time.Since(partial.ModTime()) >= partialLifetime }
+
+// clearExpired also frees a disk that is too full for even the folder's lock to be made.
+func (f *Folder) clearExpired() {
+	for _, info := range f.oldestFirst(".", anyPartial) {
+		if isExpired(info) || f.disk().free == 0 {
+			f.clear(info)
+		}
+	}
+}
+
+// tidy follows a transfer that broke off, perhaps because its context ended. If the folder stays locked, the next
+// offer does the same.
+func (f *Folder) tidy(keepFree int64) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	if unlock, err := f.lock(ctx); err == nil {
+		defer unlock()
+		f.limitAbandoned(keepFree)
+	}
+}
+
+// limitAbandoned clears the oldest abandoned partial files until they are few enough, and take no more of the disk
+// than they leave to spare. The newest stays whatever its size, so that a file which needs most of the disk resumes.
+// It returns the size of those that are left.
+func (f *Folder) limitAbandoned(keepFree int64) (total int64) {
+	partials, total := f.abandoned()
+	spare := f.disk().spare(keepFree)
+	for i, info := range partials {
+		if left := len(partials) - i; !isExpired(info) && (left == 1 || left <= maxAbandoned && total <= spare) {
+			break
+		}
+		f.clear(info)
+		total, spare = total-info.Size(), spare+info.Size()
+	}
+	return total
 }

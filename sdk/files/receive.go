@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
 )
@@ -20,10 +19,13 @@ import (
 // lockRetryInterval spaces tries for a partial file that another process is filling.
 const lockRetryInterval = 250 * time.Millisecond
 
-// ReceiveOptions adjust [Folder.Receive]. The zero value takes any file.
+// ReceiveOptions adjust [Folder.Receive]. The zero value takes any file that the disk has room for.
 type ReceiveOptions struct {
 	// MaxSize is the largest file to take, in bytes. Zero is no limit.
 	MaxSize int64
+	// KeepFree is how many bytes of the disk to leave free. An offer that would take them, counting the transfers
+	// under way, gets [ErrDiskFull]. The default is a tenth of the disk, up to 1 GiB.
+	KeepFree int64
 	// Accept refuses an offer by returning an error, whose text the sender gets with [pipe.ErrRefused]. It may take
 	// its time, but must return when ctx ends. It is asked again when a transfer resumes.
 	Accept func(ctx context.Context, offer Offer) error
@@ -36,7 +38,7 @@ type Received struct {
 	Offer
 	// Path is where the file is. It has a numbered name if another file had the offered one.
 	Path string
-	// Existed is set when the folder had the file already, and nothing was transferred.
+	// Existed is set when this sender had delivered the file already, and nothing was transferred.
 	Existed bool
 }
 
@@ -82,6 +84,7 @@ type receiver struct {
 	Received
 	folder  *Folder
 	stream  *sdk.Stream
+	key     string // see transferKey
 	resumed int64
 	stored  atomic.Int64 // read by report
 }
@@ -124,26 +127,42 @@ func (r *receiver) receive(ctx context.Context, cancel context.CancelCauseFunc) 
 	if err := r.consider(ctx); err != nil {
 		return err
 	}
-	r.folder.sweep(time.Now())
-	defer r.folder.claim(partialName(r.Offer), cancel)()
-	name, p, err := r.findCopyOrPartial(ctx)
-	if err != nil {
+	release := r.folder.claim(partialName(r.key), cancel)
+	name, err := r.findOrDownload(ctx)
+	if release(); err != nil {
+		r.folder.tidy(r.KeepFree)
 		return err
-	}
-	if r.Existed = p == nil; !r.Existed {
-		defer p.Close()
-		if err = r.fill(ctx, p); err == nil {
-			name, err = r.folder.publish(ctx, p, r.Offer)
-		}
-		if err != nil {
-			if spoilsPartial(err) {
-				p.discard()
-			}
-			return err
-		}
 	}
 	r.Path = filepath.Join(r.folder.root.Name(), name)
 	return nil
+}
+
+func (r *receiver) findOrDownload(ctx context.Context) (name string, err error) {
+	// The lock comes first, since another process that holds it may be about to save this very file.
+	p, err := awaitLocked(ctx, r.folder.root, partialName(r.key), lockRetryInterval)
+	if err != nil {
+		return "", err
+	}
+	defer p.Close()
+	if name, r.Existed = r.folder.findDelivered(ctx, r.key, r.Offer); r.Existed {
+		p.discard()
+		return name, nil
+	}
+	room, err := r.folder.reserve(ctx, p, r.Size, r.KeepFree)
+	if err != nil {
+		p.discardIfEmpty()
+		return "", err
+	}
+	err = r.fill(ctx, p, room)
+	if room.release(); err == nil {
+		name, err = r.folder.publish(ctx, p, r.key, r.Name)
+	}
+	if spoilsPartial(err) {
+		p.discard()
+	} else if err != nil {
+		p.discardIfEmpty()
+	}
+	return name, err
 }
 
 // spoilsPartial includes a full disk, which is not to be left full.
@@ -158,7 +177,8 @@ func (r *receiver) consider(ctx context.Context) error {
 	if err != nil {
 		return streamError(err)
 	}
-	offer.From, offer.Name = r.From, safeName(offer.Name)
+	offer.From = r.From
+	r.key, offer.Name = transferKey(offer), safeName(offer.Name)
 	r.Offer = offer
 	if r.MaxSize > 0 && offer.Size > r.MaxSize {
 		return pipe.ErrTooLarge.Errorf("the file has %d bytes, and the receiver's limit is %d", offer.Size, r.MaxSize)
@@ -171,25 +191,8 @@ func (r *receiver) consider(ctx context.Context) error {
 	return writeReply(r.stream, replyProgress, 0) // fails if the stream died meanwhile, so it evicts no successor
 }
 
-func (r *receiver) findCopyOrPartial(ctx context.Context) (copyName string, p *partial, err error) {
-	for {
-		if name, found := r.folder.findCopy(ctx, r.Offer); found {
-			return name, nil, nil
-		}
-		switch p, err := openPartial(r.folder.root, partialName(r.Offer)); {
-		case err == nil:
-			return "", p, nil
-		case !errors.Is(err, errLocked):
-			return "", nil, diskError(err)
-		}
-		if err := wait.Sleep(ctx, lockRetryInterval); err != nil {
-			return "", nil, err
-		}
-	}
-}
-
 // fill returns nil once the partial file is whole, right and on the disk.
-func (r *receiver) fill(ctx context.Context, p *partial) (err error) {
+func (r *receiver) fill(ctx context.Context, p *lockedFile, room *reservation) (err error) {
 	hash := sha256.New()
 	if r.resumed, err = hashInto(ctx, hash, io.LimitReader(p, r.Size)); err != nil {
 		return diskError(err)
@@ -201,7 +204,7 @@ func (r *receiver) fill(ctx context.Context, p *partial) (err error) {
 	if err := writeReply(r.stream, replyStart, r.resumed); err != nil {
 		return err
 	}
-	if err := r.copyRest(p, hash); err != nil {
+	if err := r.copyRest(ctx, p, room, hash); err != nil {
 		return err
 	}
 	if [sha256.Size]byte(hash.Sum(nil)) != r.SHA256 {
@@ -214,7 +217,7 @@ func (r *receiver) fill(ctx context.Context, p *partial) (err error) {
 }
 
 // copyRest reads to the stream's end, which is the sender's word that the source stayed the same.
-func (r *receiver) copyRest(p *partial, hash hash.Hash) error {
+func (r *receiver) copyRest(ctx context.Context, p *lockedFile, room *reservation, hash hash.Hash) error {
 	chunk := make([]byte, chunkSize)
 	var shownAt time.Time
 	for {
@@ -233,6 +236,9 @@ func (r *receiver) copyRest(p *partial, hash hash.Hash) error {
 		case int64(n) > r.Size-stored:
 			p.discard()
 			return pipe.ErrProtocol.Errorf("more came than the %d bytes offered", r.Size)
+		}
+		if err := room.take(ctx, int64(n), r.Size-stored); err != nil {
+			return err
 		}
 		if _, err := p.Write(chunk[:n]); err != nil {
 			return diskError(err)

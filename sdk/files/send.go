@@ -42,7 +42,7 @@ type SendOptions struct {
 // Result is how a file fared with one member.
 type Result struct {
 	Player string
-	// Sent counts the file's bytes over every try. It is 0 if the member had the file already.
+	// Sent counts the file's bytes over every try. It is 0 if this player had delivered the file already.
 	Sent int64
 	// Err is nil once the member has checked the file and saved it.
 	Err error

@@ -40,13 +40,19 @@ func FuzzOffer(f *testing.F) {
 }
 
 var safeNames = map[string]string{
-	"Zoë's 地図.tar.gz": "Zoë's 地図.tar.gz", ".config": ".config", "console.log": "console.log",
-	"../x": ".._x", "/etc/x": "_etc_x", `C:\x`: "C__x", "a:stream": "a_stream", ".": "_", "..": "_", "x. .": "x_",
+	"Zoë's 地図.tar.gz": "Zoë's 地図.tar.gz", "console.log": "console.log",
+	"../x": "_.._x", "/etc/x": "_etc_x", `C:\x`: "C__x", "a:stream": "a_stream", ".": "_", "..": "_", "x. .": "x_",
 	"nul": "_nul", "Com1 .tar.gz": "_Com1 .tar.gz", "LPT²": "_LPT²", "CONOUT$": "_CONOUT$",
 	"a\x00\n\x1b\u009b\xffb": "a_____b", "a\u202egpj.exe": "a_gpj.exe",
 	".CULVERT-partial-v1-0": "_.CULVERT-partial-v1-0", ".cul\u200cvert-partial-": "_.cul\u200cvert-partial-",
-	strings.Repeat("é", 200) + ".bin": strings.Repeat("é", 125) + ".bin",
-	strings.Repeat("x", 255):          strings.Repeat("x", 255),
+	".bash_profile": "_.bash_profile", "\u200c.profile": "_\u200c.profile", " .profile": "_ .profile", "-rf": "_-rf",
+	"~": "_~", "/vimrc": "__vimrc", "Desktop.INI": "_Desktop.INI", "autorun.inf": "_autorun.inf", stateDir: "_" + stateDir,
+	"a.LNK": "a_LNK", "a.l\u200dnk": "a_l\u200dnk", "a.lnk.": "a.lnk_", "a.library-ms": "a_library-ms", "a.desktop": "a_desktop",
+	".directory": "__directory", "version.dll": "version_dll", "game.exe.config": "game.exe_config",
+	"game.config": "game.config", "a.url.txt": "a.url.txt",
+	strings.Repeat("x", 251) + ".url" + strings.Repeat("y", 40): strings.Repeat("x", 251) + "_url",
+	strings.Repeat("é", 200) + ".bin":                           strings.Repeat("é", 125) + ".bin",
+	strings.Repeat("x", 255):                                    strings.Repeat("x", 255),
 }
 
 func TestSafeName(t *testing.T) {
@@ -64,7 +70,8 @@ func FuzzName(f *testing.F) {
 	f.Fuzz(func(t *testing.T, sent string, n uint16) {
 		name := numberedName(safeName(sent), int(n))
 		if !filepath.IsLocal(name) || strings.ContainsAny(name, "/\\\x00") || strings.HasSuffix(name, ".") ||
-			len(name) > maxFileName || !utf8.ValidString(name) || looksPartial(name) || windowsDevice.MatchString(name) {
+			len(name) > maxFileName || !utf8.ValidString(name) || windowsDevice.MatchString(name) ||
+			activeName.MatchString(folded(name)) || activeExtension.MatchString(folded(name)) {
 			t.Errorf("%q became %q", sent, name)
 		}
 	})

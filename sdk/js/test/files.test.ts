@@ -2,7 +2,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { fromHex, toHex, utf8 } from "../src/bytes.js";
 import { safeName } from "../src/files/name.js";
-import { encodeOffer, TransferReader } from "../src/files/wire.js";
+import { Downloads } from "../src/files/receive.js";
+import { encodeOffer, fileLabel, replies, TransferReader } from "../src/files/wire.js";
+import type { StreamOffer } from "../src/stream.js";
 import type { Bytes } from "../src/types.js";
 
 const offer = { name: "a.bin", size: 258, sha256: fromHex("aa".padEnd(64, "0")), metadata: utf8.encode("hi") };
@@ -29,9 +31,63 @@ test("an offer has the bytes that Go's has, and a bad one is refused", async () 
 
 test("any name becomes a plain file name", () => {
   const names = {
-    "Zoë's 地図.tar.gz": "Zoë's 地図.tar.gz", ".config": ".config", "../x": ".._x", "C:\\x": "C__x", "..": "_", "x. .": "x_",
+    "Zoë's 地図.tar.gz": "Zoë's 地図.tar.gz", "../x": "_.._x", "C:\\x": "C__x", "..": "_", "x. .": "x_",
     "Com1 .tar.gz": "_Com1 .tar.gz", "a\u202egpj.exe": "a_gpj.exe", "a\n\u009bb": "a__b",
     [`${"é".repeat(200)}.bin`]: `${"é".repeat(125)}.bin`,
   };
   for (const [offered, safe] of Object.entries(names)) assert.equal(safeName(offered), safe);
+});
+
+test("no name is one that a shell or desktop acts on", () => {
+  const names = {
+    ".bash_profile": "_.bash_profile", "\u200c.profile": "_\u200c.profile", "-rf": "_-rf", "/vimrc": "__vimrc",
+    "Desktop.INI": "_Desktop.INI", "a.LNK": "a_LNK", "a.l\u200dnk": "a_l\u200dnk", "a.library-ms": "a_library-ms",
+    ".directory": "__directory", "game.exe.config": "game.exe_config", "game.config": "game.config", "a.url.txt": "a.url.txt",
+  };
+  for (const [offered, safe] of Object.entries(names)) assert.equal(safeName(offered), safe);
+});
+
+/** Offers a file and sends some of it. The offset is undefined if the receiver did not ask for any. */
+async function start(downloads: Downloads, player: string, size: number, sent = 0) {
+  let toReceiver!: ReadableStreamDefaultController<Bytes>;
+  let offset: number | undefined;
+  const readable = new ReadableStream<Bytes>({ start: (to) => void (toReceiver = to) });
+  const write = (reply: Bytes): void => {
+    if (reply[0] === replies.start) offset = Number(new DataView(reply.buffer).getBigUint64(1));
+  };
+  const stream = { player, label: fileLabel, readable, writable: new WritableStream({ write }), close: () => undefined, refuse: () => undefined };
+  const offered: StreamOffer = { ...stream, accept: () => stream };
+  const cancel = new AbortController();
+  const outcome = downloads.receive(offered, { signal: cancel.signal }).catch((error: unknown) => error);
+  toReceiver.enqueue(encodeOffer({ ...offer, size }));
+  if (sent > 0) toReceiver.enqueue(new Uint8Array(sent));
+  await new Promise(setImmediate);
+  const stop = (): Promise<unknown> => {
+    cancel.abort();
+    return outcome;
+  };
+  return { offset, stop };
+}
+
+test("an offer is refused before any byte if it would not fit beside those under way", async () => {
+  const downloads = new Downloads({ maxSize: 1600 });
+  const first = await start(downloads, "alice", 1001);
+  // Bob finds the same limit whether alice's file has 1,001 bytes or 1,100.
+  const [over, fitting] = [await start(downloads, "bob", 501), await start(downloads, "bob", 500)];
+  const [refusal] = await Promise.all([over.stop(), first.stop(), fitting.stop()]);
+  assert.deepEqual([first.offset, over.offset, fitting.offset], [0, undefined, 0]);
+  assert.match(String(refusal), /disk_full/);
+});
+
+test("the oldest parts that broke off make room, and only for data that comes", async () => {
+  const downloads = new Downloads({ maxSize: 1000 });
+  const offsets: unknown[] = [];
+  for (const [player, size, sent] of [
+    ["old", 500, 300], ["new", 500, 300], ["idle", 1000, 0], ["old", 500, 0], ["new", 500, 0], ["large", 700, 600], ["new", 500, 0], ["old", 500, 0],
+  ] as const) {
+    const { offset, stop } = await start(downloads, player, size, sent);
+    offsets.push(offset);
+    await stop();
+  }
+  assert.deepEqual(offsets, [0, 0, 0, 300, 300, 0, 300, 0]);
 });

@@ -1,6 +1,7 @@
 import { abortable, ignore } from "../async.js";
 import { toHex } from "../bytes.js";
 import { CulvertError, messageOf, protocolError, reasonOf } from "../error.js";
+import { repeat } from "../pulse.js";
 import type { PipeStream, StreamOffer } from "../stream.js";
 import type { Abortable, Bytes } from "../types.js";
 import { safeName } from "./name.js";
@@ -8,10 +9,12 @@ import type { Progress } from "./progress.js";
 import { abandon, encodeReply, endedEarly, explain, fileLabel, isOutage, maxFileSize, replies, sha256Of, TransferReader } from "./wire.js";
 
 const progressInterval = 100;
-const heartbeatInterval = 4000;
+const heartbeatInterval = 3000;
 /** Chunks are gathered into blobs of this size, which the browser may keep on disk. */
 const blobSize = 4 << 20;
 const maxTransfers = 256;
+/** Other senders' transfers are counted in steps of this share of the room, so that refusals do not give away their sizes. */
+const roomSteps = 16;
 
 /** Describes a file before any of it is sent. */
 export interface FileOffer {
@@ -31,7 +34,10 @@ export interface ReceivedFile extends FileOffer {
 }
 
 export interface ReceiveOptions extends Abortable {
-  /** Refuses an offer by returning false, or by throwing an error whose message the sender gets. It is asked again on resuming. */
+  /**
+   * Refuses an offer by returning false, or by throwing an error whose message the sender gets. It is asked again on resuming.
+   * To ask the player, show something in the page and return a promise: in a hidden tab, `confirm()` says no unseen.
+   */
   accept?: (offer: FileOffer, options: { signal: AbortSignal }) => boolean | Promise<boolean>;
   onProgress?: (progress: Progress) => void;
 }
@@ -43,6 +49,11 @@ class Part {
   filling: AbortController | undefined;
   #loose = 0;
   #blobs = 0;
+
+  constructor(
+    readonly from: string,
+    readonly size: number,
+  ) {}
 
   add(chunk: Bytes): void {
     this.parts.push(chunk);
@@ -108,8 +119,9 @@ export class Downloads {
     await replier.send(replies.progress, 0);
     signal.throwIfAborted(); // a stream that died meanwhile must not displace its successor
 
-    const key = JSON.stringify([player, name, size, offer.sha256]);
-    const partial = this.#claim(key, transfer);
+    const key = JSON.stringify([player, header.name, size, offer.sha256]);
+    this.#checkRoom(key, offer);
+    const partial = this.#claim(key, offer, transfer);
     const resumed = partial.stored;
     try {
       this.#makeRoom(0);
@@ -137,9 +149,22 @@ export class Downloads {
     }
   }
 
+  /** Refuses a file that would not fit beside the whole of those under way. Parts that broke off give way to it. */
+  #checkRoom(key: string, { from, size }: FileOffer): void {
+    if (this.#partials.get(key)?.filling) return; // it takes over that transfer's room
+    const underWay = [...this.#partials.values()].filter(({ filling }) => filling);
+    const sizeOf = (parts: Part[]): number => parts.reduce((sum, part) => sum + part.size, 0);
+    const own = sizeOf(underWay.filter((part) => part.from === from));
+    const step = Math.max(1, Math.ceil(this.#room / roomSteps));
+    const others = Math.ceil((sizeOf(underWay) - own) / step) * step;
+    if (underWay.length >= maxTransfers || size + own + others > this.#room) {
+      throw new CulvertError("disk_full", "the receiver is taking too much at once: send the file later");
+    }
+  }
+
   /** Takes over a file's part, or starts one. */
-  #claim(key: string, transfer: AbortController): Part {
-    const partial = this.#partials.get(key) ?? new Part();
+  #claim(key: string, { from, size }: FileOffer, transfer: AbortController): Part {
+    const partial = this.#partials.get(key) ?? new Part(from, size);
     partial.filling?.abort(new CulvertError("replaced", "the same file was offered again"));
     partial.filling = transfer;
     this.#partials.delete(key);
@@ -147,14 +172,12 @@ export class Downloads {
     return partial;
   }
 
-  /** Forgets the oldest parts that have broken off. Only what has come counts, so an idle offer crowds nobody out. */
+  /** Forgets the oldest parts that have broken off. It is called as data comes, so a mere offer costs nobody their progress. */
   #makeRoom(bytes: number): void {
-    const fits = (): boolean => this.#stored + bytes <= this.#room && this.#partials.size <= maxTransfers;
     for (const [key, { filling }] of this.#partials) {
-      if (fits()) return;
+      if (this.#stored + bytes <= this.#room && this.#partials.size <= maxTransfers) return;
       if (!filling) this.#forget(key);
     }
-    if (!fits()) throw new CulvertError("disk_full", "the receiver is taking too much at once: send the file later");
   }
 
   #forget(key: string): void {
@@ -175,7 +198,7 @@ async function consider(offer: FileOffer, { accept }: ReceiveOptions, signal: Ab
 class Replier {
   readonly #writer: WritableStreamDefaultWriter;
   readonly #transfer: AbortController;
-  readonly #timer = setInterval(() => this.report(this.#stored), heartbeatInterval);
+  readonly stop = repeat(heartbeatInterval, () => this.report(this.#stored));
   #stored = 0;
   #reportedAt = 0;
 
@@ -196,9 +219,5 @@ class Replier {
     this.#reportedAt = performance.now();
     this.send(replies.progress, stored).catch(ignore);
     return true;
-  }
-
-  stop(): void {
-    clearInterval(this.#timer);
   }
 }

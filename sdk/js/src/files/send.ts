@@ -27,7 +27,7 @@ export interface SendFileOptions extends Abortable {
 /** How a file fared with one member. */
 export interface SendResult {
   player: string;
-  /** The file's bytes over every try. It is 0 if the member had the file already. */
+  /** The file's bytes over every try. It is 0 if this player had delivered the file already. */
   sent: number;
   /** Undefined once the member has checked the file and kept it. */
   error?: Error;
