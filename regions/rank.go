@@ -22,12 +22,13 @@ const (
 // counts as a region not reached, and one for a region that is not listed is skipped. Ids ignore case.
 //
 // A player's score is the round trip, plus 5 ms for each percent of loss, plus a penalty as the region nears
-// full. A party's is its worst player's. Among scores within 10% of the lowest, the better mean wins, and then
+// full. A party's is its worst player's, once the tenth of the party that the region serves worst is left out.
+// Among scores within 10% of the lowest, the better mean wins, then the region that more players reached, and then
 // the id. The current region is kept unless another is better by both 10 ms and a third.
 func Rank(regions []api.Region, request api.RankRequest) api.Ranking {
 	standings := score(regions, request.Players)
 	slices.SortFunc(standings, func(a, b standing) int {
-		return cmp.Or(a.unreached-b.unreached, cmp.Compare(a.worst, b.worst), strings.Compare(a.id, b.id))
+		return cmp.Or(a.missing-b.missing, cmp.Compare(a.worst, b.worst), strings.Compare(a.id, b.id))
 	})
 	rest := standings
 	if keepCurrent(standings, request.Current) {
@@ -42,7 +43,7 @@ func Rank(regions []api.Region, request api.RankRequest) api.Ranking {
 	for i, s := range standings {
 		ranking.Ranking[i] = s.entry()
 	}
-	if len(standings) > 0 && standings[0].reached > 0 {
+	if len(standings) > 0 && standings[0].counted > 0 {
 		ranking.Best = standings[0].id
 	}
 	return ranking
@@ -51,12 +52,12 @@ func Rank(regions []api.Region, request api.RankRequest) api.Ranking {
 // keepCurrent moves the current region to the front of sorted standings, unless the leader is worth a move.
 func keepCurrent(standings []standing, id string) bool {
 	i := slices.IndexFunc(standings, func(s standing) bool { return fold(s.id) == fold(id) })
-	if i < 0 || standings[i].reached == 0 {
+	if i < 0 || standings[i].counted == 0 {
 		return false
 	}
 	current, leader := &standings[i], standings[0]
 	gain := current.worst - leader.worst
-	if current.unreached > leader.unreached || gain >= moveGainMs && gain >= current.worst*moveGainShare {
+	if current.missing > leader.missing || gain >= moveGainMs && gain >= current.worst*moveGainShare {
 		current.note = fmt.Sprintf("the current region, but %s is clearly better", leader.id)
 		return false
 	}
@@ -69,10 +70,11 @@ func keepCurrent(standings []standing, id string) bool {
 func breakTie(standings []standing) {
 	leader, winner := standings[0], 0
 	for i, s := range standings {
-		if s.unreached > leader.unreached || s.worst > leader.worst*(1+tieMargin) {
+		if s.missing > leader.missing || s.worst > leader.worst*(1+tieMargin) {
 			break
 		}
-		if cmp.Or(cmp.Compare(s.mean(), standings[winner].mean()), strings.Compare(s.id, standings[winner].id)) < 0 {
+		best := standings[winner]
+		if cmp.Or(cmp.Compare(s.mean, best.mean), s.unreached()-best.unreached(), strings.Compare(s.id, best.id)) < 0 {
 			winner = i
 		}
 	}

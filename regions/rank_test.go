@@ -28,6 +28,11 @@ func player(rtts ...float64) (m api.Measurements) {
 
 func party(players ...api.Measurements) []api.Measurements { return players }
 
+// crowd is n players alike, and some others.
+func crowd(n int, each api.Measurements, others ...api.Measurements) []api.Measurements {
+	return append(slices.Repeat(party(each), n), others...)
+}
+
 func alone(paths ...api.Measurement) []api.Measurements {
 	return party(api.Measurements{Regions: paths})
 }
@@ -71,6 +76,37 @@ func TestRank(t *testing.T) {
 		if strings.Join(order, " ") != test.order || got.Best != order[0] || len(got.Ranking) != 4 ||
 			first.Score != test.score || !strings.Contains(first.Reason, test.says) {
 			t.Errorf("%s: got %+v, want %s, led by %g saying %q", test.name, got, test.order, test.score, test.says)
+		}
+	}
+}
+
+func TestTheWorstTenthOfAPartyDoesNotDecide(t *testing.T) {
+	european := api.Measurements{Regions: []api.Measurement{path("eu", 25, 0), path("ap", 240, 0)}}
+	onlyAP := alone(path("ap", 20, 0))[0]
+	asian := api.Measurements{Regions: []api.Measurement{path("eu", 400, 0), path("ap", 20, 0)}}
+	for _, test := range []struct {
+		name          string
+		players       []api.Measurements
+		current, best string
+		score         float64
+		says          string
+	}{
+		{"one reports only ap", crowd(39, european, onlyAP), "", "eu", 25, "1 of 40 players badly served"},
+		{"one is far from eu", crowd(39, european, asian), "", "eu", 25, "1 of 40 players badly served"},
+		{"a whole tenth", crowd(36, european, onlyAP, onlyAP, asian, asian), "", "eu", 25, "4 of 40 players badly served"},
+		{"over a tenth", crowd(35, european, crowd(5, asian)...), "", "ap", 240, "35 of 40 players badly served"},
+		{"ten players", crowd(9, european, onlyAP), "", "eu", 25, "1 of 10 players badly served"},
+		{"nine players", crowd(8, european, onlyAP), "", "ap", 240, "8 of 9 players badly served"},
+		{"no move for one", crowd(39, european, onlyAP), "eu", "eu", 25, "kept as the current"},
+		{"no stay for one", crowd(39, european, onlyAP), "ap", "eu", 25, ""},
+		{"nor through the mean", crowd(9, player(25, 27), player(9000, 27)), "", "eu", 25, "mean score 25"},
+		{"a dead heat serves all", crowd(9, player(25, 25), alone(path("us", 25, 0))...), "", "us", 25, ""},
+		{"some measured nothing", crowd(34, european, crowd(5, player(), onlyAP)...), "", "eu", 500_025, "6 of 40"},
+		{"most measured nothing", crowd(39, player(), european), "", "eu", 3_900_025, ""},
+	} {
+		got := Rank(fleet, api.RankRequest{Players: test.players, Current: test.current})
+		if first := got.Ranking[0]; got.Best != test.best || first.Score != test.score || !strings.Contains(first.Reason, test.says) {
+			t.Errorf("%s: got %+v, want %s with %g saying %q", test.name, first, test.best, test.score, test.says)
 		}
 	}
 }

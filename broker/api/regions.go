@@ -81,9 +81,10 @@ type Ranking struct {
 // RankedRegion is one region's place in a [Ranking].
 type RankedRegion struct {
 	Region string `json:"region"`
-	// Score is in milliseconds, and lower is better. Each player who did not reach the region adds 100,000.
+	// Score is in milliseconds, and lower is better. Each player who did not reach the region adds 100,000,
+	// unless that player is in the worst tenth of the party.
 	Score float64 `json:"score"`
-	// Unreached counts those players.
+	// Unreached counts all the players who did not reach the region.
 	Unreached int `json:"unreached,omitempty"`
 	// Reason explains the score and the place to a person. Its wording may change.
 	Reason string `json:"reason"`

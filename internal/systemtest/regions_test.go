@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -146,6 +147,10 @@ func TestAPartyIsPlacedWhereItsWorstPlayerDoesBest(t *testing.T) {
 		}
 		if got := place("both", inEurope, inAsia) + place("both", inAsia) + place("alone", inAsia); got != "ususap" {
 			w.Errorf("got %s, want us, us again and ap", got)
+		}
+		onlyAP := api.Measurements{Regions: inAsia.Regions[:1]}
+		if got := place("crowd", append(slices.Repeat([]api.Measurements{inEurope}, 39), onlyAP)...); got != "eu" {
+			w.Errorf("one player of 40 took the match to %s", got)
 		}
 		place("unmeasured", api.Measurements{Regions: []api.Measurement{{ID: "eu", RTTMs: -1}}})
 		killUS()
