@@ -1,10 +1,9 @@
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+FROM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-ARG TARGETOS TARGETARCH
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /out/culvert ./cmd/culvert \
+RUN CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o /out/culvert ./cmd/culvert \
  && mkdir /out/data
 
 FROM scratch

@@ -69,28 +69,27 @@ func adopt(conn *net.UDPConn) (*native, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = s.setOptions(); err == nil {
-		s.waiter, err = newWaiter(s.fd)
-	}
-	if err != nil {
+	s.setOptions()
+	if s.waiter, err = newWaiter(s.fd); err != nil {
 		unix.Close(s.fd)
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *native) setOptions() error {
+// setOptions does without any option that the system refuses, as sandboxes do.
+func (s *native) setOptions() {
 	s.segments = canSegment(s.fd)
 	growBuffer(s.fd, unix.SO_RCVBUFFORCE, unix.SO_RCVBUF)
 	growBuffer(s.fd, unix.SO_SNDBUFFORCE, unix.SO_SNDBUF)
 	if !s.addr.Addr().IsUnspecified() {
-		return nil
+		return
 	}
 	level, option := unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO // covers IPv4 too, as mapped addresses
 	if s.addr.Addr().Is4() {
 		level, option = unix.IPPROTO_IP, unix.IP_PKTINFO
 	}
-	return os.NewSyscallError("setsockopt", unix.SetsockoptInt(s.fd, level, option, 1))
+	_ = unix.SetsockoptInt(s.fd, level, option, 1) // without it, routing chooses each reply's source address
 }
 
 // growBuffer passes the system's limit if the process is allowed to, and otherwise takes what it is given.

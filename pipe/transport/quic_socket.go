@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"errors"
 	"net"
 	"os"
@@ -21,16 +22,31 @@ func (q QUIC) openSocket(address string) (*quicSocket, error) {
 	if err != nil {
 		return nil, err
 	}
+	udp, isSystem := packets.(*net.UDPConn)
 	if q.AnswerProbes {
 		packets = answerProbes(packets)
-	} else if udp, ok := packets.(*net.UDPConn); ok {
+	} else if isSystem {
 		packets = &patientSocket{UDPConn: udp}
+	}
+	if isSystem && !takesQUICOptions(udp) {
+		packets = struct{ net.PacketConn }{packets} // quic-go sets no options on this, and moves one packet at a time
 	}
 	t := &quic.Transport{Conn: packets, StatelessResetKey: (*quic.StatelessResetKey)(q.ResetKey)}
 	return &quicSocket{
 		Transport: t,
 		close:     sync.OnceValue(func() error { return errors.Join(t.Close(), packets.Close()) }),
 	}, nil
+}
+
+// takesQUICOptions reports whether quic-go can set up a socket. It gives up when the system refuses don't-fragment, ECN
+// or packet information, as sandboxes do, though QUIC works without them. The socket keeps its larger buffers either way.
+func takesQUICOptions(socket *net.UDPConn) bool {
+	trial := &quic.Transport{Conn: socket}
+	defer trial.Close()
+	ended, end := context.WithCancel(context.Background())
+	end()
+	_, _, err := trial.ReadNonQUICPacket(ended, nil) // the first use sets the options
+	return err == nil || errors.Is(err, context.Canceled)
 }
 
 // On a system with stock limits quic-go complains on standard error, which belongs to the game. This variable
