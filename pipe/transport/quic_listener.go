@@ -90,7 +90,7 @@ func (l *quicListener) serveHTTP3(carrier *quicConn) {
 	impatience := time.AfterFunc(handshakeTimeout, func() { _ = carrier.Close() })
 	defer impatience.Stop()
 	// Tokens authenticate, never cookies, so a page from another origin gains nothing.
-	server := &webtransport.Server{CheckOrigin: func(*http.Request) bool { return true }}
+	server := &webtransport.Server{Config: sessionLimits, CheckOrigin: func(*http.Request) bool { return true }}
 	var first sync.Once
 	upgrade := func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != webTransportPath {

@@ -15,6 +15,10 @@ const (
 	webTransportPath = "/v1/pipes"
 )
 
+// Safari refuses a server that announces no limits for a session. These are out of reach, as QUIC's own limits already
+// bound the connection, which has one session.
+var sessionLimits = &webtransport.Config{MaxIncomingStreams: 1 << 60, MaxIncomingUniStreams: 1 << 60, MaxIncomingData: 1 << 60}
+
 // WebTransport is how a browser gets what [QUIC] gives: one session's first stream, and its datagrams. Its connections
 // are [DatagramConn]s, and its URLs are https://host:port/v1/pipes. To serve both on one port, use [QUIC.WebTransport].
 // The zero value is ready to use.
