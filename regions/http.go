@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/netproxy"
 	"github.com/culvert/culvert/internal/trust"
 )
 
@@ -52,7 +53,8 @@ func (p Prober) timeRequests(ctx context.Context, target api.Probe, deadline tim
 	dialCtx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	dialled := time.Now()
-	socket, err := p.Network.Dial(dialCtx, net.JoinHostPort(config.ServerName, cmp.Or(request.URL.Port(), defaultPort)))
+	address := net.JoinHostPort(config.ServerName, cmp.Or(request.URL.Port(), defaultPort))
+	socket, err := netproxy.Dial(dialCtx, p.Network, request.URL.Scheme, address)
 	if err != nil {
 		return nil
 	}

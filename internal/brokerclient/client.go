@@ -3,13 +3,13 @@ package brokerclient
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/netproxy"
 	"github.com/culvert/culvert/internal/trust"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -71,13 +72,7 @@ func New(config Config) (*Client, error) {
 		IdleConnTimeout:     idleTimeout,
 		MaxIdleConnsPerHost: 16,
 	}
-	if config.Network == nil {
-		sockets.Proxy = http.ProxyFromEnvironment
-	} else {
-		sockets.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) {
-			return config.Network.Dial(ctx, address)
-		}
-	}
+	netproxy.Configure(sockets, cmp.Or(config.Network, transport.System), base.Scheme)
 	return newClient(base.String(), sockets), nil
 }
 

@@ -3,10 +3,14 @@ package transport
 import (
 	"context"
 	"net"
+	"net/url"
+
+	"golang.org/x/net/http/httpproxy"
 )
 
 // System is the operating system's network. Its TCP sockets hold little unsent data where the system allows
 // it, so that what is urgent does not queue in the kernel behind what is not, and they do not use BBR.
+// Over it, WebSockets and calls to a broker use the proxy that HTTPS_PROXY, HTTP_PROXY and NO_PROXY choose.
 // Do not assign to it: give a Network of your own in a configuration.
 var System Network = system{}
 
@@ -32,6 +36,11 @@ func (system) Dial(ctx context.Context, address string) (net.Conn, error) {
 		tuneForDelay(conn.(*net.TCPConn))
 	}
 	return conn, err
+}
+
+// Proxy makes this the one network whose HTTP and WebSocket clients follow HTTPS_PROXY, HTTP_PROXY and NO_PROXY.
+func (system) Proxy(target *url.URL) (*url.URL, error) {
+	return httpproxy.FromEnvironment().ProxyFunc()(target)
 }
 
 type systemListener struct{ net.Listener }

@@ -17,6 +17,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/internal/netproxy"
 )
 
 const (
@@ -62,11 +63,13 @@ func (w WebSocket) dial(ctx context.Context, rawURL string, config *tls.Config) 
 	if err != nil {
 		return nil, err
 	}
+	// gorilla's own proxy support has no https:// proxies, and panics at a refusal that has no reason phrase.
+	scheme := map[string]string{"ws": "http", "wss": "https"}[u.Scheme]
 	// gorilla does not watch its context while it waits for the reply, so the end of ours closes the socket.
 	stopWatching := func() bool { return true }
 	dialer := websocket.Dialer{
 		NetDialContext: func(_ context.Context, _, address string) (net.Conn, error) {
-			socket, err := orSystem(w.Network).Dial(ctx, address)
+			socket, err := netproxy.Dial(ctx, orSystem(w.Network), scheme, address)
 			if err == nil {
 				stopWatching = context.AfterFunc(ctx, func() { _ = socket.Close() })
 			}
