@@ -107,6 +107,7 @@ func (l *quicListener) serveHTTP3(carrier *quicConn) {
 	server.H3 = &http3.Server{
 		Handler: http.HandlerFunc(upgrade), MaxHeaderBytes: l.maxHeaderBytes, Logger: slog.New(slog.DiscardHandler),
 	}
+	watchOf(carrier).begin()
 	_ = server.ServeQUICConn(carrier.session) // its reader sees any failure
 	_, _ = carrier.Close(), server.Close()
 }

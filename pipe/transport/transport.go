@@ -67,6 +67,12 @@ type DatagramConn interface {
 	ReceiveDatagram() ([]byte, error)
 }
 
+// DropReporter is a [DatagramConn] that knows when its own queue overflows.
+type DropReporter interface {
+	// OnDatagramDrop sets a function to call for each datagram that arrived and was discarded unread. It must not block.
+	OnDatagramDrop(count func())
+}
+
 // Info describes a connection at one moment.
 type Info struct {
 	// Transport is the name of the transport in use.

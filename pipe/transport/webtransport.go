@@ -7,6 +7,7 @@ import (
 
 	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/http3"
+	"github.com/quic-go/quic-go/qlogwriter"
 	"github.com/quic-go/webtransport-go"
 )
 
@@ -53,6 +54,7 @@ func (w WebTransport) dial(ctx context.Context, rawURL string, config *tls.Confi
 			_ = carrier.Close()
 		}
 	}()
+	watchOf(carrier).begin()
 	client, err := new(webtransport.Transport).NewClientConn(carrier.session)
 	if err != nil {
 		return nil, err
@@ -78,6 +80,7 @@ func http3Config(incomingStreams int64) *quic.Config {
 	config := quicConfig(incomingStreams)
 	config.MaxIncomingUniStreams = 8 // three, and any that a browser opens to see that unknown ones are skipped
 	config.EnableStreamResetPartialDelivery = true
+	config.Tracer = func(context.Context, bool, quic.ConnectionID) qlogwriter.Trace { return new(overflowWatch) }
 	return config
 }
 
@@ -85,16 +88,21 @@ type webTransportConn struct {
 	*lazyStream
 	carrier *quicConn
 	session *webtransport.Session
+	*overflowWatch
 }
 
 func newWebTransportConn(carrier *quicConn, session *webtransport.Session) *webTransportConn {
-	return &webTransportConn{newLazyStream(session.AcceptStream), carrier, session}
+	return &webTransportConn{newLazyStream(session.AcceptStream), carrier, session, watchOf(carrier)}
 }
 
 func (c *webTransportConn) SendDatagram(p []byte) error { return c.session.SendDatagram(p) }
 
 func (c *webTransportConn) ReceiveDatagram() ([]byte, error) {
-	return c.session.ReceiveDatagram(context.Background())
+	datagram, err := c.session.ReceiveDatagram(context.Background())
+	if err == nil {
+		c.queued.Add(-1)
+	}
+	return datagram, err
 }
 
 func (c *webTransportConn) Info() Info {

@@ -14,29 +14,35 @@ import (
 	"github.com/culvert/culvert/pipe/transport"
 )
 
-func TestWebTransportAnnouncesTheLimitsThatSafariRequires(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
+func succeed(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
+}
+
+func listenForWebTransport(t *testing.T) (transport.Listener, *tls.Config) {
 	certificate, err := trust.NewRotating(nil)
-	must(err)
+	succeed(t, err)
 	listener, err := transport.WebTransport{}.Listen("127.0.0.1:0", &tls.Config{GetCertificate: certificate.GetCertificate})
-	must(err)
-	defer listener.Close()
-	endpoint, err := url.Parse(listener.Endpoints("127.0.0.1")[1].URL)
-	must(err)
+	succeed(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
 	pinned, err := trust.RelayClient(certificate.Hashes(), nil)
-	must(err)
+	succeed(t, err)
+	return listener, pinned
+}
+
+func TestWebTransportAnnouncesTheLimitsThatSafariRequires(t *testing.T) {
+	listener, pinned := listenForWebTransport(t)
+	endpoint, err := url.Parse(listener.Endpoints("127.0.0.1")[1].URL)
+	succeed(t, err)
 	pinned.NextProtos = []string{http3.NextProtoH3}
 	socket, err := transport.System.ListenPacket("127.0.0.1:0")
-	must(err)
+	succeed(t, err)
 	defer socket.Close()
 	conn, err := quic.Dial(t.Context(), socket, net.UDPAddrFromAddrPort(netip.MustParseAddrPort(endpoint.Host)), pinned,
 		&quic.Config{EnableDatagrams: true})
-	must(err)
+	succeed(t, err)
 	defer func() { _ = conn.CloseWithError(0, "") }()
 
 	client := (&http3.Transport{EnableDatagrams: true}).NewClientConn(conn)
