@@ -92,7 +92,7 @@ func tunnel(ctx context.Context, network Network, via *url.URL, address string) 
 	}
 	conn := socket
 	if via.Scheme == "https" {
-		conn = tls.Client(socket, &tls.Config{ServerName: via.Hostname()})
+		conn = secureTunnel{tls.Client(socket, &tls.Config{ServerName: via.Hostname()})}
 	}
 	stopWatching := context.AfterFunc(ctx, func() { _ = socket.Close() })
 	err = connect(conn, via.User, address)
@@ -125,6 +125,11 @@ func connect(conn net.Conn, user *url.Userinfo, address string) error {
 	}
 	return nil
 }
+
+// secureTunnel closes without TLS's farewell, which would wait on a proxy that has stopped reading.
+type secureTunnel struct{ *tls.Conn }
+
+func (t secureTunnel) Close() error { return t.NetConn().Close() }
 
 // direct gives a network the methods that libraries dial with.
 type direct struct{ network Network }
