@@ -1,11 +1,12 @@
 import { abortable } from "./async.js";
+import { BrokerContact } from "./contact.js";
 import { Connection } from "./connection.js";
 import { CulvertError, messageOf } from "./error.js";
 import { Keeper, type KeeperOptions, leftError } from "./keeper.js";
 import { Membership } from "./membership.js";
 import { Pipe } from "./pipe.js";
 import { checkTicket } from "./ticket.js";
-import { connectorFor } from "./transport/race.js";
+import { connectorFor, defaultTransports } from "./transport/race.js";
 import type { TransportName } from "./transport/transport.js";
 import type { Abortable, Ticket } from "./types.js";
 
@@ -20,7 +21,7 @@ export interface ClientOptions {
   newTicket?: (old: Ticket, options: { signal: AbortSignal }) => Ticket | Promise<Ticket>;
   /** How long a lost pipe is tried for before it closes, in milliseconds. The default is 5 minutes. */
   reconnectTimeout?: number;
-  /** Tried in order, each shortly after the one before. The default is WebTransport, then WebSocket. */
+  /** Tried in order, each shortly after the one before. The default is WebTransport, then WebSocket, and the reverse in WebKit. */
   transports?: readonly TransportName[];
 }
 
@@ -29,15 +30,21 @@ export class Client {
   readonly #keeping: KeeperOptions;
   readonly #transports: readonly TransportName[];
   readonly #connections = new Map<string, Connection>();
+  readonly #contacts = new Map<string, BrokerContact>();
   readonly #pipes = new Set<Pipe>();
   #closed = false;
 
-  constructor({ newTicket, reconnectTimeout = 300_000, transports = transportNames }: ClientOptions = {}) {
+  constructor({ newTicket, reconnectTimeout = 300_000, transports = defaultTransports() }: ClientOptions = {}) {
     if (transports.length === 0 || transports.some((name) => !transportNames.includes(name))) {
       throw new TypeError(`transports must list some of ${transportNames.join(", ")}`);
     }
     this.#transports = [...transports];
-    this.#keeping = { newTicket, reconnectTimeout, connectionFor: (ticket) => this.#connectionFor(ticket) };
+    this.#keeping = {
+      newTicket,
+      reconnectTimeout,
+      connectionFor: (ticket) => this.#connectionFor(ticket),
+      contactWith: (broker) => this.#contactWith(broker),
+    };
   }
 
   /** Spends a ticket and resolves with its pipe, with the roster known. The signal bounds the join alone. */
@@ -66,6 +73,12 @@ export class Client {
     const closing = [...this.#pipes].map((pipe) => pipe.close());
     await Promise.allSettled(closing);
     await Promise.all(closing);
+  }
+
+  #contactWith(broker: string): BrokerContact {
+    const contact = this.#contacts.get(broker) ?? new BrokerContact(broker);
+    this.#contacts.set(broker, contact);
+    return contact;
   }
 
   #connectionFor({ relay, app, player }: Ticket): Connection {

@@ -1,6 +1,6 @@
 import { abortable, ignore, sleep, withDeadline } from "./async.js";
-import { fetchJSON } from "./broker.js";
 import type { Connection } from "./connection.js";
+import type { BrokerContact } from "./contact.js";
 import { CulvertError, messageOf, reasonOf } from "./error.js";
 import { heartbeat } from "./link/link.js";
 import type { Membership } from "./membership.js";
@@ -14,6 +14,8 @@ const silenceLimit = 1500;
 /** Bounds a first join, whose caller is waiting to hear of a failure. */
 const firstJoinTries = 3;
 const askTimeout = 30_000;
+/** How long a lost pipe waits for a broker that has never answered this page, in case it was only restarting each time. */
+const unheardBrokerGrace = 10_000;
 
 /** These end a pipe wherever they come from: no ticket will change them. */
 const finalReasons = ["left", "replaced", "kicked", "match_ended", "too_large", "protocol_error", "unsupported_version", "ticket_invalid"];
@@ -24,6 +26,7 @@ const isFinal = (error: unknown): error is CulvertError => finalReasons.includes
 
 export interface KeeperOptions {
   connectionFor: (ticket: Ticket) => Connection;
+  contactWith: (broker: string) => BrokerContact;
   newTicket: ((old: Ticket, options: Required<Abortable>) => Ticket | Promise<Ticket>) | undefined;
   reconnectTimeout: number;
 }
@@ -45,7 +48,7 @@ export class Keeper {
   readonly #stopped: AbortSignal;
   #attempt: Attempt;
   #renewal: string | undefined;
-  /** Set when the broker has refused the grant, and only the game could help. */
+  /** Set when the broker has refused the grant or is beyond this page's reach, and only the game could help. */
   #refusal: CulvertError | undefined;
   #lostAt: number | undefined;
   #tries = 0;
@@ -59,6 +62,7 @@ export class Keeper {
 
   /** Ends by throwing why the pipe has closed for good. */
   async keep(): Promise<never> {
+    this.#checkBroker();
     for (;;) {
       this.#stopped.throwIfAborted();
       const { ticket, resuming, nonce } = this.#attempt;
@@ -85,7 +89,11 @@ export class Keeper {
     while (!seat.ended.settled) {
       await sleep(heartbeat * (0.5 + Math.random()), ended.signal).catch(ignore);
       this.#renewal = seat.renewal ?? this.#renewal;
-      if (ended.signal.aborted || this.#renewal === undefined || seat.connection.silence < silenceLimit) continue;
+      if (ended.signal.aborted || this.#renewal === undefined) continue;
+      if (seat.connection.silence < silenceLimit) {
+        this.#checkBroker();
+        continue;
+      }
       try {
         const next = await this.#ask(ended.signal);
         if (next.ticket.relay.run === this.#attempt.ticket.relay.run) continue;
@@ -97,6 +105,11 @@ export class Keeper {
       }
     }
     return undefined;
+  }
+
+  #checkBroker(): void {
+    const { broker, brokerPin } = this.#attempt.ticket;
+    if (broker && !(brokerPin && this.#options.newTicket)) this.#options.contactWith(broker).check();
   }
 
   /** Returns whether a seat that had joined is worth getting back, and if so tells the game. */
@@ -133,7 +146,7 @@ export class Keeper {
       }
       await sleep(pause, this.#stopped);
       try {
-        return await this.#ask(this.#stopped);
+        return await this.#ask(this.#stopped, performance.now() - lostAt);
       } catch (error) {
         if (isFinal(error) || error === this.#refusal) throw error;
         last = error;
@@ -142,7 +155,7 @@ export class Keeper {
   }
 
   /** Gets a ticket from the broker or, if that refuses the grant or is beyond a browser's reach, from the game. */
-  async #ask(signal: AbortSignal): Promise<Attempt> {
+  async #ask(signal: AbortSignal, lostFor = 0): Promise<Attempt> {
     const { ticket } = this.#attempt;
     const { newTicket } = this.#options;
     if (!ticket.broker) {
@@ -151,10 +164,15 @@ export class Keeper {
       return new Attempt({ ...ticket, token: this.#renewal ?? "" }, true);
     }
     if (ticket.brokerPin && newTicket) return this.#askGame(signal);
+    const contact = this.#options.contactWith(ticket.broker);
     try {
       const call = { method: "POST", secret: this.#renewal, signal };
-      return new Attempt(checkTicket(await fetchJSON<Ticket>(ticket.broker, "/v1/tokens/renew", call)), true);
+      return new Attempt(checkTicket(await contact.call<Ticket>("/v1/tokens/renew", call)), true);
     } catch (error) {
+      if (reasonOf(error) === "unreachable" && !contact.answered && (ticket.brokerPin || lostFor >= unheardBrokerGrace)) {
+        if (newTicket) return this.#askGame(signal);
+        throw (this.#refusal = contact.outOfReach(Boolean(ticket.brokerPin)));
+      }
       if (!(error instanceof CulvertError) || error.temporary || finalReasons.includes(error.reason)) throw error;
       if (newTicket) return this.#askGame(signal);
       throw (this.#refusal = error);

@@ -36,6 +36,7 @@ export class Link {
     this.#handle = handle;
     transport.onBytes = (chunk) => this.#receive(() => this.#reader.read(chunk));
     transport.onDatagram = (datagram) => this.#receive(() => framesOf(datagram));
+    transport.onDrop = (reason, count) => outbox.countDrop(reason, count);
     void transport.closed.then((why) => {
       this.#end(new CulvertError("connection_lost", why, { temporary: true }));
       transport.close();
@@ -76,6 +77,7 @@ export class Link {
       this.close(new CulvertError("timeout", "no answer for 30 s: check the network", { temporary: true }));
       return;
     }
+    this.transport.pollDrops();
     const id = this.flight.mark(now);
     if (id !== undefined) this.transport.write(encode({ type: "ping", id, padding: heartbeatPadding }));
   }
@@ -128,11 +130,18 @@ export class Link {
       const { stream, small, taken } = this.#outbox.take(now, this.flight.budget());
       this.flight.wrote(now, taken);
       more = taken.unreliable + taken.reliable + taken.stream > 0;
-      const unsent = pack(small).filter((datagram) => !this.transport.sendDatagram(datagram));
+      const unsent = pack(small).flatMap((frames) => this.#sendDatagram(frames));
       const id = this.flight.wantsMark(now, !more && this.#outbox.blocked) ? this.flight.mark(now) : undefined;
       if (id !== undefined) stream.push(encode({ type: "ping", id }));
       if (unsent.length + stream.length > 0) this.transport.write(concat([...unsent, ...stream]));
     }
+  }
+
+  /** Returns the frames that must go in the stream instead. */
+  #sendDatagram(frames: Bytes[]): Bytes[] {
+    const outcome = this.transport.sendDatagram(concat(frames));
+    if (outcome === "full") this.#outbox.countDrop("backlog", frames.length);
+    return outcome === "unfit" ? frames : [];
   }
 }
 
@@ -145,8 +154,8 @@ function* framesOf(datagram: Bytes): Generator<Incoming> {
   yield* frames;
 }
 
-/** Joins frames into as few datagrams as keep their order. */
-function pack(frames: Bytes[]): Bytes[] {
+/** Groups frames into as few datagrams as keep their order. */
+function pack(frames: Bytes[]): Bytes[][] {
   const datagrams: Bytes[][] = [];
   let room = 0;
   for (const frame of frames) {
@@ -157,5 +166,5 @@ function pack(frames: Bytes[]): Bytes[] {
     datagrams.at(-1)?.push(frame);
     room -= frame.length;
   }
-  return datagrams.map(concat);
+  return datagrams;
 }

@@ -33,8 +33,8 @@ export class Outbox {
     return Object.values(this.#lines).some((line) => line.size > 0);
   }
 
-  countDrop(reason: string): void {
-    this.drops[reason] = (this.drops[reason] ?? 0) + 1;
+  countDrop(reason: string, count = 1): void {
+    this.drops[reason] = (this.drops[reason] ?? 0) + count;
   }
 
   control(frame: Outgoing): void {

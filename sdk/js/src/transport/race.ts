@@ -6,9 +6,21 @@ import { dialWebSocket } from "./websocket.js";
 import { dialWebTransport } from "./webtransport.js";
 
 /** How long one transport has before the next is tried beside it. */
-const headStart = 300;
+const usualHeadStart = 300;
 const dialTimeout = 10_000;
 const maxRoutes = 8;
+
+// WebKit's WebTransport stalls after about 16 MiB (WebKit bug 319818), so there it must not overtake a slow WebSocket.
+const webKitHeadStart = dialTimeout / 2;
+
+/** True of Safari and of every browser on iOS. Chromium names WebKit too, but always version 537.36. */
+function isWebKit(): boolean {
+  return typeof navigator !== "undefined" && /AppleWebKit\/(?!537\.36)/.test(navigator.userAgent);
+}
+
+export function defaultTransports(): TransportName[] {
+  return isWebKit() ? ["websocket", "webtransport"] : ["webtransport", "websocket"];
+}
 
 const dials: Record<TransportName, Dial> = { webtransport: dialWebTransport, websocket: dialWebSocket };
 
@@ -16,6 +28,7 @@ export type Connect = (signal: AbortSignal) => Promise<Transport>;
 
 interface Route {
   url: string;
+  headStart: number;
   dial: Connect;
 }
 
@@ -24,7 +37,11 @@ export function connectorFor({ endpoints, certificateHashes }: Ticket["relay"], 
   const routes = names.flatMap((name) =>
     endpoints
       .filter(({ transport }) => transport === name)
-      .map(({ url, proxied }): Route => ({ url, dial: (signal) => dials[name](url, proxied ? [] : (certificateHashes ?? []), signal) })),
+      .map(({ url, proxied }): Route => ({
+        url,
+        headStart: name === "websocket" && isWebKit() ? webKitHeadStart : usualHeadStart,
+        dial: (signal) => dials[name](url, proxied ? [] : (certificateHashes ?? []), signal),
+      })),
   );
   if (routes.length === 0) {
     throw new CulvertError("ticket_invalid", `the ticket's relay has no endpoint for ${names.join(" or ")}: use a transport that it lists`);
@@ -38,7 +55,7 @@ async function race(routes: Route[], signal: AbortSignal): Promise<Transport> {
   const outcome = new Condition();
   const failures: string[] = [];
   let winner: Transport | undefined;
-  for (const { url, dial } of routes) {
+  for (const { url, headStart, dial } of routes) {
     if (winner || signal.aborted) {
       failures.push(`${url}: not tried`);
       continue;

@@ -9,10 +9,14 @@ export interface Transport {
   readonly closed: Promise<string>;
   onBytes: (chunk: Bytes) => void;
   onDatagram: (datagram: Bytes) => void;
+  /** Told of datagrams that the browser itself has discarded. */
+  onDrop: (reason: "backlog" | "stale", count: number) => void;
   /** Never waits: the link above keeps little in flight. */
   write(bytes: Bytes): void;
-  /** Returns false if the bytes must go in the stream instead. */
-  sendDatagram(bytes: Bytes): boolean;
+  /** Takes a datagram, or says that its bytes must go in the stream, or that the browser's queue has no room for it. */
+  sendDatagram(bytes: Bytes): "queued" | "unfit" | "full";
+  /** Has `onDrop` told of what has been discarded since the last call. */
+  pollDrops(): void;
   close(): void;
 }
 

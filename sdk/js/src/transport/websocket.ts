@@ -9,10 +9,12 @@ export const dialWebSocket: Dial = async (url, certificateHashes, signal) => {
     closed: closed.promise,
     onBytes: ignore,
     onDatagram: ignore,
+    onDrop: ignore,
     write(bytes) {
       if (socket.readyState === WebSocket.OPEN) socket.send(bytes);
     },
-    sendDatagram: () => false,
+    sendDatagram: () => "unfit",
+    pollDrops: ignore,
     close() {
       socket.close();
       closed.resolve("this end closed it"); // the event would wait for a relay that may be gone

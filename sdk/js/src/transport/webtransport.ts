@@ -35,20 +35,45 @@ function carry(session: WebTransport, stream: WebTransportBidirectionalStream, e
   const datagramWriter = (datagrams.createWritable?.() ?? datagrams.writable).getWriter();
   const streamEnded = pump(stream.readable, (chunk) => transport.onBytes(chunk)).then(() => "the relay hung up", messageOf);
   pump(datagrams.readable, (datagram) => transport.onDatagram(datagram)).catch(ignore);
+  let unwritten = 0;
   const transport: Transport = {
     name: "webtransport",
     closed: Promise.race([streamEnded, ended]),
     onBytes: ignore,
     onDatagram: ignore,
+    onDrop: ignore,
     write: (bytes) => void writer.write(bytes).catch(ignore),
     sendDatagram(bytes) {
-      if (bytes.length > datagrams.maxDatagramSize) return false; // it would vanish without an error
-      datagramWriter.write(bytes).catch(ignore);
-      return true;
+      if (bytes.length > datagrams.maxDatagramSize) return "unfit"; // it would vanish without an error
+      if (unwritten >= bufferedDatagrams) return "full"; // the writer's own queue has no bound, and no lifetime
+      unwritten++;
+      void datagramWriter.write(bytes).catch(ignore).then(() => unwritten--);
+      return "queued";
     },
+    pollDrops: dropPoller(session, (reason, count) => transport.onDrop(reason, count)),
     close: () => session.close(),
   };
   return transport;
+}
+
+interface DatagramStats {
+  droppedIncoming?: number;
+  expiredIncoming?: number;
+  expiredOutgoing?: number;
+}
+
+/** Reports the growth of the browser's own counts, where it has any. */
+function dropPoller(session: WebTransport & { getStats?: () => Promise<{ datagrams?: DatagramStats }> }, report: Transport["onDrop"]): () => void {
+  const reported = { backlog: 0, stale: 0 };
+  const poll = async (): Promise<void> => {
+    const { droppedIncoming = 0, expiredIncoming = 0, expiredOutgoing = 0 } = (await session.getStats?.())?.datagrams ?? {};
+    for (const [reason, total] of [["backlog", droppedIncoming], ["stale", expiredIncoming + expiredOutgoing]] as const) {
+      if (total <= reported[reason]) continue;
+      report(reason, total - reported[reason]);
+      reported[reason] = total;
+    }
+  };
+  return () => void poll().catch(ignore);
 }
 
 async function pump(from: ReadableStream, take: (bytes: Bytes) => void): Promise<void> {
