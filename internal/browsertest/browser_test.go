@@ -50,6 +50,9 @@ type tab struct {
 	ctx context.Context
 }
 
+// evaluatorKey finds, in the context of a Firefox tab, the function that awaits an expression and returns it as JSON.
+type evaluatorKey struct{}
+
 func (b *browser) open(url string) *tab {
 	b.Helper()
 	ctx, cancel := chromedp.NewContext(b.ctx, chromedp.WithNewWindow(true)) // so that every tab is visible
@@ -104,7 +107,14 @@ func eval[T any](t *tab, body string, args ...any) T {
 		}
 		args[i] = text
 	}
-	return run(t, chromedp.Evaluate[T](fmt.Sprintf("(async () => {"+body+"\n})()", args...), chromedp.EvalAwaitPromise))
+	expression := fmt.Sprintf("(async () => {"+body+"\n})()", args...)
+	evaluate, inFirefox := t.ctx.Value(evaluatorKey{}).(func(string) []byte)
+	if !inFirefox {
+		return run(t, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
+	}
+	var result T
+	must(t.T, json.Unmarshal(evaluate(expression), &result))
+	return result
 }
 
 // exec is eval with no result.

@@ -26,7 +26,11 @@ var transports = []string{"webtransport", "websocket"}
 // openGame returns a tab on another origin than the broker's, with the SDK and a few helpers as globals.
 func (b *browser) openGame(site string) *tab {
 	b.Helper()
-	t := b.open(site)
+	return b.open(site).withSDK()
+}
+
+func (t *tab) withSDK() *tab {
+	t.Helper()
 	t.exec(`Object.assign(globalThis, await import("/index.js"), await import("/files/index.js"), {
 		async next(pipe, type) {
 			for await (const event of pipe) if (event.type == type) return event;
@@ -45,20 +49,30 @@ func (t *tab) want(want any, body string, args ...any) {
 	}
 }
 
-// inPipe runs a test on each transport, with the tab's "p" and a Go member in one pipe.
+// inPipe runs a test in each browser and on each transport, with the tab's "p" and a Go member in one pipe.
 func inPipe(t *testing.T, test func(t *testing.T, dev *server, web *tab, gopher *sdk.Pipe)) {
-	dev, b, site := startDev(t), newBrowser(t), gameSite(t)
-	for _, transport := range transports {
-		t.Run(transport, func(t *testing.T) {
-			dev := &server{dev.Process, t, dev.url, dev.game}
-			gopher, web := dev.join(t.Name(), "game", "gopher"), (&browser{t, b.ctx}).openGame(site)
-			web.want(transport, `globalThis.client = new Client({transports: [%s]});
-				globalThis.p = await client.join(%s);
-				return p.stats.transport`, transport, dev.ticket(t.Name(), "game", "Zoë"))
-			next(t, gopher, sdk.EventJoined)
-			test(t, dev, web, gopher)
-		})
-	}
+	site, dev := gameSite(t), startDev(t)
+	inEachBrowser(t, func(t *testing.T, open func(*testing.T, string) *tab) {
+		for _, transport := range transports {
+			t.Run(transport, func(t *testing.T) {
+				dev := &server{dev.Process, t, dev.url, dev.game}
+				gopher, web := dev.join(t.Name(), "game", "gopher"), open(t, site).withSDK()
+				web.want(transport, `globalThis.client = new Client({transports: [%s]});
+					globalThis.p = await client.join(%s);
+					return p.stats.transport`, transport, dev.ticket(t.Name(), "game", "Zoë"))
+				next(t, gopher, sdk.EventJoined)
+				test(t, dev, web, gopher)
+			})
+		}
+	})
+}
+
+func inEachBrowser(t *testing.T, test func(t *testing.T, open func(t *testing.T, url string) *tab)) {
+	t.Run("chromium", func(t *testing.T) {
+		b := newBrowser(t)
+		test(t, func(t *testing.T, url string) *tab { return (&browser{t, b.ctx}).open(url) })
+	})
+	t.Run("firefox", func(t *testing.T) { test(t, openInFirefox) })
 }
 
 func TestEveryDeliveryAndSizeCrossesBothWays(t *testing.T) {

@@ -17,7 +17,11 @@ import (
 	"github.com/culvert/culvert/sdk/gameserver"
 )
 
-func TestMain(m *testing.M) { os.Exit(e2e.Main(m)) }
+func TestMain(m *testing.M) {
+	code := e2e.Main(m)
+	sharedFirefox.stop()
+	os.Exit(code)
+}
 
 const (
 	apiKey        = "test-api-key"
