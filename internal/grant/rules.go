@@ -31,7 +31,8 @@ type Rule struct {
 	// Pipe is empty for all of the player's pipes.
 	Pipe   string `json:"pipe,omitempty"`
 	Effect Effect `json:"effect"`
-	// Allow gives a permission to the grants made so far. Without it, all grants lose it, later ones too.
+	// Without Allow, all grants lose the permission, later ones too. With it, earlier mutes are lifted, and a rule
+	// that names a pipe also gives the permission to the grants made so far.
 	Allow bool `json:"allow,omitempty"`
 	// At is from the same series as grant ids, so it tells earlier grants from later ones.
 	At uint64 `json:"at"`
@@ -101,21 +102,25 @@ func (r Rules) On(g Grant) Rules {
 	return on
 }
 
-func (r Rules) latestOn(g Grant, effect Effect) (latest Rule) {
+// latestOn returns the rule on all of a player's pipes, and the one on the grant's pipe. Either may be zero.
+func (r Rules) latestOn(g Grant, effect Effect) (onAll, onPipe Rule) {
 	for _, rule := range r.On(g).List {
-		if rule.Effect == effect && rule.At > latest.At {
-			latest = rule
+		if rule.Effect == effect && rule.Pipe == "" {
+			onAll = rule
+		} else if rule.Effect == effect {
+			onPipe = rule
 		}
 	}
-	return latest
+	return onAll, onPipe
 }
 
 // Refusal says why a grant is void, or is nil if it stands.
 func (r Rules) Refusal(g Grant) *pipe.Error {
-	switch kick := r.latestOn(g, Kick); {
+	onAll, onPipe := r.latestOn(g, Kick)
+	switch kickedAt := max(onAll.At, onPipe.At); {
 	case r.Ended:
 		return pipe.ErrMatchEnded.Errorf("the game server has ended the match")
-	case kick.At != 0 && g.ID <= kick.At:
+	case kickedAt != 0 && g.ID <= kickedAt:
 		return pipe.ErrKicked.Errorf("the game server has removed this player: only a new ticket gets it back in")
 	}
 	return nil
@@ -124,12 +129,16 @@ func (r Rules) Refusal(g Grant) *pipe.Error {
 // Permissions are a grant's own, as the rules override them.
 func (r Rules) Permissions(g Grant) pipe.Permissions {
 	permissions := g.Permissions
-	for effect, permission := range map[Effect]*bool{Send: &permissions.Send, Receive: &permissions.Receive} {
-		if rule := r.latestOn(g, effect); rule.At != 0 && (!rule.Allow || g.ID <= rule.At) {
-			*permission = rule.Allow
-		}
-	}
+	permissions.Send = r.allows(g, Send, permissions.Send)
+	permissions.Receive = r.allows(g, Receive, permissions.Receive)
 	return permissions
+}
+
+// allows lets only a rule that names the pipe give more than the ticket did.
+func (r Rules) allows(g Grant, effect Effect, onTicket bool) bool {
+	onAll, onPipe := r.latestOn(g, effect)
+	muted := onAll.At > onPipe.At && !onAll.Allow || onPipe.At > onAll.At && !onPipe.Allow
+	return !muted && (onTicket || onPipe.Allow && g.ID <= onPipe.At)
 }
 
 // Rise returns the successor of a generation, grant id or rule. It follows the clock so that it rises across a

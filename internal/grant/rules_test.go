@@ -17,6 +17,10 @@ func TestRulesOnEarlierAndLaterGrants(t *testing.T) {
 		{Player: "muted", Pipe: "team", Effect: Send, Allow: true, At: 12},
 		{Player: "deaf", Pipe: "red", Effect: Receive, Allow: true, At: 8},
 		{Player: "deaf", Effect: Receive, At: 10},
+		{Player: "unmuted", Pipe: "red", Effect: Send, At: 8},
+		{Player: "unmuted", Pipe: "stage", Effect: Send, Allow: true, At: 8},
+		{Player: "unmuted", Effect: Send, Allow: true, At: 10},
+		{Player: "unmuted", Effect: Receive, Allow: true, At: 10},
 	}})
 	both, neither := pipe.Permissions{Send: true, Receive: true}, pipe.Permissions{}
 	for _, test := range []struct {
@@ -24,6 +28,9 @@ func TestRulesOnEarlierAndLaterGrants(t *testing.T) {
 		void bool
 		want pipe.Permissions
 	}{
+		{Grant{ID: 1, Player: "unmuted", Pipe: "red"}, false, neither},
+		{Grant{ID: 1, Player: "unmuted", Pipe: "red", Permissions: both}, false, both},
+		{Grant{ID: 1, Player: "unmuted", Pipe: "stage"}, false, pipe.Permissions{Send: true}},
 		{Grant{ID: 9, Player: "kicked", Pipe: "red"}, true, neither},
 		{Grant{ID: 9, Player: "kicked", Pipe: "blue"}, false, neither},
 		{Grant{ID: 11, Player: "kicked", Pipe: "red"}, false, neither},
