@@ -55,8 +55,9 @@ type Conn struct {
 	strays      allowance
 	members     map[uint64]*member // by channel
 	streams     map[uint64]*streamEnd
-	leaving     []*member // those that have left, and whose backlog has not
-	usedAt      time.Time // when it last held a pipe
+	leaving     []*member   // those that have left, and whose backlog has not
+	usedAt      time.Time   // when it last held a pipe
+	lastEnded   *pipe.Error // why the relay took a pipe from it, until it next leaves one by itself
 }
 
 // Accept adds a connection. Its driver calls Handle and Tick, writes its outbox, and at last calls Close.
@@ -86,6 +87,16 @@ func (c *Conn) Reconnects() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.reconnects
+}
+
+// Expulsion is why the relay took the connection's last pipe. It is nil if the connection holds one, or left it.
+func (c *Conn) Expulsion() *pipe.Error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.members) > 0 {
+		return nil
+	}
+	return c.lastEnded
 }
 
 // Handle takes one frame. An error means that the connection must close with it.
@@ -204,7 +215,7 @@ func (c *Conn) handleLeave(now time.Time, body []byte) error {
 		m.meter.confirmWhenEmpty()
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.leaving = append(c.leaving, m)
+		c.leaving, c.lastEnded = append(c.leaving, m), nil
 	}
 	return nil
 }

@@ -69,6 +69,9 @@ func (m *member) introduce(other *member) {
 }
 
 func (m *member) tellEnded(cause *pipe.Error) {
+	m.conn.mu.Lock()
+	m.conn.lastEnded = cause
+	m.conn.mu.Unlock()
 	outbox.Control(m.conn.box, frame.Ended{Channel: m.channel, Cause: cause})
 }
 

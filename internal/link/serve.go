@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -76,6 +77,10 @@ func (s *Session) End(cause *pipe.Error) { s.link.fail(cause) }
 func (s *Session) Serve(ctx context.Context) Summary {
 	cause := s.link.Run(ctx, s.client,
 		&pipe.Error{Reason: pipe.ErrShutdown, Message: "the relay is stopping", Temporary: true})
+	// A client that has lost its last pipe hangs up or idles, and that is not why it went.
+	if cause.Remote || cause.Reason == pipe.ErrJoinTimeout || cause.Reason == pipe.ErrConnectionLost {
+		cause = cmp.Or(s.client.Expulsion(), cause)
+	}
 	reason := cause.Reason
 	if cause.Remote {
 		reason = pipe.ErrLeft
