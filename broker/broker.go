@@ -48,7 +48,10 @@ type Broker struct {
 	server    httpserve.Config
 	localURL  string
 	publicURL string // empty when each request names the broker
-	pin       string
+	// interfaceURL has the most public address that the broker listens on. Only a pin makes that usable: a
+	// certificate is for a name, and plain HTTP may be meant for a proxy.
+	interfaceURL string
+	pin          string
 }
 
 // New checks the configuration and binds the port. Follow it with [Broker.Run] or [Broker.Close].
@@ -117,6 +120,9 @@ func (b *Broker) listen(config Config) error {
 	b.publicURL = strings.TrimRight(config.PublicURL, "/")
 	if b.publicURL == "" && publicHost != "" {
 		b.publicURL = scheme + net.JoinHostPort(publicHost, port)
+	}
+	if host, err := hostaddr.Public("", bind, slog.New(slog.DiscardHandler)); err == nil && b.pin != "" {
+		b.interfaceURL = scheme + net.JoinHostPort(host, port)
 	}
 	return nil
 }

@@ -150,10 +150,39 @@ func ticketsNameTheBroker(t *testing.T) {
 		config := testConfig(t)
 		change(&config)
 		h := newHarness(t, config)
-		h.beat(report("a", "a1", "eu"))
+		h.beat(report("localhost", "a1", "eu"))
 		ticket, err := h.tryTicket("chess", "m", "")
 		if err != nil || ticket.Broker != want || (ticket.BrokerPin == "") != config.Plaintext {
 			t.Errorf("got %q with pin %q, %v; want %q", ticket.Broker, ticket.BrokerPin, err, want)
+		}
+	}
+}
+
+func TestTicketsNeverNameABrokerThatPlayersCannotReach(t *testing.T) {
+	const refused = "--public-url"
+	for _, test := range []struct{ bind, called, relay, want string }{
+		{"10.0.0.1", "10.0.0.1:7700", "203.0.113.2", refused},
+		{"10.0.0.1", "broker:7700", "relay.example.com", refused},
+		{"10.0.0.1", "broker.games.svc.cluster.local", "[2001:db8::2]", refused},
+		{"10.0.0.1", "[fd00::1]:7700", "203.0.113.2", refused},
+		{"10.0.0.1", "100.64.0.1:7700", "203.0.113.2", refused},
+		{"172.17.0.2", "localhost:7700", "192.168.0.2", refused},
+		{"203.0.113.1", "10.0.0.1:7700", "203.0.113.2", `"https://203.0.113.1:7700"`},
+		{"192.168.0.2", "127.0.0.1:7700", "192.168.0.2", `"https://192.168.0.2:7700"`},
+		{"10.0.0.1", "10.0.0.1:7700", "10.0.0.2", `"https://10.0.0.1:7700"`},
+		{"10.0.0.1", "broker.example.com", "203.0.113.2", `"https://broker.example.com"`},
+	} {
+		network, config := simnet.New(1), testConfig(t)
+		t.Cleanup(network.Close)
+		config.Bind, config.Network = test.bind, network.Host(test.bind)
+		h := newHarness(t, config)
+		h.beat(report(test.relay, "a1", "eu"))
+		request := httptest.NewRequest("POST", "https://"+test.called+"/v1/tokens", strings.NewReader(oneTicket))
+		request.Header.Set("Authorization", "Bearer chess-key")
+		answer := httptest.NewRecorder()
+		h.broker.ServeHTTP(answer, request)
+		if !strings.Contains(answer.Body.String(), test.want) || (answer.Code == 409) != (test.want == refused) {
+			t.Errorf("%+v: got %d %s", test, answer.Code, answer.Body)
 		}
 	}
 }
@@ -163,7 +192,7 @@ func TestTicketsKeepTheSchemeOfATLSProxy(t *testing.T) {
 	config.Plaintext = true
 	request := httptest.NewRequest("POST", "http://broker.example/v1/tokens", nil)
 	request.Header.Set("X-Forwarded-Proto", "https")
-	if got := newHarness(t, config).broker.urlFor(request); got != "https://broker.example" {
+	if got := newHarness(t, config).broker.urlAsCalled(request); got != "https://broker.example" {
 		t.Errorf("got %q", got)
 	}
 }

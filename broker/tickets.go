@@ -2,7 +2,6 @@ package broker
 
 import (
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
@@ -44,10 +43,14 @@ func (b *Broker) tickets(
 	r *http.Request, match store.Match, relay api.Relay, grants []grant.Grant, ttl time.Duration,
 ) (_ api.TokenReply, err error) {
 	now := time.Now()
+	brokerURL, err := b.urlForPlayers(r, relay)
+	if err != nil {
+		return api.TokenReply{}, err
+	}
 	tickets := make([]api.Ticket, len(grants))
 	for i, g := range grants {
 		g.ID, g.Match = match.LastGrant, match.Match
-		if tickets[i], err = b.ticket(r, token.Lease{Grant: g, Since: now, Rules: match.Rules.On(g)}, relay, ttl); err != nil {
+		if tickets[i], err = b.ticket(brokerURL, token.Lease{Grant: g, Since: now, Rules: match.Rules.On(g)}, relay, ttl); err != nil {
 			return api.TokenReply{}, err
 		}
 	}
@@ -70,10 +73,10 @@ func (b *Broker) renewLease(r *http.Request, lease token.Lease) (any, error) {
 		return nil, err
 	}
 	lease.Match, lease.Rules, lease.Renewed = match.Match, match.Rules.On(lease.Grant), true
-	return b.ticket(r, lease, relay, api.DefaultTTL)
+	return b.ticket(b.urlAsCalled(r), lease, relay, api.DefaultTTL)
 }
 
-func (b *Broker) ticket(r *http.Request, lease token.Lease, relay api.Relay, ttl time.Duration) (api.Ticket, error) {
+func (b *Broker) ticket(brokerURL string, lease token.Lease, relay api.Relay, ttl time.Duration) (api.Ticket, error) {
 	now := time.Now()
 	expires := now.Add(ttl).UTC().Truncate(time.Second) // as precise as a JWT is
 	signed, err := b.keys.Load().signer.Sign(now, lease, relay.Run, expires)
@@ -84,19 +87,8 @@ func (b *Broker) ticket(r *http.Request, lease token.Lease, relay api.Relay, ttl
 		Player:    lease.Player,
 		Token:     signed,
 		ExpiresAt: expires,
-		Broker:    b.urlFor(r),
+		Broker:    brokerURL,
 		BrokerPin: b.pin,
 		Relay:     relay,
 	}, err
-}
-
-func (b *Broker) urlFor(r *http.Request) string {
-	switch {
-	case b.publicURL != "" || r.Host == "":
-		return b.URL()
-	// Anyone may claim this, like the host: it changes only the asker's own tickets.
-	case r.TLS != nil, strings.HasPrefix(strings.ToLower(r.Header.Get("X-Forwarded-Proto")), "https"):
-		return "https://" + r.Host
-	}
-	return "http://" + r.Host
 }

@@ -15,6 +15,8 @@ const (
 	ErrUnknownRegion  Reason = "unknown_region"  // no relay has announced the region
 	ErrUnknownMatch   Reason = "unknown_match"   // the broker does not know the match, or this instance of it
 	ErrNoRelay        Reason = "no_relay"        // no relay can take the match now
+	ErrUnconfirmed    Reason = "unconfirmed"     // the order is stored, but the relay is silent and may not enforce it yet
+	ErrNoPublicURL    Reason = "no_public_url"   // the broker knows no address of its own that players can reach
 	ErrUnavailable    Reason = "unavailable"     // the broker cannot answer now
 )
 
