@@ -70,15 +70,19 @@ func justBefore(prefix string) string {
 
 // describeRoom asks the relay, since only listed rooms are reported unasked.
 func (b *Broker) describeRoom(r *http.Request) (any, error) {
-	room, serial, err := b.orderForRoom(r, heartbeat.Order{Action: heartbeat.InspectRoom})
+	room, err := b.roomInPath(r)
 	if err != nil {
 		return nil, err
 	}
-	switch snapshot, err := b.fleet.awaitSnapshot(r.Context(), heartbeat.RoomInstance(room.Code), serial); {
+	queued, err := b.fleet.order(r.Context(), room.RelayID, room.Run, heartbeat.Order{Action: heartbeat.InspectRoom, Code: room.Code})
+	if err != nil {
+		return nil, err
+	}
+	switch snapshot, err := b.fleet.awaitSnapshot(r.Context(), heartbeat.RoomInstance(room.Code), queued.LastOrder); {
 	case err != nil:
 		return nil, err
 	case snapshot.Serial == 0:
-		return nil, reply.TryAgain(api.ErrUnavailable, "the room's relay %q did not answer: try again", room.RelayID)
+		return nil, unanswered(room.RelayID)
 	case snapshot.Room == nil:
 		return nil, unknownRoom(room.Code)
 	default:
@@ -100,19 +104,21 @@ func (b *Broker) kickClient(r *http.Request) (any, error) {
 
 // removeFromRoom makes deleting twice harmless.
 func (b *Broker) removeFromRoom(r *http.Request, order heartbeat.Order) error {
-	if _, _, err := b.orderForRoom(r, order); !errors.Is(err, api.ErrUnknownRoom) {
+	room, err := b.roomInPath(r)
+	if errors.Is(err, api.ErrUnknownRoom) {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	return nil
+	order.Code = room.Code
+	return b.fleet.confirmUnstored(r.Context(), room.RelayID, room.Run, order)
 }
 
-// orderForRoom sends an order to the relay of the room in the path.
-func (b *Broker) orderForRoom(r *http.Request, order heartbeat.Order) (room store.Room, serial uint64, err error) {
+func (b *Broker) roomInPath(r *http.Request) (room store.Room, err error) {
 	code, wellFormed := parseCode(r.PathValue("code"))
 	if !wellFormed {
-		return room, 0, reply.Invalid("%s", codeFormat)
+		return room, reply.Invalid("%s", codeFormat)
 	}
-	order.Code = code
 	for range maxAttempts {
 		if room, err = b.fleet.store.Room(r.Context(), code); err != nil || room.Exists() {
 			break
@@ -121,14 +127,7 @@ func (b *Broker) orderForRoom(r *http.Request, order heartbeat.Order) (room stor
 			break
 		}
 	}
-	if err != nil {
-		return room, 0, err
-	}
-	// Unlike a match's rules, these orders are kept nowhere else, so one that cannot be queued must not pass for done.
-	if serial, err = b.fleet.order(r.Context(), room.RelayID, room.Run, order); err == nil && serial == 0 {
-		err = reply.TryAgain(api.ErrUnavailable, "the room's relay %q is silent or has restarted: try again", room.RelayID)
-	}
-	return room, serial, err
+	return room, err
 }
 
 func unknownRoom(code string) error {

@@ -72,8 +72,9 @@ func (s playerSearch) ask(ctx context.Context, player string) (map[string]uint64
 		var orders errgroup.Group
 		orders.SetLimit(concurrentUpdates)
 		for i, relay := range relays {
-			orders.Go(func() (err error) {
-				serials[i], err = s.order(ctx, relay.ID, relay.Run, heartbeat.Order{Action: heartbeat.Find, Player: player})
+			orders.Go(func() error {
+				queued, err := s.order(ctx, relay.ID, relay.Run, heartbeat.Order{Action: heartbeat.Find, Player: player})
+				serials[i] = queued.LastOrder
 				if errors.Is(err, api.ErrUnavailable) {
 					return nil // one busy relay must not hide the others' answers
 				}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -54,6 +55,22 @@ func TestLosingPartOfTheStoreAsksForOneFullReport(t *testing.T) {
 	})
 }
 
+// obeying runs a relay until the call returns, and returns the orders that it took.
+func (h harness) obeying(call func() error) (orders []heartbeat.Order, err error) {
+	answer := make(chan error)
+	go func() { answer <- call() }()
+	for relay := report("a", "1", "eu"); ; {
+		select {
+		case err := <-answer:
+			return orders, err
+		case <-time.After(heartbeat.Interval):
+		}
+		for _, order := range h.beat(relay).Orders {
+			orders, relay.Obeyed = append(orders, order), order.Serial
+		}
+	}
+}
+
 func TestRepeatedEndReachesTheRelay(t *testing.T) {
 	withFaultyStore(t, func(h harness, faulty *faultyStore) {
 		h.beat(report("a", "1", "eu"))
@@ -62,10 +79,82 @@ func TestRepeatedEndReachesTheRelay(t *testing.T) {
 		faulty.refusing = true
 		first := end()
 		faulty.refusing = false
-		second, orders := end(), h.beat(report("a", "1", "eu")).Orders
+		orders, second := h.obeying(end)
 		if !errors.Is(first, api.ErrUnavailable) || second != nil ||
 			!slices.ContainsFunc(orders, func(o heartbeat.Order) bool { return o.Rules.Ended }) {
 			h.Fatalf("got %v, then %v and the orders %v", first, second, orders)
+		}
+	})
+}
+
+// flushableStore can be emptied while calls are under way.
+type flushableStore struct {
+	store.Store
+	current   atomic.Pointer[store.Memory]
+	flushedAt atomic.Int64
+}
+
+func (s *flushableStore) flush() {
+	s.current.Store(store.NewMemory())
+	s.flushedAt.Store(time.Now().UnixNano())
+}
+
+func (s *flushableStore) Age(context.Context) (time.Duration, error) {
+	return time.Since(time.Unix(0, s.flushedAt.Load())), nil
+}
+
+func (s *flushableStore) Relay(ctx context.Context, id string) (store.Relay, error) {
+	return s.current.Load().Relay(ctx, id)
+}
+
+func (s *flushableStore) UpdateRelay(ctx context.Context, id string, change func(store.Relay) store.Relay) (store.Relay, error) {
+	return s.current.Load().UpdateRelay(ctx, id, change)
+}
+
+func (s *flushableStore) Match(ctx context.Context, app, name string) (store.Match, error) {
+	return s.current.Load().Match(ctx, app, name)
+}
+
+func (s *flushableStore) UpdateMatch(ctx context.Context, app, name string, change func(store.Match) store.Match) (store.Match, error) {
+	return s.current.Load().UpdateMatch(ctx, app, name, change)
+}
+
+// withFlushSoon empties the store just after the test's first call.
+func withFlushSoon(t *testing.T, test func(harness)) {
+	synctest.Test(t, func(t *testing.T) {
+		config := testConfig(t)
+		config.AdminToken = adminToken
+		h := newHarness(t, config)
+		h.beat(report("a", "1", "eu"))
+		h.join("m", "")
+		flushable := &flushableStore{Store: h.broker.fleet.store}
+		flushable.current.Store(flushable.Store.(*store.Memory))
+		h.broker.fleet.store, h.broker.fleet.soleRelay = flushable, false
+		time.AfterFunc(heartbeat.Interval/10, flushable.flush)
+		test(h)
+	})
+}
+
+func TestAnOrderOutlivesAFlushOfTheStore(t *testing.T) {
+	for _, call := range [][3]string{
+		{"DELETE", "/v1/matches/m/players/alice", "chess-key"},
+		{"DELETE", "/v1/matches/m", "chess-key"},
+		{"POST", "/v1/relays/a/drain", adminToken},
+	} {
+		withFlushSoon(t, func(h harness) {
+			orders, err := h.obeying(func() error { return h.client.Do(h.Context(), call[0], call[1], call[2], nil, nil) })
+			if err != nil || len(orders) != 1 {
+				h.Errorf("%v: got %v, and the relay the orders %v", call, err, orders)
+			}
+		})
+	}
+}
+
+func TestAnOrderLostWithStoreAndRelayIsRefused(t *testing.T) {
+	withFlushSoon(t, func(h harness) {
+		err := h.client.Do(h.Context(), "DELETE", "/v1/matches/m/players/alice", "chess-key", nil, nil)
+		if !errors.Is(err, api.ErrUnavailable) {
+			h.Errorf("got %v", err)
 		}
 	})
 }

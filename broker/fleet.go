@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/internal/grant"
@@ -40,6 +42,7 @@ type fleet struct {
 	soleRelay bool
 	// wholeSince is when the store last may have lost something, in Unix microseconds.
 	wholeSince atomic.Int64
+	relayReads singleflight.Group
 }
 
 // wish is what a ticket needs of a match.

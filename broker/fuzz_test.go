@@ -71,7 +71,7 @@ func (h harness) checkAnswer(method string, target *url.URL, bearer, body string
 	h.broker.ServeHTTP(answer, request)
 	var refusal api.ErrorReply
 	switch text := answer.Body.Bytes(); {
-	case answer.Code == http.StatusNoContent && bearer != "":
+	case (answer.Code == http.StatusNoContent || answer.Code == http.StatusAccepted) && bearer != "":
 	case answer.Code == http.StatusOK && (json.Valid(text) || target.Path == "/" || strings.HasPrefix(target.Path, "/console")):
 		if bearer != adminToken && (strings.HasPrefix(target.Path, "/v1/admin") || target.Path == "/v1/relays") {
 			h.Errorf("%s %s is open to %q", method, target, bearer)

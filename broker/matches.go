@@ -55,6 +55,10 @@ func (b *Broker) serveMatch(r *http.Request, app string, serve matchRoute) (_ an
 			break
 		}
 	}
+	if match.Rules.Ended && r.Method == http.MethodDelete {
+		// The call that ended it may have failed before its relay was told.
+		return nil, b.fleet.confirmRules(r.Context(), match, match.Rules)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -68,12 +72,6 @@ func (f *fleet) runningMatch(ctx context.Context, app, name string) (store.Match
 	match, err := f.store.Match(ctx, app, name)
 	if err != nil || running(match) {
 		return match, err
-	}
-	if match.Exists() {
-		// The call that ended it may have failed before its relay was told.
-		if _, err := f.orderFor(ctx, match, heartbeat.Order{Action: heartbeat.Apply, Rules: match.Rules}); err != nil {
-			return match, err
-		}
 	}
 	return match, f.unlessRebuilding(ctx, unknownMatch(name))
 }
@@ -165,7 +163,7 @@ func playerAndPipe(r *http.Request) (player, name string, _ error) {
 	return player, query.Get("pipe"), nil
 }
 
-// decree records new rules, or with none the match's end, and orders its relay to enforce them.
+// decree records new rules, or with none the match's end, and waits until its relay enforces them.
 func (f *fleet) decree(ctx context.Context, seen store.Match, rules []grant.Rule) error {
 	if err := billOf(ctx).addStorage(seen, time.Duration(len(rules))*usualMatchLife); err != nil {
 		return err
@@ -192,8 +190,7 @@ func (f *fleet) decree(ctx context.Context, seen store.Match, rules []grant.Rule
 	if err != nil || refusal != nil {
 		return errors.Join(err, refusal)
 	}
-	_, err = f.orderFor(ctx, match, heartbeat.Order{Action: heartbeat.Apply, Rules: news})
-	return err
+	return f.confirmRules(ctx, match, news)
 }
 
 func withRules(now time.Time, match store.Match, rules grant.Rules) store.Match {

@@ -15,15 +15,17 @@ import (
 // maxOrders is how many one relay may have waiting, which is about a second's worth.
 const maxOrders = 2048
 
-// orderFor is order for the relay that holds a match.
+// orderFor is order for the relay that holds a match. The serial is 0 if that run is not alive.
 func (f *fleet) orderFor(ctx context.Context, match store.Match, order heartbeat.Order) (serial uint64, _ error) {
 	order.Match = heartbeat.NewMatch(match.Match, 0)
-	return f.order(ctx, match.RelayID, match.Run, order)
+	relay, err := f.order(ctx, match.RelayID, match.Run, order)
+	return relay.LastOrder, err
 }
 
-// order queues an order in the relay's record, where any broker finds it at the next heartbeat. The serial is 0 if
-// that run is not alive. Should it come back, it reports all that it holds, and is corrected then.
-func (f *fleet) order(ctx context.Context, id, run string, order heartbeat.Order) (serial uint64, _ error) {
+// order queues an order in the relay's record, where any broker finds it at the next heartbeat. It returns
+// that record, whose LastOrder is the order's serial, or the zero value if the run is not alive. Should the run come
+// back, it reports all that it holds, and is corrected then.
+func (f *fleet) order(ctx context.Context, id, run string, order heartbeat.Order) (store.Relay, error) {
 	now, payer := time.Now(), billOf(ctx)
 	var full, overShare bool
 	relay, err := f.store.UpdateRelay(ctx, id, func(relay store.Relay) store.Relay {
@@ -37,12 +39,12 @@ func (f *fleet) order(ctx context.Context, id, run string, order heartbeat.Order
 		return withPendingDrain(relay)
 	})
 	if overShare {
-		return 0, payer.refuseOrder()
+		return store.Relay{}, payer.refuseOrder()
 	}
 	if full {
-		return 0, reply.TryAgain(api.ErrUnavailable, "relay %q has %d orders waiting: try again shortly", id, maxOrders)
+		return store.Relay{}, reply.TryAgain(api.ErrUnavailable, "relay %q has %d orders waiting: try again shortly", id, maxOrders)
 	}
-	return relay.LastOrder, err
+	return relay, err
 }
 
 // withPendingDrain keeps new matches off a relay from the moment that it is told to drain.

@@ -46,11 +46,10 @@ func (b *Broker) command(action heartbeat.Action) route {
 		if err != nil {
 			return nil, err
 		}
-		serial, err := b.fleet.order(r.Context(), pathName(r, "id"), relay.Run, heartbeat.Order{Action: action})
-		if err == nil && serial == 0 {
+		if !alive(time.Now(), relay) {
 			return nil, reply.Refuse(http.StatusNotFound, api.ErrNotFound,
 				"no live relay has the id %.128q: GET /v1/relays lists them", pathName(r, "id"))
 		}
-		return nil, err
+		return nil, b.fleet.confirmUnstored(r.Context(), relay.ID, relay.Run, heartbeat.Order{Action: action})
 	}
 }

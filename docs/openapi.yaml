@@ -69,6 +69,7 @@ paths:
       tags: [matches]
       summary: End a match, and void its tickets
       responses:
+        "202": {$ref: "#/components/responses/Unconfirmed"}
         "204": {description: "Ended, or there was no such match"}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
@@ -84,6 +85,7 @@ paths:
       tags: [matches]
       summary: Kick a player, and void the tickets issued so far
       responses:
+        "202": {$ref: "#/components/responses/Unconfirmed"}
         "204": {description: "Kicked, or there was no such match"}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
@@ -98,7 +100,8 @@ paths:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/PermissionChange"}}}
       responses:
-        "204": {description: Recorded. The relay enforces it from its next heartbeat.}
+        "202": {$ref: "#/components/responses/Unconfirmed"}
+        "204": {description: The relay enforces it}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "404": {$ref: "#/components/responses/NotFound"}
@@ -195,7 +198,7 @@ paths:
       summary: Give a relay no new matches or rooms, and move its matches at its drain timeout
       security: [{adminToken: []}]
       responses: &ordered
-        "204": {description: Ordered. The relay obeys at its next heartbeat.}
+        "204": {description: The relay has obeyed}
         <<: *adminRefusals
     delete:
       operationId: undrainRelay
@@ -251,7 +254,8 @@ paths:
       description: A room's match is refused. End the room.
       security: [{adminToken: []}]
       responses: &removed
-        "204": {description: "Ordered, or there was nothing to remove. The relay obeys at its next heartbeat."}
+        "202": {$ref: "#/components/responses/Unconfirmed"}
+        "204": {description: "The relay has obeyed, or there was nothing to remove"}
         "400": {$ref: "#/components/responses/Invalid"}
         <<: *adminRefusals
   /v1/admin/apps/{app}/matches/{match}/players/{player}:
@@ -403,6 +407,9 @@ components:
       description: "`invalid_request`, `unknown_field` or `unknown_region`"
       content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Unauthorized: {description: "`unauthorized`: the key, token or secret is missing or wrong", content: *error}
+    Unconfirmed:
+      description: "`unconfirmed`: the order is stored, but the match's relay is silent"
+      content: *error
     NotFound: {description: "`unknown_match`, `unknown_room` or `not_found`", content: *error}
     Conflict: {description: "`limit_reached`: the match holds too many kicks and mutes", content: *error}
     TooLarge: {description: "`too_large`: the body is over the limit that the message names", content: *error}

@@ -132,7 +132,7 @@ func (c *Client) Do(ctx context.Context, method, path, bearer string, in, out an
 		return fmt.Errorf("read the reply from %s: %w", c.base, err)
 	case len(reply) > maxReplySize:
 		return fmt.Errorf("the reply from %s is over %d bytes: check that it is a broker", c.base, maxReplySize)
-	case response.StatusCode/100 != 2:
+	case response.StatusCode/100 != 2, response.StatusCode == http.StatusAccepted: // 202 is for an unconfirmed order
 		return c.refusal(response, reply)
 	case out == nil:
 		return nil

@@ -22,6 +22,9 @@ const (
 	// A failed report is retried quickly, so that a broker which has just started soon has its relays.
 	firstRetry, lastRetry = 25 * time.Millisecond, Interval / 2
 	farewellTimeout       = Interval / 2
+	// A game server waits for each of its orders to be obeyed before it gives the next. So for one Interval after
+	// an order, the relay asks for more this often.
+	followUpInterval = 50 * time.Millisecond
 	// maxInspected bounds the members in one snapshot, and about those in one report.
 	maxInspected = 10_000
 	// roomWeight counts a room as that many members, for its metadata.
@@ -67,6 +70,7 @@ type Loop struct {
 	ledger       ledger
 	batch        int // the most matches in a report
 	obeyed       uint64
+	obeyedAt     time.Time // when an order last changed something
 	snapshots    []Snapshot
 	searches     []Order
 	skewed       bool
@@ -129,6 +133,8 @@ func (l *Loop) Run(ctx context.Context) error {
 			retry, complaint = firstRetry, time.Time{}
 			if more {
 				wait = min(wait, time.Millisecond) // a pause, so that no broker can make this loop spin
+			} else if time.Since(l.obeyedAt) < Interval {
+				wait = min(wait, followUpInterval)
 			}
 		case l.state == Starting && misconfigured(err):
 			return fmt.Errorf("register with the broker: %w", err)
@@ -215,6 +221,9 @@ func (l *Loop) obey(orders []Order) (news bool) {
 			l.searches = append(l.searches, order)
 		case order.Action != Inspect && order.Action != InspectRoom:
 			l.node.Obey(order)
+			if order.Serial != 0 {
+				l.obeyedAt = time.Now()
+			}
 		case inspected >= maxInspected:
 			return true // the rest come again in the next reply
 		case order.Action == InspectRoom:

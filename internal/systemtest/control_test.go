@@ -1,9 +1,12 @@
 package systemtest
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -238,5 +241,76 @@ func TestNamesInPaths(t *testing.T) {
 		w.wantErr(patch(map[string]bool{"sned": false}), api.ErrUnknownField)
 		w.wantErr(patch(struct{}{}), api.ErrInvalidRequest)
 		w.wantErr(call.Do(w.Context(), http.MethodDelete, "/v1/matches/match", adminToken, nil, nil), api.ErrUnauthorized)
+	})
+}
+
+func TestUnmutingGivesNoMoreThanTheTicket(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		listener := w.player("alice", "").joinWith(w.ticketFor(gameserver.Member{Player: "alice", Pipe: "voice", Send: new(false)}))
+		speaker := listener.joinWith(w.ticketFor(gameserver.Member{Player: "alice", Pipe: "radio", Receive: new(false)}))
+		for _, allow := range []bool{false, true} {
+			w.must(w.game.SetPermissions(w.Context(), "match", "alice", gameserver.AllPipes, api.PermissionChange{Send: &allow, Receive: &allow}))
+		}
+		time.Sleep(2 * time.Second)
+		if l, s := listener.Self().Permissions, speaker.Self().Permissions; l != (pipe.Permissions{Receive: true}) || s != (pipe.Permissions{Send: true}) {
+			w.Fatalf("the listener may %+v, and the speaker %+v", l, s)
+		}
+		w.promptly(w.game.Unmute(w.Context(), "match", "alice", "voice"), func() { time.Sleep(time.Second) })
+		listener.says("now on stage")
+	})
+}
+
+func TestAnOrderHoldsOnceItIsAnswered(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		alice := w.player("alice", "quic")
+		alice.join("lobby") // so that a join takes one round trip
+		for range 3 {
+			spare := w.ticket("alice", "voice")
+			w.must(w.game.Kick(w.Context(), "match", "alice", "voice"))
+			alice.refused(spare, pipe.ErrKicked)
+		}
+		began := time.Now()
+		for n := range 20 {
+			w.must(w.game.Mute(w.Context(), "match", fmt.Sprint(n), gameserver.AllPipes))
+		}
+		if took := time.Since(began); took > 3*time.Second {
+			w.Fatalf("20 orders, one after the other, took %v", took)
+		}
+	})
+}
+
+func TestAnOrderForASilentRelayIsUnconfirmedAndHoldsLater(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		alice := w.player("alice", "").join("voice")
+		w.net.Host(relayIP).SetLink(simnet.Link{Down: true}, simnet.Link{Down: true})
+		w.wantErr(w.game.Kick(w.Context(), "match", "alice", "voice"), api.ErrUnconfirmed)
+		w.net.Host(relayIP).SetLink(simnet.Link{}, simnet.Link{})
+		alice.closesFor(pipe.ErrKicked)
+	})
+}
+
+func TestTheLogSaysWhyTheRelayRemovedAPlayer(t *testing.T) {
+	t.Parallel()
+	emptyWorld(t, func(w *world) {
+		var log bytes.Buffer
+		w.startBroker()
+		config := w.relayConfig()
+		config.Logger = slog.New(slog.NewTextHandler(&log, nil))
+		w.startRelay(config)
+		w.player("alice", "").join("voice")
+		w.player("bob", "").join("voice")
+		w.must(w.player("carol", "").join("voice").Close())
+		w.must(w.game.Kick(w.Context(), "match", "alice", gameserver.AllPipes))
+		w.must(w.game.EndMatch(w.Context(), "match"))
+		time.Sleep(2 * time.Second)
+		w.killRelay()
+		for player, cause := range map[string]string{"alice": "kicked", "bob": "match_ended", "carol": "left"} {
+			if !regexp.MustCompile("player=" + player + ` .* cause="?` + cause).Match(log.Bytes()) {
+				w.Errorf("%s did not go as %s:\n%s", player, cause, &log)
+			}
+		}
 	})
 }

@@ -21,7 +21,10 @@ func (c *Client) Match(ctx context.Context, match string) (described api.Match, 
 }
 
 // EndMatch closes all of a match's pipes and voids its tickets. A later ticket starts a new match of that name.
-// Like Kick and SetPermissions, it takes effect within 2 s. Ending a match that is not there is no error.
+// Ending a match that is not there is no error.
+//
+// Like Kick and SetPermissions, it returns nil only once the relay enforces it. [api.ErrUnconfirmed] means that the
+// order is stored but the relay is silent: it holds as soon as the relay is heard from or the match moves.
 func (c *Client) EndMatch(ctx context.Context, match string) error {
 	path, err := brokerclient.Path("/v1/matches/", "match", match)
 	if err != nil {
@@ -41,12 +44,13 @@ func (c *Client) Mute(ctx context.Context, match, player, pipe string) error {
 	return c.SetPermissions(ctx, match, player, pipe, api.PermissionChange{Send: new(false)})
 }
 
-// Unmute lets a player send, even where its present ticket did not.
+// Unmute lifts a mute. With [AllPipes] it does no more than that. With a pipe's name it also lets the player send
+// there on the tickets issued so far, even those that said it may not.
 func (c *Client) Unmute(ctx context.Context, match, player, pipe string) error {
 	return c.SetPermissions(ctx, match, player, pipe, api.PermissionChange{Send: new(true)})
 }
 
-// SetPermissions overrides what a player's tickets allow in a pipe, or [AllPipes].
+// SetPermissions is [Client.Mute] and [Client.Unmute] for sending, receiving or both.
 func (c *Client) SetPermissions(ctx context.Context, match, player, pipe string, change api.PermissionChange) error {
 	return c.onPlayer(ctx, http.MethodPatch, match, player, pipe, change)
 }
