@@ -130,6 +130,9 @@ func (conn *connection) endSeats(cause *pipe.Error) {
 	}
 }
 
+// can reports whether both ends have a capability.
+func (conn *connection) can(capability uint64) bool { return conn.capabilities.Load()&capability != 0 }
+
 // silence is how long the relay has not been heard from. A dial that is not answered counts.
 func (conn *connection) silence() time.Duration {
 	if l := conn.live.Load(); l != nil {

@@ -15,35 +15,22 @@ import (
 // No relay stands on a direct path, so each end applies the relay's rules to both: it sends nothing to a member who
 // may not receive, and takes nothing from one who may not send.
 
-// splitByPath puts the recipients that have a direct path in s.direct, and returns the route to the others.
-func (s *seat) splitByPath(players []string) (route frame.Route, viaRelay bool) {
-	s.direct = s.direct[:0]
-	if !slices.ContainsFunc(s.pairs, func(m *peer) bool { return m.Path == PathDirect }) {
-		return s.routeTo(players)
-	}
-	s.route = s.route[:0]
-	for _, m := range s.peers { // few, or the relay would not pair them
-		switch {
-		case players != nil && !slices.Contains(players, m.Player), !m.Permissions.Receive:
-		case m.Path == PathDirect:
-			s.direct = append(s.direct, m)
-		default:
-			s.route = s.route.Add(m.number)
-		}
-	}
-	return s.route, len(s.route) > 0
-}
+func (m *peer) isDirect() bool { return m.Path == PathDirect }
 
-// pushDirect sends the data as the relay would have delivered it.
-func (s *seat) pushDirect(now time.Time, data frame.Data) {
-	if len(s.direct) == 0 {
+// pushDirect sends the data to those recipients that have a direct path, as the relay would have delivered it.
+func (s *seat) pushDirect(now time.Time, data frame.Data, recipients []*peer) {
+	if !slices.ContainsFunc(recipients, (*peer).isDirect) {
 		return
 	}
 	var sender [8]byte
 	data.Route = frame.Route(sender[:0]).Add(s.number)
 	message := outbox.NewMessage(data, nil)
-	for _, m := range s.direct {
-		m.pair.out.Push(now, "", message)
+	for _, m := range recipients {
+		if m.isDirect() && m.Permissions.Receive {
+			count := m.addressed[data.Delivery]
+			m.pair.out.Push(now, "", message, data.Seq+count)
+			s.relayLacksCounts = s.relayLacksCounts || count > 0
+		}
 	}
 	message.Release(now)
 }

@@ -58,8 +58,8 @@ type Event struct {
 	// Data is the caller's to keep. Nobody has checked what it holds.
 	Data     []byte
 	Delivery pipe.Delivery
-	// Seq counts the sender's unreliable messages, and apart from them its sequenced ones, from 1 at each join.
-	// A gap is a message that was lost or sent to others. It is 0 for reliable messages.
+	// Seq counts the sender's unreliable broadcasts and messages to this member, and apart from them its sequenced ones,
+	// from 1 at each join of the sender. What went only to others leaves no gap. It is 0 for reliable messages.
 	Seq uint64
 	// Missed is how many numbers this message skips, after the first from its sender: on video, a cue to ask for a
 	// keyframe. An unreliable message that is counted here may still come, out of order.

@@ -39,7 +39,7 @@ func (s *seat) onPair(now time.Time, f frame.Pair) error {
 	case !f.Active:
 		s.unpair(now, m, errWithdrawn)
 	// A block that is on its way to the relay already counts.
-	case m.pair == nil && s.pipe.permissions.Direct && s.conn.capabilities.Load()&frame.CanGoDirect != 0 &&
+	case m.pair == nil && s.pipe.permissions.Direct && s.conn.can(frame.CanGoDirect) &&
 		!s.pipe.blocked[m.Player]:
 		if path := s.conn.paths.attach(f, s, m); path != nil {
 			m.pair, s.pairs = &pair{path: path, channel: f.PeerChannel}, append(s.pairs, m)

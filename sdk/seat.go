@@ -31,24 +31,28 @@ type seat struct {
 	owed        int   // credit not yet returned to the relay
 	repaidAt    int64 // how much the game had taken when credit was last returned
 	unconfirmed bool  // reliable messages have been sent, which only the end of a leave confirms
-	sent        [pipe.Sequenced + 1]uint64
+	sent        [pipe.Sequenced + 1]series
 	largeAt     time.Time // when a large sequenced message was last sent
 	pairs       []*peer   // the members that it may have direct paths to
-	direct      []*peer   // of those, the recipients of the message being sent
-	route       frame.Route
-	routes      uint64 // how many have been built
+	// relayLacksCounts is set once a direct path has carried a count. Broadcasts then list their recipients.
+	relayLacksCounts bool
+	// These serve the message being sent.
+	recipients []*peer
+	route      frame.Route
+	lists      uint64 // how many lists of recipients have been built
 }
 
 // peer is another member, as one seat knows it.
 type peer struct {
 	Member
-	number  uint64
-	parts   []byte // of an unfinished reliable message
-	lastSeq uint64 // of the newest sequenced message delivered
-	large   frame.Assembly
-	taken   [pipe.Sequenced + 1]uint64 // the highest Seq of each delivery that the game has taken
-	routed  uint64                     // the last route that named it
-	pair    *pair                      // nil unless the relay allows a direct path
+	number    uint64
+	parts     []byte // of an unfinished reliable message
+	lastSeq   uint64 // of the newest sequenced message delivered
+	large     frame.Assembly
+	taken     [pipe.Sequenced + 1]uint64 // the highest Seq of each delivery that the game has taken
+	addressed [pipe.Sequenced + 1]uint64 // how many messages of each delivery have been addressed to it
+	listed    uint64                     // the last list that named it
+	pair      *pair                      // nil unless the relay allows a direct path
 }
 
 func newSeat(p *Pipe, conn *connection, channel uint64) *seat {

@@ -15,9 +15,6 @@ import (
 const (
 	// backlogRoom is how much reliable data may wait in one pipe before its sender has to.
 	backlogRoom = 2 << 20
-	// followTime is how long small sequenced messages take the path of a large one. As datagrams they would
-	// overtake it, and a keyframe would be discarded for the small frame after it.
-	followTime = time.Second
 )
 
 // Message is something to send. Its data is copied, so the caller may reuse it at once.
@@ -118,68 +115,35 @@ func reliableCost(m Message) int { return len(m.Data) + frame.PartOverhead }
 
 // sendReliable takes a message for which the backlog has reserved room.
 func (s *seat) sendReliable(now time.Time, m Message) {
-	route, anyone := s.routeTo(m.To)
-	if !anyone {
+	s.route = s.route[:0]
+	for _, to := range s.named(m.To) {
+		s.route = s.route.Add(to.number)
+	}
+	if m.To != nil && len(s.route) == 0 {
 		s.pipe.backlog.Refund(now, reliableCost(m))
 		return
 	}
 	s.unconfirmed = true
-	s.push(now, frame.Data{Delivery: pipe.Reliable, Route: route, Payload: m.Data}, &s.pipe.backlog)
-}
-
-// sendUnreliable gives each recipient the message by one path, so that a change of path cannot double it.
-func (s *seat) sendUnreliable(now time.Time, m Message) {
-	route, viaRelay := s.splitByPath(m.To)
-	if !viaRelay && len(s.direct) == 0 {
-		return
-	}
-	s.sent[m.Delivery]++
-	data := frame.Data{Channel: s.channel, Delivery: m.Delivery, Seq: s.sent[m.Delivery], Payload: m.Data}
-	data.Large = len(m.Data) > pipe.MaxPacketPayload
-	if m.Delivery == pipe.Sequenced {
-		if data.Large {
-			s.largeAt = now
-		}
-		data.Large = now.Sub(s.largeAt) < followTime
-	}
-	s.pushDirect(now, data)
-	if viaRelay {
-		s.pushUnreliable(now, data, route)
-	}
-}
-
-// pushUnreliable repeats the message for each stretch of its list that fits the packet beside it.
-func (s *seat) pushUnreliable(now time.Time, data frame.Data, route frame.Route) {
-	if data.Large {
-		data.Route = route
-		s.push(now, data, nil)
-		return
-	}
-	const longerLengths = 2 // a route can add a byte to its own length and to the frame's
-	room := frame.MaxDatagramFill - data.Size() - longerLengths
-	for more := true; more; more = len(route) > 0 {
-		data.Route, route = route.Cut(room)
-		s.push(now, data, nil)
-	}
+	s.push(now, frame.Data{Delivery: pipe.Reliable, Route: s.route, Payload: m.Data}, &s.pipe.backlog)
 }
 
 func (s *seat) push(now time.Time, data frame.Data, payer outbox.Payer) {
 	message := outbox.NewMessage(data, payer)
-	s.out.Push(now, "", message)
+	s.out.Push(now, "", message, data.Seq)
 	message.Release(now)
 }
 
-// routeTo turns names into member numbers, each once. The route is valid until the next call.
-func (s *seat) routeTo(players []string) (route frame.Route, anyone bool) {
-	s.route = s.route[:0]
-	s.routes++
+// named returns the members that the players are, each once. The list is valid until the next call.
+func (s *seat) named(players []string) []*peer {
+	s.recipients = s.recipients[:0]
+	s.lists++
 	for _, player := range players {
-		if m := s.pipe.members[player]; m != nil && m.routed != s.routes {
-			m.routed = s.routes
-			s.route = s.route.Add(m.number)
+		if m := s.pipe.members[player]; m != nil && m.listed != s.lists {
+			m.listed = s.lists
+			s.recipients = append(s.recipients, m)
 		}
 	}
-	return s.route, players == nil || len(s.route) > 0
+	return s.recipients
 }
 
 // backlog counts the reliable bytes that a pipe has yet to hand to its connection.

@@ -50,7 +50,7 @@ func (p *Pipe) offerStream(player, label string) (*Stream, error) {
 		return nil, &pipe.Error{Reason: pipe.ErrConnectionLost, Message: "the pipe is reconnecting: try again", Temporary: true}
 	case p.members[player] == nil:
 		return nil, pipe.ErrNoSuchMember.Errorf("player %q is not in the pipe: wait for it to join", player)
-	case p.seat.conn.capabilities.Load()&frame.CanStream == 0:
+	case !p.seat.conn.can(frame.CanStream):
 		return nil, pipe.ErrUnsupportedVersion.Errorf("the relay carries no streams: upgrade it")
 	}
 	to, table := p.members[player], p.seat.conn.streams

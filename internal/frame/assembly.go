@@ -22,6 +22,7 @@ func (a *Assembly) Add(part Data) (_ Data, whole bool) {
 	if !a.Continues(part) {
 		*m = Data{
 			Channel: part.Channel, Delivery: part.Delivery, Large: true, Seq: part.Seq,
+			Counted: part.Counted, Broadcasts: part.Broadcasts,
 			Route: append(m.Route[:0], part.Route...), Payload: m.Payload[:0],
 		}
 		a.tooLong, a.givenUp = false, false
@@ -42,7 +43,7 @@ func (a *Assembly) Add(part Data) (_ Data, whole bool) {
 
 // Continues reports whether the part belongs to an unfinished message.
 func (a *Assembly) Continues(part Data) bool {
-	return a.open && part.Delivery == a.message.Delivery && part.Seq == a.message.Seq
+	return a.open && part.Delivery == a.message.Delivery && part.Seq == a.message.Seq && part.Counted == a.message.Counted
 }
 
 // Size is the memory that it holds, which it keeps between messages.

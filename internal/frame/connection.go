@@ -15,7 +15,10 @@ const (
 	CanJoinParts
 	// CanGoDirect is for Pair and Signal.
 	CanGoDirect
-	Capabilities = CanStream | CanJoinParts | CanGoDirect
+	_ // reserved
+	// CanCount is for [Data.Counted].
+	CanCount
+	Capabilities = CanStream | CanJoinParts | CanGoDirect | CanCount
 )
 
 // Hello is a client's first frame.

@@ -20,6 +20,7 @@ const (
 	flagDelivery = 0b011
 	flagMore     = 0b100
 	flagLarge    = 0b1000
+	flagCounted  = 0b10000
 )
 
 // Data is a message, or one part of a message.
@@ -32,6 +33,11 @@ type Data struct {
 	Large bool
 	// Seq counts a sender's unreliable messages, and apart from them its sequenced ones, from 1.
 	Seq uint64
+	// Counted is set on the way to a relay, on an unreliable or sequenced message that must leave no gap in the numbers
+	// of those who do not get it. Each member in its Route is followed by the count of messages addressed to that member,
+	// who gets the number Broadcasts plus that count. Seq then counts Counted messages alone.
+	Counted    bool
+	Broadcasts uint64
 	// Route holds the recipients on the way to the relay, where none means all, and the sender on the way out.
 	Route   Route
 	Payload []byte
@@ -47,15 +53,22 @@ func (f *Data) Size() int {
 }
 
 func (f *Data) bodySize() int {
-	return uintSize(f.Channel) + 1 + uintSize(f.Seq) + uintSize(uint64(len(f.Route))) + len(f.Route) + len(f.Payload)
+	size := uintSize(f.Channel) + 1 + uintSize(f.Seq) + uintSize(uint64(len(f.Route))) + len(f.Route) + len(f.Payload)
+	if f.Counted {
+		size += uintSize(f.Broadcasts)
+	}
+	return size
 }
 
 func (f *Data) Append(b []byte) []byte {
 	b = append(b, byte(TypeData))
 	b = binary.AppendUvarint(b, uint64(f.bodySize()))
 	b = binary.AppendUvarint(b, f.Channel)
-	b = append(b, byte(f.Delivery)|byte(bit(f.More, flagMore)|bit(f.Large, flagLarge)))
+	b = append(b, byte(f.Delivery)|byte(bit(f.More, flagMore)|bit(f.Large, flagLarge)|bit(f.Counted, flagCounted)))
 	b = binary.AppendUvarint(b, f.Seq)
+	if f.Counted {
+		b = binary.AppendUvarint(b, f.Broadcasts)
+	}
 	b = binary.AppendUvarint(b, uint64(len(f.Route)))
 	b = append(b, f.Route...)
 	return append(b, f.Payload...)
@@ -70,17 +83,23 @@ func ParseData(body []byte) (Data, error) {
 		Delivery: pipe.Delivery(flags & flagDelivery),
 		More:     flags&flagMore != 0,
 		Large:    flags&flagLarge != 0,
+		Counted:  flags&flagCounted != 0,
 		Seq:      r.uint(),
-		Route:    r.bytes(),
 	}
+	if f.Counted {
+		f.Broadcasts = r.uint()
+	}
+	f.Route = r.bytes()
 	f.Payload = r.rest
 	route := reader{rest: f.Route}
 	for len(route.rest) > 0 {
-		route.uint()
+		if route.uint(); f.Counted {
+			route.uint()
+		}
 	}
 	reliable := f.Delivery == pipe.Reliable
-	if route.failed || flags > flagDelivery|flagMore|flagLarge || f.Delivery > pipe.Sequenced ||
-		reliable && f.Large || f.More && !reliable && !f.Large || len(f.Payload) > MaxPartSize {
+	if route.failed || flags > flagDelivery|flagMore|flagLarge|flagCounted || f.Delivery > pipe.Sequenced ||
+		reliable && (f.Large || f.Counted) || f.More && !reliable && !f.Large || len(f.Payload) > MaxPartSize {
 		r.fail()
 	}
 	return f, r.err("Data")
@@ -98,10 +117,13 @@ func (r Route) Next() (member uint64, rest Route) {
 	return member, r[n:]
 }
 
-// Cut splits the route after as many members as fit in size bytes, and at least one.
-func (r Route) Cut(size int) (head, rest Route) {
+// Cut splits the route after as many members as fit in size bytes, and at least one. Each keeps its count, if any.
+func (r Route) Cut(size int, counted bool) (head, rest Route) {
 	for rest = r; len(rest) > 0; {
 		_, next := rest.Next()
+		if counted {
+			_, next = next.Next()
+		}
 		if len(rest) < len(r) && len(r)-len(next) > size {
 			break
 		}

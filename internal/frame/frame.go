@@ -147,8 +147,8 @@ func bit(set bool, mask uint64) uint64 {
 	return 0
 }
 
-// maxUint keeps every integer exact in a JavaScript number.
-const maxUint = 1<<53 - 1
+// MaxUint keeps every integer exact in a JavaScript number.
+const MaxUint = 1<<53 - 1
 
 // reader takes fields off a body. After one is missing or malformed, all others read as zero.
 type reader struct {
@@ -160,7 +160,7 @@ func (r *reader) fail() { r.rest, r.failed = nil, true }
 
 func (r *reader) uint() uint64 {
 	v, n := binary.Uvarint(r.rest)
-	if n <= 0 || n > 8 || v > maxUint {
+	if n <= 0 || n > 8 || v > MaxUint {
 		r.fail()
 		return 0
 	}

@@ -25,6 +25,10 @@ var examples = []Appender{
 	&Data{Channel: 1, Route: Route{}, Payload: []byte("hi")},
 	&Data{Channel: 1, More: true, Route: Route{}.Add(1), Payload: []byte("hi")},
 	&Data{Channel: 1, Delivery: pipe.Unreliable, Seq: 7, Route: Route{}.Add(1).Add(300), Payload: []byte("hi")},
+	&Data{
+		Channel: 1, Delivery: pipe.Unreliable, Counted: true, Seq: 4, Broadcasts: 7,
+		Route: Route{}.Add(1).Add(3).Add(300).Add(1), Payload: []byte("hi"),
+	},
 	&Data{Channel: 1, Delivery: pipe.Sequenced, Seq: 128, Route: Route{}.Add(2), Payload: []byte{}},
 	Credit{Channel: 1, Bytes: 65536},
 	Block{Channel: 1, Blocked: true, Player: "bob"},
@@ -178,7 +182,7 @@ func TestMessagesAreMadeSafeToShow(t *testing.T) {
 func TestRouteCut(t *testing.T) {
 	route := Route{}.Add(1).Add(300).Add(2)
 	for size, want := range []int{1, 1, 1, 3, 4, 4} {
-		if head, rest := route.Cut(size); len(head) != want || len(rest) != len(route)-want {
+		if head, rest := route.Cut(size, false); len(head) != want || len(rest) != len(route)-want {
 			t.Errorf("Cut(%d) = %x, %x", size, head, rest)
 		}
 	}

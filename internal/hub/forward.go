@@ -51,7 +51,7 @@ func (p *pipeState) forwardUnreliable(now time.Time, from *member, data frame.Da
 		from.conn.box.Drops.Add(drop.Backlog)
 		return nil
 	default:
-		p.recipients = p.appendRecipients(p.recipients[:0], from, data.Route)
+		p.recipients = p.appendRecipients(p.recipients[:0], from, &data)
 		from.fanOut(now, data, nil, p.recipients)
 		clear(p.recipients)
 		return nil
@@ -75,12 +75,10 @@ func (m *member) assemble(now time.Time, part frame.Data) (_ frame.Data, whole b
 		}
 		return data, false
 	}
-	// A recipient would join a message to an earlier one of the same number whose end was dropped.
-	if data.Seq < m.nextLarge[data.Delivery] {
+	if !m.numbering[data.Delivery].rises(&data) {
 		m.conn.box.Drops.Add(drop.Superseded)
 		return data, false
 	}
-	m.nextLarge[data.Delivery] = data.Seq + 1
 	return data, true
 }
 
@@ -96,7 +94,7 @@ func (p *pipeState) forwardReliable(now time.Time, from *member, data frame.Data
 	case !from.allowed.Send:
 		from.refuse(now, drop.NotPermitted)
 	default:
-		message.to = p.appendRecipients(message.to, from, data.Route)
+		message.to = p.appendRecipients(message.to, from, &data)
 	}
 	if message.size += len(data.Payload); message.size > pipe.MaxReliableSize {
 		// Earlier parts have gone out, and only the sender's leaving makes receivers discard them.
@@ -113,8 +111,9 @@ func (p *pipeState) forwardReliable(now time.Time, from *member, data frame.Data
 }
 
 // appendRecipients adds each member that the route names and that takes the sender's messages, once.
-func (p *pipeState) appendRecipients(to []*member, from *member, route frame.Route) []*member {
-	if len(route) == 0 {
+func (p *pipeState) appendRecipients(to []*member, from *member, data *frame.Data) []*member {
+	route := data.Route
+	if len(route) == 0 && !data.Counted {
 		for _, m := range p.members {
 			if m.takesFrom(from) {
 				to = append(to, m)
@@ -124,11 +123,13 @@ func (p *pipeState) appendRecipients(to []*member, from *member, route frame.Rou
 	}
 	p.stamp++
 	for len(route) > 0 {
-		var number uint64
-		number, route = route.Next()
+		var number, count uint64
+		if number, route = route.Next(); data.Counted {
+			count, route = route.Next()
+		}
 		i, found := p.find(number)
 		if found && p.members[i].stamp != p.stamp && p.members[i].takesFrom(from) {
-			p.members[i].stamp = p.stamp
+			p.members[i].stamp, p.members[i].count = p.stamp, count
 			to = append(to, p.members[i])
 		}
 	}
@@ -141,14 +142,18 @@ func (m *member) takesFrom(sender *member) bool {
 
 // fanOut stamps the sender on one shared copy of the data, and queues that for each recipient.
 func (m *member) fanOut(now time.Time, data frame.Data, payer outbox.Payer, to []*member) {
-	data.Route = m.asSender
-	message := outbox.NewMessage(data, payer)
+	stamped := data
+	stamped.Route, stamped.Counted = m.asSender, false
+	message := outbox.NewMessage(stamped, payer)
 	message.Charge(now, &m.conn.sent, len(to))
 	for _, recipient := range to {
-		if data.Large && recipient.conn.capabilities&frame.CanJoinParts == 0 {
+		switch seq, overtaken := m.numbering[data.Delivery].number(&data, recipient, recipient.count); {
+		case data.Large && recipient.conn.capabilities&frame.CanJoinParts == 0:
 			recipient.conn.box.Drops.Add(drop.TooLarge)
-		} else {
-			recipient.out.Push(now, m.Player, message)
+		case overtaken && data.Delivery == pipe.Sequenced:
+			recipient.conn.box.Drops.Add(drop.Superseded)
+		default:
+			recipient.out.Push(now, m.Player, message, seq)
 		}
 	}
 	message.Release(now)

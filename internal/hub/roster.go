@@ -46,10 +46,11 @@ type member struct {
 	gone      bool
 	blocked   map[string]bool // by player
 	stamp     uint64          // of the last message whose list named it
+	count     uint64          // beside its name in that list
 	sending   partial
 	large     frame.Assembly
-	largeAt   time.Time                  // when the last large message began
-	nextLarge [pipe.Sequenced + 1]uint64 // the least number that a large message of each delivery may have
+	largeAt   time.Time // when the last large message began
+	numbering [pipe.Sequenced + 1]numbering
 	streams   map[*streamEnd]bool
 	pairs     map[*member]*pairing
 	refusedAt time.Time
@@ -173,6 +174,9 @@ func (p *pipeState) unseat(now time.Time, m *member, reason pipe.Reason) {
 	p.members = slices.Delete(p.members, i, i+1)
 	m.retire(now)
 	for _, other := range p.members {
+		for delivery := range other.numbering {
+			delete(other.numbering[delivery].addressed, m)
+		}
 		other.out.Farewell(m.Player, frame.MemberLeft{Channel: other.channel, Member: m.number, Reason: reason})
 	}
 }

@@ -47,9 +47,9 @@ var lanePool = sync.Pool{New: func() any {
 // Open adds a channel, on which reliable messages wait for credit.
 func (o *Outbox) Open(id uint64) *Channel { return &Channel{box: o, id: id} }
 
-// Push queues a message, taking a reference of its own. An unreliable message must have no payer.
-// The bound on reliable messages is their payer's.
-func (c *Channel) Push(now time.Time, sender string, m *Message) {
+// Push queues a message, taking a reference of its own. An unreliable message goes out numbered seq, and must have
+// no payer. The bound on reliable messages is their payer's.
+func (c *Channel) Push(now time.Time, sender string, m *Message, seq uint64) {
 	c.box.mu.Lock()
 	defer c.box.mu.Unlock()
 	if c.closed {
@@ -61,9 +61,9 @@ func (c *Channel) Push(now time.Time, sender string, m *Message) {
 	case m.reliable():
 		l.pushReliable(now, m)
 	case m.data.Large:
-		l.large.push(now, m)
+		l.large.push(now, m, seq)
 	default:
-		l.small.push(now, m)
+		l.small.push(now, m, seq)
 		c.box.wakeSoon(now)
 		return
 	}
@@ -106,9 +106,9 @@ func (c *Channel) Close(now time.Time) {
 }
 
 // cut returns a message's next part, of up to room bytes, and moves the offset past it.
-func (c *Channel) cut(m *Message, offset *int, room int) (part frame.Data, last bool) {
-	part = m.data
-	part.Channel, part.Payload = c.id, part.Payload[*offset:]
+func (c *Channel) cut(q *queued, offset *int, room int) (part frame.Data, last bool) {
+	part = q.message.data
+	part.Channel, part.Seq, part.Payload = c.id, q.seq, part.Payload[*offset:]
 	if *offset > 0 && c.box.side == Client {
 		part.Route = nil
 	}

@@ -19,7 +19,7 @@ type Payer interface {
 
 // Message is one copy of a payload, shared by every outbox that it is queued in.
 type Message struct {
-	// data has no channel, which differs for each recipient.
+	// data has no channel or Seq, which differ for each recipient.
 	data  frame.Data
 	payer Payer
 	refs  atomic.Int32
@@ -34,7 +34,7 @@ type Message struct {
 // What a message takes beside its buffer: itself, and a slot in each recipient's queue, whose ring may be half empty.
 const (
 	messageSize = 192
-	slotSize    = 64
+	slotSize    = 80
 )
 
 // Buffers come in powers of two, so one is never more than twice what its sender was charged for.
@@ -61,7 +61,7 @@ func NewMessage(data frame.Data, payer Payer) *Message {
 	split := copy(m.buf, data.Route)
 	end := split + copy(m.buf[split:], data.Payload)
 	m.data = frame.Data{
-		Delivery: data.Delivery, More: data.More, Large: data.Large, Seq: data.Seq,
+		Delivery: data.Delivery, More: data.More, Large: data.Large, Counted: data.Counted, Broadcasts: data.Broadcasts,
 		Route: m.buf[:split], Payload: m.buf[split:end],
 	}
 	m.payer = payer

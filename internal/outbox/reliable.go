@@ -43,7 +43,7 @@ func (l *lane) pushReliable(now time.Time, m *Message) {
 	if c.backlog++; c.backlog == 1 {
 		c.pace = pace{since: now, boxTaken: c.box.taken}
 	}
-	l.reliable.Push(queued{m, now})
+	l.reliable.Push(queued{message: m, at: now})
 	if !l.inReliable {
 		l.inReliable = true
 		c.turns.Push(l)
@@ -77,7 +77,7 @@ func (o *Outbox) takeReliable(now time.Time, budget int, b *Batch) {
 
 func (l *lane) takePart(now time.Time, room int, b *Batch) {
 	c := l.channel
-	part, last := c.cut(l.reliable.Front().message, &l.offset, min(room, c.credit-frame.PartOverhead))
+	part, last := c.cut(l.reliable.Front(), &l.offset, min(room, c.credit-frame.PartOverhead))
 	if last {
 		c.box.stats.noteSent(now, *l.reliable.Front())
 		b.finished = append(b.finished, l.popReliable())

@@ -27,6 +27,7 @@ const (
 type queued struct {
 	message *Message
 	at      time.Time
+	seq     uint64
 }
 
 // castQueue is a lane's unreliable and sequenced messages of one kind: those that fit a packet, or those that
@@ -42,7 +43,7 @@ type castQueue struct {
 	inLine  bool
 }
 
-func (q *castQueue) push(now time.Time, m *Message) {
+func (q *castQueue) push(now time.Time, m *Message, seq uint64) {
 	o := q.lane.channel.box
 	line, room := &o.light, smallRoom
 	if q.large {
@@ -56,7 +57,7 @@ func (q *castQueue) push(now time.Time, m *Message) {
 	for share := room / (o.light.Len() + o.heavy.Len()); q.waiting.Len() > 0 && q.bytes+m.data.Cost() > share; {
 		q.drop(now, q.pop(), drop.Backlog)
 	}
-	q.waiting.Push(queued{m, now})
+	q.waiting.Push(queued{m, now, seq})
 	q.bytes += m.data.Cost()
 }
 
@@ -128,7 +129,7 @@ func (q *castQueue) takeFrame(now time.Time, room int, b *Batch) int {
 	if b.UseDatagrams && !q.large {
 		out = &b.Datagrams
 	}
-	part, last := c.cut(q.begun.message, &q.offset, max(room, minPart))
+	part, last := c.cut(&q.begun, &q.offset, max(room, minPart))
 	if part.Large = q.large; last {
 		c.box.stats.noteSent(now, q.begun)
 		b.finished, q.begun = append(b.finished, q.begun.message), queued{}

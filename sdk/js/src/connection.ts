@@ -5,7 +5,7 @@ import type { Membership } from "./membership.js";
 import { Seat } from "./seat.js";
 import type { StreamEnd } from "./stream.js";
 import type { Connect } from "./transport/race.js";
-import { canJoinParts, canStream, type Incoming, type Join, version } from "./wire/frames.js";
+import { canCount, canJoinParts, canStream, type Incoming, type Join, version } from "./wire/frames.js";
 
 /** One pooled connection, from its dial on. Frames queue in its outbox while it dials. */
 export class Connection {
@@ -24,7 +24,7 @@ export class Connection {
 
   constructor(connect: Connect, unpool: () => void) {
     this.#unpool = unpool;
-    this.outbox.control({ type: "hello", capabilities: canStream | canJoinParts });
+    this.outbox.control({ type: "hello", capabilities: canStream | canJoinParts | canCount });
     void this.#run(connect).then((cause) => {
       unpool();
       for (const seat of this.#seats.values()) seat.end(cause);

@@ -20,6 +20,8 @@ export class Peer {
   readonly reliable = new Assembly();
   readonly large = new Assembly();
   readonly tallies: Record<"unreliable" | "sequenced", Tally> = { unreliable: { newest: 0 }, sequenced: { newest: 0 } };
+  /** How many messages this member has addressed to it. */
+  readonly addressed = { unreliable: 0, sequenced: 0 };
   lastSequenced = 0;
 
   constructor(

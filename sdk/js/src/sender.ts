@@ -2,7 +2,7 @@ import { CastLane, ReliableLane } from "./link/lanes.js";
 import type { Message } from "./membership.js";
 import type { Seat } from "./seat.js";
 import type { Bytes } from "./types.js";
-import { type Data, encode, maxDatagramSize, maxPacketPayload, partOverhead } from "./wire/frames.js";
+import { canCount, type Data, encode, maxDatagramSize, maxPacketPayload, partOverhead } from "./wire/frames.js";
 
 /** How long small sequenced messages take the path of a large one, which as datagrams they would overtake. */
 const followTime = 1000;
@@ -18,7 +18,10 @@ export class Sender {
   readonly #seat: Seat;
   readonly #small: CastLane;
   readonly #large: CastLane;
-  readonly #sent = { unreliable: 0, sequenced: 0 };
+  // A member's number for a message is the broadcasts so far plus the messages addressed to that member, so that it
+  // sees no gap for what went to others.
+  readonly #broadcasts = { unreliable: 0, sequenced: 0 };
+  readonly #counted = { unreliable: 0, sequenced: 0 };
   #largeAt = -Infinity;
 
   constructor(seat: Seat) {
@@ -31,16 +34,20 @@ export class Sender {
 
   /** A reliable message must have been added to the membership's backlog. */
   send({ data: payload, delivery, to }: Message): void {
-    const { channel, membership } = this.#seat;
-    const route = [...new Set(to)].flatMap((player) => membership.members.get(player)?.number ?? []);
+    const { channel, connection, membership } = this.#seat;
+    const peers = [...new Set(to)].flatMap((player) => membership.members.get(player) ?? []);
+    const route = peers.map((peer) => peer.number);
     const data: Data = { type: "data", channel, delivery, more: false, large: false, seq: 0, route, payload };
     if (to && route.length === 0) {
       if (delivery === "reliable") this.#refund(payload);
     } else if (delivery === "reliable") {
       this.unconfirmed = true;
       this.reliable.push(data);
+    } else if (to && (connection.capabilities ?? 0) & canCount) {
+      const counts = peers.flatMap((peer) => [peer.number, ++peer.addressed[delivery]]);
+      this.#cast({ ...data, seq: ++this.#counted[delivery], broadcasts: this.#broadcasts[delivery], route: counts });
     } else {
-      this.#cast({ ...data, seq: ++this.#sent[delivery] });
+      this.#cast({ ...data, seq: ++this.#broadcasts[delivery] });
     }
   }
 
@@ -67,7 +74,8 @@ export class Sender {
 
 /** Repeats a message for each stretch of its list that fits a packet beside it. */
 function fitPackets(data: Data): Data[] {
-  if (data.route.length <= 1 || encode(data).length <= maxDatagramSize) return [data];
-  const half = data.route.length >> 1;
+  const fields = data.broadcasts === undefined ? 1 : 2;
+  if (data.route.length <= fields || encode(data).length <= maxDatagramSize) return [data];
+  const half = ((data.route.length / fields) >> 1) * fields;
   return [data.route.slice(0, half), data.route.slice(half)].flatMap((route) => fitPackets({ ...data, route }));
 }

@@ -30,6 +30,7 @@ const examples: Example[] = [
   eitherWay(data({})),
   eitherWay(data({ more: true, route: [1] })),
   eitherWay(data({ delivery: "unreliable", seq: 7, route: [1, 300] })),
+  { written: data({ delivery: "unreliable", seq: 4, broadcasts: 7, route: [1, 3, 300, 1] }) },
   eitherWay(data({ delivery: "sequenced", seq: 128, route: [2], payload: new Uint8Array() })),
   eitherWay({ type: "credit", channel: 1, bytes: 65536 }),
   { written: { type: "block", channel: 1, blocked: true, player: "bob" } },

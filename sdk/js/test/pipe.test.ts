@@ -12,6 +12,15 @@ test("sequenced messages never go backwards, and gaps are counted", async (t) =>
   assert.equal(pipe.stats?.drops.superseded, 3);
 });
 
+test("a message to a list takes no number from the broadcasts", async (t) => {
+  const page = new Page(t);
+  const [pipe, relay] = await page.join();
+  relay.written = "";
+  for (const to of [undefined, ["b"], undefined]) await pipe.send(Uint8Array.of(9), { delivery: "unreliable", to });
+  await page.pass(0);
+  assert.ok(relay.written.includes("2005 01010100 09 2008 01110101020101 09 2005 01010200 09".replaceAll(" ", "")), relay.written);
+});
+
 test("a message that overtakes its sender's join waits for it, but not for long", async (t) => {
   const page = new Page(t);
   const [pipe, relay] = await page.join();

@@ -11,7 +11,7 @@ export const ticket: Ticket = {
 };
 
 /** Welcome; member 1 is "b"; and joined on channel 1 as member 2, with the secret "xyz". */
-const admission = "02020103 14050101030162 110a010203808010 0378797a";
+const admission = "02020113 14050101030162 110a010203808010 0378797a";
 
 export class Socket {
   static readonly OPEN = 1;

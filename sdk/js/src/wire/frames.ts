@@ -7,6 +7,7 @@ import { FieldReader, FieldWriter, malformed } from "./fields.js";
 export const version = 1;
 export const canStream = 1;
 export const canJoinParts = 2;
+export const canCount = 16;
 
 export const maxReliableSize = 1 << 20;
 export const maxUnreliableSize = 256 << 10;
@@ -29,6 +30,7 @@ const types = {
 export const deliveries: readonly Delivery[] = ["reliable", "unreliable", "sequenced"];
 const flagMore = 4;
 const flagLarge = 8;
+const flagCounted = 16;
 
 export interface Data {
   type: "data";
@@ -39,6 +41,8 @@ export interface Data {
   /** Set on the parts of an unreliable or sequenced message that travels in the ordered stream. */
   large: boolean;
   seq: number;
+  /** Set on a counted message, in whose route each member is followed by how many messages were addressed to it. */
+  broadcasts?: number;
   route: number[];
   payload: Bytes;
 }
@@ -117,7 +121,9 @@ function writeBody(body: FieldWriter, frame: Outgoing): FieldWriter {
       return body.uint(frame.channel, Number(frame.blocked)).counted(frame.player);
     case "data": {
       const flags = deliveries.indexOf(frame.delivery) | (frame.more ? flagMore : 0) | (frame.large ? flagLarge : 0);
-      return body.uint(frame.channel, flags, frame.seq).counted(new FieldWriter().uint(...frame.route).bytes()).raw(frame.payload);
+      if (frame.broadcasts === undefined) body.uint(frame.channel, flags, frame.seq);
+      else body.uint(frame.channel, flags | flagCounted, frame.seq, frame.broadcasts);
+      return body.counted(new FieldWriter().uint(...frame.route).bytes()).raw(frame.payload);
     }
     case "streamOpen":
       return body.uint(frame.channel, frame.stream, frame.member).counted(frame.label);
