@@ -154,6 +154,12 @@ paths:
       tags: [pipes]
       summary: Issue tickets to the room's own pipes
       security: *adminOrHost
+      parameters:
+        - &signature
+          name: Culvert-Signature
+          in: header
+          description: Required beside the token of a host that has announced a key. See rooms.md.
+          schema: {type: string}
       requestBody:
         required: true
         content:
@@ -197,6 +203,7 @@ paths:
       tags: [pipes]
       summary: Mute or unmute a player in the room's pipes
       security: *adminOrHost
+      parameters: [*signature]
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "openapi.yaml#/components/schemas/PermissionChange"}}}

@@ -31,7 +31,7 @@ func TestTicketsPinsFollowARotation(t *testing.T) {
 		defer network.Close()
 		host := network.Host("10.0.0.1")
 		b, err := broker.New(broker.Config{
-			Bind: "127.0.0.1", SigningKeys: []ed25519.PrivateKey{token.GenerateKey()}, RelaySecrets: []string{"secret"},
+			Bind: "10.0.0.1", SigningKeys: []ed25519.PrivateKey{token.GenerateKey()}, RelaySecrets: []string{"secret"},
 			APIKeys: []broker.APIKey{{App: "a", Key: "key"}}, SoleRelay: true, Network: host, Logger: quiet,
 		})
 		must(err)
@@ -50,7 +50,7 @@ func TestTicketsPinsFollowARotation(t *testing.T) {
 		running.Go(func() { must(b.Run(ctx)) })
 		running.Go(func() { must(r.Run(ctx)) })
 		<-r.Registered()
-		game, err := gameserver.NewClient(gameserver.Config{BrokerURL: b.URL(), APIKey: "key", Network: host})
+		game, err := gameserver.NewClient(gameserver.Config{BrokerURL: b.URL(), BrokerPin: b.Pin(), APIKey: "key", Network: host})
 		must(err)
 		defer game.Close()
 		pins := func() []string {

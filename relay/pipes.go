@@ -14,6 +14,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/grant"
 	"github.com/culvert/culvert/internal/heartbeat"
 	"github.com/culvert/culvert/internal/hub"
@@ -56,8 +57,9 @@ func newPipeServer(config Config, guard guard, node heartbeat.Node) (*pipeServer
 	s.log = s.log.With("relay", s.identity.ID)
 	s.verifier = token.NewVerifier(s.identity.Run, config.RelaySecret)
 	s.hub = hub.New(hub.Config{
-		Verify: s.verifier.Verify,
-		Void:   func(g grant.Grant) *pipe.Error { return s.roomMatches.Refusal(g) },
+		Verify:          s.verifier.Verify,
+		VerifySignature: func(pass grant.Pass, join frame.Join) *pipe.Error { return s.roomMatches.VerifySignature(pass, join) },
+		Void:            func(g grant.Grant) *pipe.Error { return s.roomMatches.Refusal(g) },
 
 		DirectMembers: cmp.Or(config.DirectMembers, DefaultDirectMembers),
 		Limits:        guard.hub(),

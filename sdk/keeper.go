@@ -11,6 +11,8 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/roomkey"
 	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 )
@@ -70,7 +72,7 @@ func (k *keeper) keep(ctx context.Context) error {
 			return err
 		}
 		s := k.client.takeSeat(k.pipe, k.ticket, dial, frame.Join{
-			Window: receiveWindow, Resuming: k.renewed, Nonce: k.nonce, Token: k.ticket.Token,
+			Window: receiveWindow, Resuming: k.renewed, Nonce: k.nonce, Token: k.ticket.Token, Signature: k.signature(),
 		})
 		elsewhere := k.watch(ctx, s)
 		k.client.freeSeat(s)
@@ -90,6 +92,14 @@ func (k *keeper) keep(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// signature shows that a ticket which crossed a room in the clear is in the right hands.
+func (k *keeper) signature() string {
+	if k.ticket.App != grant.RoomApp || k.renewed || k.ticket.Signature != "" {
+		return k.ticket.Signature
+	}
+	return roomkey.SignJoin(k.ticket.Token)
 }
 
 func (k *keeper) dialFunc() (dialFunc, error) {

@@ -14,6 +14,8 @@ type Ticket struct {
 	Pipe   string `json:"pipe"`
 	Player string `json:"player"`
 	Token  string `json:"token"`
+	// Signature is set only by room.SignTicket, on a room's ticket that another program is to spend.
+	Signature string `json:"signature,omitempty"`
 	// ExpiresAt is the deadline for joining. A membership outlives it.
 	ExpiresAt time.Time `json:"expiresAt"`
 	// Broker is the URL at which the grant is renewed.

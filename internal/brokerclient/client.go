@@ -42,12 +42,15 @@ type Config struct {
 	// AllowPlaintext permits an http:// URL off loopback.
 	AllowPlaintext bool
 	Network        transport.Network
+	// Sign, if set, adds to the headers of each request.
+	Sign func(header http.Header, body []byte)
 }
 
 // Client calls one broker. It is safe for concurrent use.
 type Client struct {
 	base string
 	http http.Client
+	sign func(http.Header, []byte)
 }
 
 // New checks the configuration. It does not connect.
@@ -73,7 +76,9 @@ func New(config Config) (*Client, error) {
 		MaxIdleConnsPerHost: 16,
 	}
 	netproxy.Configure(sockets, cmp.Or(config.Network, transport.System), base.Scheme)
-	return newClient(base.String(), sockets), nil
+	client := newClient(base.String(), sockets)
+	client.sign = config.Sign
+	return client, nil
 }
 
 func newClient(base string, via http.RoundTripper) *Client {
@@ -114,6 +119,9 @@ func (c *Client) Do(ctx context.Context, method, path, bearer string, in, out an
 	}
 	if bearer != "" {
 		request.Header.Set("Authorization", "Bearer "+bearer)
+	}
+	if c.sign != nil {
+		c.sign(request.Header, body)
 	}
 	// Every route is safe to repeat. This unsent header lets net/http retry when a kept connection proves dead.
 	request.Header["Idempotency-Key"] = nil

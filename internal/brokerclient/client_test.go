@@ -13,7 +13,7 @@ import (
 )
 
 func TestConfig(t *testing.T) {
-	for config, ok := range map[Config]bool{
+	for config, ok := range map[*Config]bool{
 		{URL: "http://127.0.0.1:7700/"}:                          true,
 		{URL: "http://[::1]:7700"}:                               true,
 		{URL: "https://example.com/culvert"}:                     true,
@@ -24,7 +24,7 @@ func TestConfig(t *testing.T) {
 		{URL: "https://example.com", Pin: "short"}:               false,
 		{URL: "http://localhost", Pin: strings.Repeat("ab", 32)}: false,
 	} {
-		if _, err := New(config); (err == nil) != ok {
+		if _, err := New(*config); (err == nil) != ok {
 			t.Errorf("%+v: got %v", config, err)
 		}
 	}

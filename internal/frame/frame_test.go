@@ -137,7 +137,7 @@ func TestTruncationsAndAdditions(t *testing.T) {
 			f.Body = f.Body[:len(f.Body)-len(data.Payload)]
 		} else if f.Type == TypeStreamData {
 			f.Body = f.Body[:1]
-		} else if got, err := parsers[f.Type](append(f.Body, 1, 2, 3)); err != nil || !reflect.DeepEqual(got, example) {
+		} else if got, err := parsers[f.Type](append(f.Body, 0, 1, 2, 3)); err != nil || !reflect.DeepEqual(got, example) {
 			t.Errorf("%T with a later field: %+v, %v", example, got, err)
 		}
 		for size := range f.Body {

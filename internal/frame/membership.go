@@ -14,10 +14,16 @@ type Join struct {
 	Resuming bool
 	Nonce    Nonce
 	Token    string
+	// Signature is for the token of a room, and may be left off.
+	Signature string
 }
 
 func (f Join) Append(b []byte) []byte {
-	return begin(b, TypeJoin).uint(f.Channel).uint(f.Window).flag(f.Resuming).raw(f.Nonce[:]).string(f.Token).end()
+	w := begin(b, TypeJoin).uint(f.Channel).uint(f.Window).flag(f.Resuming).raw(f.Nonce[:]).string(f.Token)
+	if f.Signature != "" {
+		w = w.string(f.Signature)
+	}
+	return w.end()
 }
 
 // ParseJoin parses a Join's body.
@@ -25,7 +31,9 @@ func ParseJoin(body []byte) (Join, error) {
 	r := reader{rest: body}
 	f := Join{Channel: r.uint(), Window: r.uint(), Resuming: r.flag()}
 	copy(f.Nonce[:], r.raw(uint64(len(f.Nonce))))
-	f.Token = r.string()
+	if f.Token = r.string(); len(r.rest) > 0 {
+		f.Signature = r.string()
+	}
 	return f, r.err("Join")
 }
 

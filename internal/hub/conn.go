@@ -185,6 +185,11 @@ func (c *Conn) join(now time.Time, join frame.Join) *pipe.Error {
 		}
 		return pipe.ErrTokenInvalid.Errorf("%v", err)
 	}
+	if verify := c.hub.config.VerifySignature; verify != nil {
+		if refusal := verify(pass, join); refusal != nil {
+			return refusal
+		}
+	}
 	if refusal := c.mayHold(pass.Grant); refusal != nil {
 		return refusal
 	}

@@ -39,6 +39,8 @@ const (
 type Config struct {
 	// Verify checks a token, but not whether it is spent. A refusal is a [*pipe.Error].
 	Verify func(now time.Time, token string) (grant.Pass, error)
+	// VerifySignature, if set, says why a join may not spend a token that is valid.
+	VerifySignature func(grant.Pass, frame.Join) *pipe.Error
 	// Void, if set, says why a grant no longer stands. It is called with the hub locked, so a host that voids
 	// a grant and then calls Expel or Evict leaves no gap to join in.
 	Void func(grant.Grant) *pipe.Error

@@ -42,7 +42,7 @@ func (w *world) roomAPI() *brokerclient.Client { return w.caller(w.relay.RoomAPI
 // renewer spends a ticket, and returns a function that tries to renew it.
 func (p *player) renewer(ticket sdk.Ticket) func() error {
 	c := p.dialRaw(ticket.Relay, "websocket")
-	c.send(hello, frame.Join{Channel: 1, Window: frame.MinWindow, Token: ticket.Token})
+	c.send(hello, frame.Join{Channel: 1, Window: frame.MinWindow, Token: ticket.Token, Signature: room.SignTicket(ticket).Signature})
 	joined, err := frame.ParseJoined(c.skipTo(frame.TypeJoined))
 	p.w.must(err)
 	broker := p.w.caller(ticket.Broker, ticket.BrokerPin)
@@ -171,7 +171,8 @@ func TestRoomTicketLimits(t *testing.T) {
 		host := w.player("host", "").hostRoom(1)
 		host.admit("client", 1)
 		ask := func(members ...api.RoomMember) error {
-			return w.askForRoomTickets(host.Code(), host.HostToken(), members...)
+			_, err := host.Tickets(w.Context(), members...)
+			return err
 		}
 		many := func(players, pipes int, id int32) (members []api.RoomMember) {
 			for n := range players * pipes {
@@ -204,5 +205,28 @@ func TestRoomsAloneHaveNoTickets(t *testing.T) {
 		if refusal, ok := errors.AsType[*api.Error](err); !ok || refusal.Status != http.StatusConflict {
 			w.Fatalf("got %v", err)
 		}
+	})
+}
+
+func TestAnEavesdropperCannotEnterARoomsPipes(t *testing.T) {
+	t.Parallel()
+	withRooms(t, func(w *world) {
+		host := w.player("host", "").hostRoom(4)
+		bob, eve := host.admit("bob", 1), host.admit("eve", 2)
+		overheard, another := host.ticketFor("bob", 1), room.SignTicket(host.ticketFor("eve", 2))
+		for _, signature := range []string{"", another.Signature} {
+			c := eve.dialRaw(overheard.Relay, "websocket")
+			c.send(hello, frame.Join{Channel: 1, Window: frame.MinWindow, Token: overheard.Token, Signature: signature})
+			ended, err := frame.ParseEnded(c.skipTo(frame.TypeEnded))
+			w.must(err)
+			w.wantCause(ended.Cause, pipe.ErrTokenInvalid)
+		}
+		bob.joinWith(overheard)
+
+		w.wantErr(w.askForRoomTickets(host.Code(), host.HostToken(), roomMember("eve", "voice", 2)), api.ErrUnauthorized)
+		w.wantErr(w.roomAPI().Do(w.Context(), http.MethodPatch, "/rooms/"+host.Code()+"/players/eve?pipe=voice", host.HostToken(),
+			api.PermissionChange{Receive: new(true)}, nil), api.ErrUnauthorized)
+		w.must(host.SetPermissions(w.Context(), "eve", "voice", api.PermissionChange{Receive: new(false)}))
+		w.must(w.roomAPI().Do(w.Context(), http.MethodDelete, "/rooms/"+host.Code()+"/clients/2", host.HostToken(), nil, nil))
 	})
 }

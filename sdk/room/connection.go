@@ -1,6 +1,7 @@
 package room
 
 import (
+	"cmp"
 	"context"
 	"encoding"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/internal/roomkey"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay/blitz"
 )
@@ -43,7 +45,7 @@ func (r *Room) connect(ctx context.Context, request encoding.BinaryAppender) (ne
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.peer = peer
-		if err := r.sendControl(request); err != nil {
+		if err := cmp.Or(r.write(litenet.Reliable, roomkey.Announcement(), nil), r.sendControl(request)); err != nil {
 			r.end(err)
 		}
 		return c

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/culvert/culvert/internal/roomkey"
 	"github.com/culvert/culvert/relay/blitz"
 )
 
@@ -107,10 +108,18 @@ func (g *Registry) Clients(code string) (clients []Client, err error) {
 
 // IsHostToken reports whether the token is that of the room's present host.
 func (g *Registry) IsHostToken(code, token string) bool {
+	_, isHost := g.HostKey(code, token)
+	return isHost
+}
+
+// HostKey is IsHostToken, with that host's key.
+func (g *Registry) HostKey(code, token string) (_ *roomkey.Verifier, isHost bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	r := g.find([]byte(code))
-	return r != nil && r.hostToken.matches([]byte(token))
+	if r := g.find([]byte(code)); r != nil && r.hostToken.matches([]byte(token)) {
+		return r.host.seat.Key, true
+	}
+	return nil, false
 }
 
 // Update applies a patch whole, or not at all.
@@ -164,24 +173,31 @@ func (g *Registry) RemoveHost(now time.Time, code string) error {
 	})
 }
 
+// Seat is one player's stay in a room. Unlike a client id, it is kept through a promotion to host.
+type Seat struct {
+	ID uint64
+	// Key is the one that the player first entered with, so that a stolen claim token does not bring a new one.
+	Key *roomkey.Verifier
+}
+
 // Seating gives the seat of a client id, or of the host for 0. It fails with [ErrNoClient] or [ErrNoHost].
-type Seating func(id int32) (seat uint64, err error)
+type Seating func(id int32) (Seat, error)
 
 // WithSeating calls do with the room's own spelling of its code. No seat is vacated until it returns.
 func (g *Registry) WithSeating(code string, do func(code string, seatOf Seating) error) error {
 	return g.withRoom(code, func(r *room) error { return do(r.code, r.seatOf) })
 }
 
-func (r *room) seatOf(id int32) (uint64, error) {
+func (r *room) seatOf(id int32) (Seat, error) {
 	if id == 0 {
 		if r.host == nil {
-			return 0, ErrNoHost
+			return Seat{}, ErrNoHost
 		}
 		return r.host.seat, nil
 	}
 	i, found := r.findClient(id)
 	if !found {
-		return 0, ErrNoClient
+		return Seat{}, ErrNoClient
 	}
 	return r.clients[i].seat, nil
 }

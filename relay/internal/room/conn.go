@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/culvert/culvert/internal/roomkey"
 	"github.com/culvert/culvert/relay/blitz"
 )
 
@@ -32,11 +33,12 @@ type Conn struct {
 	roleBy   time.Time
 	waiting  *list.Element // in the registry's roleless list
 	failures int
+	key      *roomkey.Verifier // nil unless it has announced one
 
 	// These change under the registry's lock and, once there is a room, the room's too.
 	role role
 	id   int32 // of a client
-	seat uint64
+	seat Seat
 
 	// The room's lock guards these.
 	limiter *rate.Limiter // of a client
@@ -71,6 +73,8 @@ func (c *Conn) Handle(now time.Time, mode blitz.Channel, message []byte) {
 		handle = (*Conn).acknowledge
 	case blitz.TypeKick:
 		handle = (*Conn).kick
+	case roomkey.MessageType:
+		handle = (*Conn).announceKey
 	default:
 		g.drops.add(dropUnknownType)
 		return
@@ -116,6 +120,12 @@ func (c *Conn) Closed(now time.Time, reason string) {
 	})
 }
 
+func (c *Conn) announceKey(_ time.Time, message []byte) {
+	if c.hasRole(roleNone) && c.key == nil {
+		c.key = roomkey.NewVerifier(message)
+	}
+}
+
 // Each request checks its format before its sender's role, as the original does.
 
 func (c *Conn) register(_ time.Time, message []byte) {
@@ -132,7 +142,7 @@ func (c *Conn) register(_ time.Time, message []byte) {
 		c.refuse(blitz.ErrUnknown)
 		return
 	}
-	r.locked(func() { r.seatHost(c, r.newSeat()) })
+	r.locked(func() { r.seatHost(c, r.newSeat(c)) })
 }
 
 func (c *Conn) join(now time.Time, message []byte) {
@@ -220,7 +230,7 @@ func (c *Conn) refuse(code blitz.ErrorCode) {
 	}
 }
 
-func (c *Conn) enter(r *room, as role, seat uint64) {
+func (c *Conn) enter(r *room, as role, seat Seat) {
 	c.stopWaiting()
 	c.role, c.seat, c.hosting = as, seat, as == roleHost
 	c.room.Store(r)

@@ -39,8 +39,6 @@ type Link interface {
 }
 
 // Watcher hears of departures. It is called with the registry locked.
-//
-// A seat numbers one player's stay in a room. Unlike a client id, it is kept through a promotion to host.
 type Watcher interface {
 	SeatVacated(now time.Time, code string, seat uint64)
 	RoomEnded(now time.Time, code string)

@@ -75,18 +75,18 @@ func (r *room) kick(now time.Time, id int32) (found bool) {
 
 // The methods below need both locks.
 
-func (r *room) newSeat() uint64 {
+func (r *room) newSeat(c *Conn) Seat {
 	r.lastSeat++
-	return r.lastSeat
+	return Seat{ID: r.lastSeat, Key: c.key}
 }
 
-func (r *room) vacate(now time.Time, seat uint64) {
+func (r *room) vacate(now time.Time, seat Seat) {
 	if w := r.registry.watcher; w != nil {
-		w.SeatVacated(now, r.code, seat)
+		w.SeatVacated(now, r.code, seat.ID)
 	}
 }
 
-func (r *room) seatHost(c *Conn, seat uint64) {
+func (r *room) seatHost(c *Conn, seat Seat) {
 	c.enter(r, roleHost, seat)
 	r.host, r.hostToken = c, newToken()
 	c.send(blitz.RoomCreated{RoomCode: []byte(r.code), HostToken: r.hostToken})
@@ -99,7 +99,7 @@ func (r *room) seatHost(c *Conn, seat uint64) {
 func (r *room) seatClient(now time.Time, c *Conn) {
 	r.lastID++
 	c.id = r.lastID
-	c.enter(r, roleClient, r.newSeat())
+	c.enter(r, roleClient, r.newSeat(c))
 	if r.host == nil && r.offer == nil {
 		r.makeOffer(now, c)
 		return
@@ -164,7 +164,7 @@ func (r *room) makeOffer(now time.Time, c *Conn) {
 }
 
 // closeOffer voids the claim token, closes the candidate if it is still there, and returns its seat.
-func (r *room) closeOffer(reason string) (seat uint64) {
+func (r *room) closeOffer(reason string) (seat Seat) {
 	candidate := r.offer.candidate
 	r.registry.offers.Remove(r.offer.waiting)
 	r.offer = nil

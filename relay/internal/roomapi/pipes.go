@@ -8,6 +8,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/internal/roomkey"
 	"github.com/culvert/culvert/relay/internal/room"
 )
 
@@ -24,6 +25,9 @@ type Pipes interface {
 func (s *server) issueTickets(c call) error {
 	body, err := s.pipeRequest(c)
 	if err != nil {
+		return err
+	}
+	if err := s.verifySignature(c, "", body); err != nil {
 		return err
 	}
 	tickets, err := s.Pipes.Tickets(c.r.Context(), c.code, body)
@@ -55,7 +59,24 @@ func (s *server) setPermissions(c call) error {
 	if err != nil || len(query) > 1 || len(query) == 1 && (name == "" || len(query["pipe"]) > 1) {
 		return reply.Invalid("the query must be one escaped ?pipe=NAME, or absent for all of the player's pipes")
 	}
+	if err := s.verifySignature(c, name, body); err != nil {
+		return err
+	}
 	return c.answerDone(s.Pipes.SetPermissions(c.code, c.player, name, body))
+}
+
+// verifySignature guards the routes that can let someone into a pipe, since a host token crosses the network in the clear.
+func (s *server) verifySignature(c call, pipe string, body []byte) error {
+	request := roomkey.Request{HostToken: bearer(c.r), Player: c.player, Pipe: pipe, Body: body}
+	switch key, isHost := s.Rooms.HostKey(c.code, request.HostToken); {
+	case s.permits(admin, request.HostToken, c.code):
+	case !isHost:
+		return errUnauthorized
+	case !key.VerifyRequest(request, c.r.Header.Get(roomkey.Header)):
+		return reply.Unauthorized("this room's host has a key, so each request needs a fresh " + roomkey.Header +
+			" header beside the host token: make the call through the host's SDK")
+	}
+	return nil
 }
 
 // pipeRequest returns the body, if the relay has pipes.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/culvert/culvert/internal/heartbeat"
 	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/internal/roomkey"
 	"github.com/culvert/culvert/internal/tokenrequest"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay/internal/room"
@@ -25,15 +26,19 @@ func (ms *Matches) Prepare(
 	}
 	signed.TTL = request.TTL
 	err = rooms.WithSeating(code, func(code string, seatOf room.Seating) (err error) {
-		if signed.Members, err = ms.seat(request.Members, seatOf); err == nil {
-			signed.Match, err = ms.reserve(now, code, signed.Members)
+		keys := map[uint64]*roomkey.Verifier{}
+		if signed.Members, err = ms.seat(request.Members, seatOf, keys); err == nil {
+			signed.Match, err = ms.reserve(now, code, signed.Members, keys)
 		}
 		return err
 	})
 	return signed, err
 }
 
-func (ms *Matches) seat(members []tokenrequest.Member, seatOf room.Seating) ([]heartbeat.TicketMember, error) {
+// seat also notes the key of each seat that it meets.
+func (ms *Matches) seat(
+	members []tokenrequest.Member, seatOf room.Seating, keys map[uint64]*roomkey.Verifier,
+) ([]heartbeat.TicketMember, error) {
 	seated := make([]heartbeat.TicketMember, len(members))
 	for i, m := range members {
 		seat, err := seatOf(m.ClientID)
@@ -48,13 +53,16 @@ func (ms *Matches) seat(members []tokenrequest.Member, seatOf room.Seating) ([]h
 				"members[%d].direct would reveal a player's address, which this relay does not allow in rooms: leave it out", i)
 		}
 		seated[i] = heartbeat.TicketMember{
-			Permissions: m.Permissions, Player: m.Player, Pipe: m.Pipe, BytesPerSecond: m.BytesPerSecond, Seat: seat,
+			Permissions: m.Permissions, Player: m.Player, Pipe: m.Pipe, BytesPerSecond: m.BytesPerSecond, Seat: seat.ID,
 		}
+		keys[seat.ID] = seat.Key
 	}
 	return seated, nil
 }
 
-func (ms *Matches) reserve(now time.Time, code string, members []heartbeat.TicketMember) (heartbeat.Match, error) {
+func (ms *Matches) reserve(
+	now time.Time, code string, members []heartbeat.TicketMember, keys map[uint64]*roomkey.Verifier,
+) (heartbeat.Match, error) {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	m := ms.byCode[code]
@@ -71,6 +79,9 @@ func (ms *Matches) reserve(now time.Time, code string, members []heartbeat.Ticke
 			m.signing.Burst(), float64(m.signing.Limit())*60)
 		refusal.RetryAfter = time.Duration(float64(len(members)) / float64(m.signing.Limit()) * float64(time.Second))
 		return heartbeat.Match{}, refusal
+	}
+	for seat, key := range keys {
+		seats[seat] = holdings{seats[seat].players, seats[seat].pipes, key}
 	}
 	m.seats, ms.byCode[code] = seats, m
 	m.revision++

@@ -11,9 +11,11 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/grant"
 	"github.com/culvert/culvert/internal/heartbeat"
 	"github.com/culvert/culvert/internal/hub"
+	"github.com/culvert/culvert/internal/roomkey"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -40,8 +42,11 @@ type match struct {
 	signing  *rate.Limiter // in tickets
 }
 
-// holdings are the names that one seat has had tickets for.
-type holdings struct{ players, pipes []string }
+// holdings are the names that one seat has had tickets for, and the key that may spend them.
+type holdings struct {
+	players, pipes []string
+	key            *roomkey.Verifier
+}
 
 // New returns the matches of a relay's rooms, with none yet.
 func New(h *hub.Hub, limits Limits) *Matches {
@@ -77,6 +82,24 @@ func (ms *Matches) Refusal(g grant.Grant) *pipe.Error {
 		return nil
 	}
 	return ms.State(g.Match).Refusal(g.Seat)
+}
+
+// VerifySignature refuses a room's ticket to all but the player it was made for. A renewed one never crossed the room.
+func (ms *Matches) VerifySignature(pass grant.Pass, join frame.Join) *pipe.Error {
+	if pass.Match.App != grant.RoomApp || pass.Renewed {
+		return nil
+	}
+	var key *roomkey.Verifier // with no such seat, Refusal has the last word
+	ms.mu.Lock()
+	if m := ms.byCode[pass.Match.Name]; m != nil && m.Instance == pass.Match.Instance {
+		key = m.seats[pass.Seat].key
+	}
+	ms.mu.Unlock()
+	if key.VerifyJoin(join.Token, join.Signature) {
+		return nil
+	}
+	return pipe.ErrTokenInvalid.Errorf("the ticket is for another player of the room: ask for it with this player's " +
+		"virtualClientId, and join from the program that is in the room, which for a page must be served over https")
 }
 
 // SeatVacated takes a player's pipes away.

@@ -9,6 +9,7 @@ export interface Call extends Abortable {
   /** Sent as a bearer token. */
   secret?: string;
   body?: unknown;
+  headers?: Record<string, string>;
 }
 
 /** Calls a route of a broker or a room API. It returns undefined for a reply with no body. */
@@ -18,7 +19,7 @@ export async function fetchJSON<T>(base: string, path: string, call: Call = {}):
     new CulvertError("unreachable", `no answer from ${url}: check that it runs, and has a certificate that the browser trusts (${why})`, {
       temporary: true,
     });
-  const headers = new Headers();
+  const headers = new Headers(call.headers);
   if (call.secret !== undefined) headers.set("Authorization", `Bearer ${call.secret}`);
   if (call.body !== undefined) headers.set("Content-Type", "application/json");
   const request = { method: call.method, headers, body: JSON.stringify(call.body), cache: "no-store", redirect: "error" } as const;

@@ -5,6 +5,7 @@ import { CulvertError, messageOf, reasonOf } from "./error.js";
 import { heartbeat } from "./link/link.js";
 import type { Membership } from "./membership.js";
 import { receiveWindow } from "./receiver.js";
+import { roomApp, signTicket } from "./roomkey.js";
 import type { Seat } from "./seat.js";
 import { checkTicket } from "./ticket.js";
 import type { Abortable, Ticket } from "./types.js";
@@ -64,10 +65,11 @@ export class Keeper {
   async keep(): Promise<never> {
     this.#checkBroker();
     for (;;) {
-      this.#stopped.throwIfAborted();
       const { ticket, resuming, nonce } = this.#attempt;
+      const { token, signature } = ticket.app === roomApp && !resuming && !ticket.signature ? await signTicket(ticket) : ticket;
+      this.#stopped.throwIfAborted();
       const connection = this.#options.connectionFor(ticket);
-      const seat = connection.takeSeat(this.#membership, { window: receiveWindow, resuming, nonce, token: ticket.token });
+      const seat = connection.takeSeat(this.#membership, { window: receiveWindow, resuming, nonce, token, signature });
       const elsewhere = await this.#watch(seat);
       const cause = await seat.ended.promise;
       connection.freeSeat(seat);

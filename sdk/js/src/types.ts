@@ -20,6 +20,8 @@ export interface Ticket {
   pipe: string;
   player: string;
   token: string;
+  /** Set only by `signTicket`. */
+  signature?: string;
   expiresAt?: string;
   broker?: string;
   brokerPin?: string;

@@ -89,9 +89,12 @@ const offer = `0b0804002000${code}${token}`;
 
 async function joined(t: TestContext, declinePromotion = false): Promise<[Room, ScriptedSocket]> {
   t.mock.timers.enable({ apis: ["setInterval"] });
+  const before = ScriptedSocket.latest;
   const joining = joinRoom("k7m2qx9p", { ...relay, declinePromotion });
+  while (ScriptedSocket.latest === before) await new Promise(setImmediate); // it makes the page's key first
   const socket = ScriptedSocket.latest;
   socket.onopen?.();
+  assert.match(socket.sent.join(), /^key,403059[0-9a-f]{178},0208/);
   socket.says("08");
   socket.sent.length = 0;
   return [await joining, socket];

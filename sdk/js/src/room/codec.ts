@@ -7,6 +7,7 @@ export type Request =
   | { type: "HostRegister"; maximumClients: number }
   | { type: "ClientJoin"; roomCode: string }
   | { type: "Kick"; clientId: number }
+  | { type: "PlayerKey"; key: Uint8Array }
   | { type: "HostClaim" | "HostPromotionAck"; roomCode: string; claimToken: string }
   | { type: "HostData"; clientId: number; gameChannel: number; payload: Uint8Array }
   | { type: "ClientData"; gameChannel: number; payload: Uint8Array };
@@ -37,6 +38,7 @@ const types = {
   HostUnavailable: 0x0c,
   HostAvailable: 0x0d,
   HostPromotionAck: 0x0e,
+  PlayerKey: 0x40,
 };
 
 const encoder = new TextEncoder();
@@ -57,6 +59,8 @@ function fields(request: Request): ArrayLike<number>[] {
       return [u16(request.maximumClients)];
     case "ClientJoin":
       return strings(request.roomCode);
+    case "PlayerKey":
+      return [request.key];
     case "Kick":
       return [i32(request.clientId)];
     case "HostClaim":

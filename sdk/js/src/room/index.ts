@@ -3,12 +3,13 @@
 import { abortable } from "../async.js";
 import { fetchJSON } from "../broker.js";
 import { CulvertError } from "../error.js";
+import { publicKey, signTicket } from "../roomkey.js";
 import type { Abortable } from "../types.js";
 import type { Request } from "./codec.js";
 import { Room } from "./room.js";
 import { Stay, type JoinOptions, type RelayOptions } from "./stay.js";
 
-export { CulvertError };
+export { CulvertError, signTicket };
 export type { RoomEvent } from "./events.js";
 export { maxPayload, type RoomMember, type RoomSendOptions } from "./room.js";
 export type { JoinOptions, RelayOptions, Room };
@@ -45,8 +46,9 @@ function checkCode(code: string): string {
 }
 
 async function enter(options: JoinOptions, request: Request): Promise<Room> {
+  const playerKey = await publicKey();
   options.signal?.throwIfAborted();
-  const stay = new Stay(options, request);
+  const stay = new Stay(options, playerKey, request);
   try {
     await abortable(stay.entered.promise, options.signal);
   } catch (error) {

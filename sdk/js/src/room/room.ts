@@ -1,7 +1,8 @@
 import { abortable, sleep, withDeadline } from "../async.js";
-import { fetchJSON } from "../broker.js";
+import { type Call, fetchJSON } from "../broker.js";
 import { copyOf } from "../bytes.js";
 import { CulvertError } from "../error.js";
+import { signRequest } from "../roomkey.js";
 import type { Abortable, Delivery, Sendable, Ticket } from "../types.js";
 import type { RoomEvent } from "./events.js";
 import { deliveries, type Stay } from "./stay.js";
@@ -117,12 +118,19 @@ export class Room implements AsyncIterable<RoomEvent> {
     this.#stay.forget(id);
   }
 
-  /** Gets the host a ticket to a pipe for each member, in order, to pass on through the room. It needs a broker. */
+  /**
+   * Gets the host a ticket to a pipe for each member, in order, to pass on through the room. Only the program that is
+   * in the room as that member can spend it. It needs a broker.
+   */
   async tickets(members: RoomMember[], { signal }: Abortable = {}): Promise<Ticket[]> {
-    this.#need("host");
-    const api = this.#stay.options.url.replace(/^ws/i, "http").replace(/\/v1\/rooms\/?$/, "");
-    const call = { method: "POST", secret: this.hostToken, body: { members }, signal };
-    return (await fetchJSON<{ tickets: Ticket[] }>(api, `/rooms/${this.code}/tickets`, call)).tickets;
+    return (await this.#call<{ tickets: Ticket[] }>("/tickets", { method: "POST", body: { members }, signal })).tickets;
+  }
+
+  /** Lets the host mute or deafen a player, in one pipe or in all. The change is in force when it resolves. */
+  async setPermissions(player: string, change: { send?: boolean; receive?: boolean }, options: Abortable & { pipe?: string } = {}): Promise<void> {
+    const { pipe, signal } = options;
+    const path = `/players/${encodeURIComponent(player)}${pipe === undefined ? "" : `?pipe=${encodeURIComponent(pipe)}`}`;
+    await this.#call(path, { method: "PATCH", body: change, signal }, player, pipe);
   }
 
   /** Leaves, after what was sent. It rejects if the relay has not had all of that in 5 s, having left all the same. */
@@ -134,6 +142,14 @@ export class Room implements AsyncIterable<RoomEvent> {
     if (!(await withDeadline(closeTimeout, unconfirmed, undefined, (signal) => abortable(closed, signal)))) {
       throw unconfirmed();
     }
+  }
+
+  /** Makes a signed request as the host, to a path below the room's own that holds the names given. */
+  async #call<T>(path: string, call: Call, player = "", pipe = ""): Promise<T> {
+    this.#need("host");
+    const api = this.#stay.options.url.replace(/^ws/i, "http").replace(/\/v1\/rooms\/?$/, "");
+    const secret = this.hostToken;
+    return fetchJSON<T>(api, `/rooms/${this.code}${path}`, { ...call, secret, headers: await signRequest(secret, player, pipe, call.body) });
   }
 
   /** With no client id, it goes to the host. */

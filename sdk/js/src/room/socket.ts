@@ -17,7 +17,7 @@ export interface Listener {
   lost(error: CulvertError): void;
 }
 
-/** One WebSocket to a relay, which opens with the key and a request. */
+/** One WebSocket to a relay, which opens with the key and some requests. */
 export class Socket {
   /** Whether the relay has had all that was sent. It settles once the socket has closed. */
   readonly closed = new Deferred<boolean>();
@@ -31,7 +31,7 @@ export class Socket {
   /** A count of bytes sent, and its time, which is kept until all of those have left. */
   #mark = { sent: 0, at: 0 };
 
-  constructor(url: string, key: string, request: Request, listener: Listener) {
+  constructor(url: string, key: string, requests: Request[], listener: Listener) {
     try {
       this.#ws = new WebSocket(url);
     } catch (cause) {
@@ -43,7 +43,7 @@ export class Socket {
     this.#ws.onopen = () => {
       this.#opened = true;
       this.#ws.send(key);
-      this.send(request);
+      for (const request of requests) this.send(request);
     };
     this.#ws.onmessage = ({ data }: MessageEvent<unknown>) => {
       if (!(data instanceof ArrayBuffer)) return;

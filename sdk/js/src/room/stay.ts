@@ -39,10 +39,10 @@ export class Stay {
   error: CulvertError | undefined;
   #claimToken = "";
 
-  constructor(options: JoinOptions, request: Request) {
+  constructor(options: JoinOptions, playerKey: Bytes, request: Request) {
     this.options = { ...options };
     if (request.type === "ClientJoin") this.code = request.roomCode.toUpperCase();
-    this.socket = this.#connect(request);
+    this.socket = this.#connect({ type: "PlayerKey", key: playerKey }, request);
   }
 
   /** The first reason stands. */
@@ -61,8 +61,8 @@ export class Stay {
     if (this.clients.delete(id)) this.#emit({ type: "disconnected", from: id });
   }
 
-  #connect(request: Request): Socket {
-    return new Socket(this.options.url, this.options.key, request, {
+  #connect(...requests: Request[]): Socket {
+    return new Socket(this.options.url, this.options.key, requests, {
       message: (message) => {
         const notice = decode(message, this.role === "host");
         if (notice) this.#receive(notice);

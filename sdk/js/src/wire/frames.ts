@@ -77,6 +77,8 @@ export interface Join {
   resuming: boolean;
   nonce: Bytes;
   token: string;
+  /** For the token of a room. */
+  signature?: string;
 }
 
 export type Outgoing =
@@ -112,7 +114,8 @@ function writeBody(body: FieldWriter, frame: Outgoing): FieldWriter {
     case "pong":
       return body.uint(frame.id, frame.microseconds);
     case "join":
-      return body.uint(frame.channel, frame.window, Number(frame.resuming)).raw(frame.nonce).counted(frame.token);
+      body.uint(frame.channel, frame.window, Number(frame.resuming)).raw(frame.nonce).counted(frame.token);
+      return frame.signature ? body.counted(frame.signature) : body;
     case "leave":
       return body.uint(frame.channel);
     case "credit":

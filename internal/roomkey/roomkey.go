@@ -1,0 +1,72 @@
+// Package roomkey makes a room's tickets and host token useless to whoever reads them off the network, since rooms
+// are not encrypted. A player announces a public key as it enters a room, and signs each join of the room's pipes
+// and each request that could let someone into them. docs/rooms.md has the formats.
+package roomkey
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/x509"
+	"fmt"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	// MessageType begins the room message that announces a key. Blitz Relay ignores it.
+	MessageType = 0x40
+	// Header carries a request's counter and signature.
+	Header = "Culvert-Signature"
+
+	scalarSize = 32
+)
+
+// The process has one key, so that a room and a pipe client need no introduction. It never leaves memory.
+var (
+	privateKey = sync.OnceValue(func() *ecdsa.PrivateKey { return must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)) })
+	requests   atomic.Uint64
+)
+
+// must is for calls that fail only on a wrong curve.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// Announcement is the room message that names this process's key.
+func Announcement() []byte {
+	return append([]byte{MessageType}, must(x509.MarshalPKIXPublicKey(&privateKey().PublicKey))...)
+}
+
+// Request is what a host's signature covers. Player and Pipe are empty where the route has none.
+type Request struct {
+	HostToken, Player, Pipe string
+	Body                    []byte
+}
+
+func (r Request) digest(counter uint64) [sha256.Size]byte {
+	return sha256.Sum256(fmt.Appendf(nil, "culvert request\n%s\n%d\n%s\n%s\n%s", r.HostToken, counter, r.Player, r.Pipe, r.Body))
+}
+
+func joinDigest(token string) [sha256.Size]byte {
+	return sha256.Sum256([]byte("culvert join\n" + token))
+}
+
+// SignJoin returns the signature that lets this process spend a token.
+func SignJoin(token string) string { return sign(joinDigest(token)) }
+
+// SignRequest returns the value of [Header].
+func SignRequest(request Request) string {
+	counter := requests.Add(1)
+	return fmt.Sprint(counter, " ", sign(request.digest(counter)))
+}
+
+// sign writes r and s side by side, which is the only form that browsers have.
+func sign(digest [sha256.Size]byte) string {
+	r, s, err := ecdsa.Sign(rand.Reader, privateKey(), digest[:])
+	return fmt.Sprintf("%064x%064x", must(r, err), s)
+}
