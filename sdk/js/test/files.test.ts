@@ -6,6 +6,7 @@ import { Downloads } from "../src/files/receive.js";
 import { encodeOffer, fileLabel, replies, TransferReader } from "../src/files/wire.js";
 import type { StreamOffer } from "../src/stream.js";
 import type { Bytes } from "../src/types.js";
+import { Page } from "./relay.js";
 
 const offer = { name: "a.bin", size: 258, sha256: fromHex("aa".padEnd(64, "0")), metadata: utf8.encode("hi") };
 const pinned = `010000000000000102${toHex(offer.sha256)}00050002612e62696e6869`;
@@ -90,4 +91,25 @@ test("the oldest parts that broke off make room, and only for data that comes", 
     await stop();
   }
   assert.deepEqual(offsets, [0, 0, 0, 300, 300, 0, 300, 0]);
+});
+
+test("a receiver that is deciding keeps its sender waiting with no timer running, as in a hidden tab", async (t) => {
+  const [, relay] = await new Page(t).join();
+  let [now, heardAt, longestSilence] = [performance.now(), performance.now(), 0];
+  t.mock.method(performance, "now", () => now);
+  const readable = new ReadableStream<Bytes>({ start: (to) => to.enqueue(encodeOffer(offer)) });
+  const writable = new WritableStream({ write: () => void (heardAt = now) });
+  const stream = { player: "b", label: fileLabel, readable, writable, close: () => undefined, refuse: () => undefined };
+  const cancel = new AbortController();
+  const undecided = (): Promise<boolean> => new Promise(() => undefined);
+  const receiving = new Downloads().receive({ ...stream, accept: () => stream }, { accept: undecided, signal: cancel.signal });
+  for (let ping = 1; ping <= 24; ping++) {
+    now += 5000;
+    longestSilence = Math.max(longestSilence, now - heardAt);
+    relay.say(`04 01 ${toHex(Uint8Array.of(ping))}`);
+    await new Promise(setImmediate);
+  }
+  cancel.abort();
+  await assert.rejects(receiving, { name: "AbortError" });
+  assert.equal(longestSilence, 5000);
 });

@@ -1,6 +1,7 @@
 import { Deferred } from "../async.js";
 import { concat } from "../bytes.js";
 import { CulvertError, messageOf, protocolError } from "../error.js";
+import { pulse } from "../pulse.js";
 import type { Transport } from "../transport/transport.js";
 import type { Bytes } from "../types.js";
 import { encode, FrameReader, type Incoming, maxDatagramSize } from "../wire/frames.js";
@@ -98,6 +99,7 @@ export class Link {
     switch (frame.type) {
       case "ping":
         this.#outbox.control({ type: "pong", id: frame.id, microseconds: Math.round(this.#heardAt * 1000) });
+        pulse();
         break;
       case "pong":
         if (!this.flight.answered(this.#heardAt, frame.id, frame.microseconds / 1000)) {
