@@ -47,7 +47,7 @@ func (e *examination) getHealth(ctx context.Context, base *url.URL, pin string) 
 	if err != nil {
 		return httpAnswer{}, err
 	}
-	return e.get(ctx, base.JoinPath("health"), trusted, http.ProxyFromEnvironment)
+	return e.get(ctx, base.JoinPath("health"), trusted)
 }
 
 func brokerReachCure(err error, port string) string {

@@ -13,6 +13,9 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/culvert/culvert/internal/netproxy"
+	"github.com/culvert/culvert/pipe/transport"
+
 	"github.com/culvert/culvert/broker/api"
 )
 
@@ -31,22 +34,15 @@ type httpAnswer struct {
 	certificate *x509.Certificate
 }
 
-type proxyFunc func(*http.Request) (*url.URL, error)
-
 // get follows no redirect, as neither a broker nor a relay sends one.
-func (e *examination) get(ctx context.Context, u *url.URL, trusted *tls.Config, proxy proxyFunc) (httpAnswer, error) {
+func (e *examination) get(ctx context.Context, u *url.URL, trusted *tls.Config) (httpAnswer, error) {
 	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
 	defer cancel()
 	sockets := &http.Transport{
 		TLSClientConfig: trusted, TLSHandshakeTimeout: e.Timeout, DisableKeepAlives: true,
-		MaxResponseHeaderBytes: maxHeaderBytes, Proxy: proxy,
+		MaxResponseHeaderBytes: maxHeaderBytes,
 	}
-	if e.Network != nil {
-		sockets.Proxy = nil
-		sockets.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) {
-			return e.Network.Dial(ctx, address)
-		}
-	}
+	netproxy.Configure(sockets, cmp.Or(e.Network, transport.System), u.Scheme)
 	defer sockets.CloseIdleConnections() // also ends a dial that has outlived its request
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
 	if err != nil {

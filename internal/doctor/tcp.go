@@ -18,11 +18,11 @@ func (o tcpOutcome) reached() bool {
 
 // probeTCP uses no proxy, as the WebSocket transport uses none.
 func (e *examination) probeTCP(ctx context.Context, r *target, trusted *tls.Config) (o tcpOutcome) {
-	o.httpAnswer, o.err = e.get(ctx, r.http, trusted, nil)
+	o.httpAnswer, o.err = e.get(ctx, r.http, trusted)
 	if r.guessed && isNotTLS(o.err) {
 		plain := *r.http
 		plain.Scheme = "http"
-		o.httpAnswer, o.err = e.get(ctx, &plain, nil, nil)
+		o.httpAnswer, o.err = e.get(ctx, &plain, nil)
 	}
 	return o
 }

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/culvert/culvert/internal/drop"
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/outbox"
 	"github.com/culvert/culvert/internal/turnstile"
@@ -66,6 +67,9 @@ type Link struct {
 func New(conn transport.Conn, box *outbox.Outbox, heartbeat time.Duration) *Link {
 	now := time.Now()
 	datagrams, _ := conn.(transport.DatagramConn)
+	if reporter, ok := conn.(transport.DropReporter); ok {
+		reporter.OnDatagramDrop(func() { box.Drops.Add(drop.Backlog) })
+	}
 	return &Link{
 		conn: conn, datagrams: datagrams, box: box, heartbeat: heartbeat,
 		origin: now, closing: make(chan struct{}), flight: newFlight(now),
