@@ -36,7 +36,7 @@ func (b *Broker) Monitor() http.Handler {
 
 func (b *Broker) checkStore(ctx context.Context) error {
 	if _, err := b.fleet.store.Age(ctx); err != nil {
-		return errors.New("the broker's store does not answer") // the log has its address and the cause
+		return errors.New(publicCause(err, "the broker's store does not answer")) // the log has its address and the cause
 	}
 	return nil
 }

@@ -60,7 +60,7 @@ func (f *fleet) pulse(ctx context.Context) {
 		switch {
 		case ctx.Err() != nil || reachable == (err == nil):
 		case err != nil:
-			f.log.Error("the store cannot be reached; traffic is unaffected, but no tickets are issued", "error", err)
+			f.log.Error("the store cannot be used; traffic is unaffected, but no tickets are issued", "error", err)
 		default:
 			f.log.Info("store reached")
 		}

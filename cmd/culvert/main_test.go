@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -13,16 +12,7 @@ import (
 	"github.com/culvert/culvert/internal/e2e"
 )
 
-func TestMain(m *testing.M) {
-	// serve must not keep its secrets in the tester's own state directory.
-	state, err := os.MkdirTemp("", "culvert-state-")
-	if err := errors.Join(err, os.Setenv("XDG_STATE_HOME", state)); err != nil {
-		panic(err)
-	}
-	code := e2e.Main(m)
-	_ = os.RemoveAll(state)
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { os.Exit(e2e.Main(m)) }
 
 const apiKey = "test-api-key"
 

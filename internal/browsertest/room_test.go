@@ -2,6 +2,7 @@ package browsertest
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
@@ -108,6 +109,12 @@ func TestTabInRoomsWithLiteNetLibPlayers(t *testing.T) {
 		voice := sdk.NewClient(sdk.Config{})
 		_, err := voice.Join(web.Context(), ticket)
 		must(web.T, err)
+		web.exec(`await room.setPermissions("bob", { send: false }, { pipe: "voice" })`)
+		own := eval[sdk.Ticket](web, `return (await room.tickets([{ player: "host", pipe: "voice" }]))[0]`)
+		if _, err := voice.Join(web.Context(), own); !errors.Is(err, pipe.ErrTokenInvalid) {
+			web.Fatalf("another program spent the page's ticket: %v", err)
+		}
+		web.exec(`const { Client } = await import("/index.js"); await (await new Client().join(%s)).close()`, own)
 		must(web.T, voice.Close())
 		web.exec(`void room.send(1, "goodbye"); await room.close()`)
 		client.expect(room.EventMessage)

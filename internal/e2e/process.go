@@ -52,7 +52,8 @@ func (s Shell) Start(t testing.TB, args ...string) *Process {
 	}
 	p := &Process{t: t, cmd: cmd, exited: make(chan struct{})}
 	p.Stdout, p.Stderr = newOutput(t, p.exited), newOutput(t, p.exited)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = t.TempDir(), append(inheritedEnv(), s.Env...), p.Stdout, p.Stderr
+	cmd.Dir, cmd.Stdout, cmd.Stderr = t.TempDir(), p.Stdout, p.Stderr
+	cmd.Env = slices.Concat(inheritedEnv(), []string{"XDG_STATE_HOME=" + cmd.Dir}, s.Env) // not the tester's own
 	if s.Stdout != nil {
 		cmd.Stdout = s.Stdout
 	}

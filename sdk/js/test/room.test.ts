@@ -87,12 +87,18 @@ const relay = { url: "ws://relay.test/v1/rooms", key: "key" };
 const [code, token] = [toHex(Buffer.from("K7M2QX9P")), "41".repeat(32)];
 const offer = `0b0804002000${code}${token}`;
 
+/** A room makes the page's key before it dials. */
+async function nextSocket(): Promise<ScriptedSocket> {
+  const before = ScriptedSocket.latest;
+  while (ScriptedSocket.latest === before) await new Promise(setImmediate);
+  return ScriptedSocket.latest;
+}
+
 async function joined(t: TestContext, declinePromotion = false): Promise<[Room, ScriptedSocket]> {
   t.mock.timers.enable({ apis: ["setInterval"] });
-  const before = ScriptedSocket.latest;
+  const dialled = nextSocket();
   const joining = joinRoom("k7m2qx9p", { ...relay, declinePromotion });
-  while (ScriptedSocket.latest === before) await new Promise(setImmediate); // it makes the page's key first
-  const socket = ScriptedSocket.latest;
+  const socket = await dialled;
   socket.onopen?.();
   assert.match(socket.sent.join(), /^key,403059[0-9a-f]{178},0208/);
   socket.says("08");
@@ -177,7 +183,9 @@ test("room calls refuse bad arguments, and follow their signals", async (t) => {
   await assert.rejects(hostRoom({ ...relay, maximumClients: 65_537 }), RangeError);
 
   const controller = new AbortController();
+  const dialled = nextSocket();
   const waiting = [hostRoom({ ...relay, maximumClients: 1, signal: controller.signal }), room.events(controller).next()];
+  await dialled;
   controller.abort();
   await Promise.all(waiting.map((call) => assert.rejects(call, { name: "AbortError" })));
   assert.notEqual(ScriptedSocket.latest.readyState, ScriptedSocket.OPEN);
