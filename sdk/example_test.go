@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/standalone"
+	"github.com/culvert/culvert/internal/testserver"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay"
 	"github.com/culvert/culvert/sdk"
@@ -67,10 +67,10 @@ func ExamplePipe_Err() {
 func startCulvert() (ticketFor func(player string) sdk.Ticket, stop func()) {
 	const key = "an-api-key-for-the-examples"
 	quiet := slog.New(slog.DiscardHandler)
-	server := must(standalone.New(standalone.Config{
-		Broker: broker.Config{Bind: "127.0.0.1", APIKeys: []broker.APIKey{{App: "game", Key: key}}, Logger: quiet},
-		Relay:  relay.Config{Bind: "127.0.0.1", Logger: quiet},
-	}))
+	server := must(testserver.New(
+		broker.Config{Bind: "127.0.0.1", APIKeys: []broker.APIKey{{App: "game", Key: key}}, Logger: quiet},
+		relay.Config{Bind: "127.0.0.1", Logger: quiet},
+	))
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { must(0, server.Run(ctx)) })

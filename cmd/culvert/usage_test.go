@@ -1,7 +1,6 @@
 package main
 
 import (
-	"runtime/debug"
 	"strings"
 	"testing"
 )
@@ -94,11 +93,4 @@ func TestAWeakSecretAndAPortInUseGetOneLineEach(t *testing.T) {
 	if log := first.Stdout.String(); strings.Count(log, "guess") != 2 || strings.Contains(log, "hunter") {
 		t.Errorf("want one warning for each variable, without its secrets: %s", log)
 	}
-}
-
-func TestVersionNamesTheCommit(t *testing.T) {
-	build := &debug.BuildInfo{Main: debug.Module{Version: "v1.2.3"}}
-	expectText(t, versionOf(build), "v1.2.3")
-	build.Settings = []debug.BuildSetting{{Key: "vcs.revision", Value: "0123456789abcdef"}}
-	expectText(t, versionOf(build), "v1.2.3 commit 0123456789ab")
 }

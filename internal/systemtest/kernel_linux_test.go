@@ -11,8 +11,8 @@ import (
 
 	"github.com/culvert/culvert/broker"
 	"github.com/culvert/culvert/internal/brokerclient"
-	"github.com/culvert/culvert/internal/standalone"
 	"github.com/culvert/culvert/internal/testneed"
+	"github.com/culvert/culvert/internal/testserver"
 	"github.com/culvert/culvert/internal/token"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
@@ -28,13 +28,13 @@ func realWorld(t *testing.T, bind string) *world {
 	w, rooms := &world{T: t}, roomConfig()
 	rooms.Port, rooms.HTTPPort, rooms.ClientDetails = 0, 0, "IpAddresses"
 	rooms.Web = true
-	server, err := standalone.New(standalone.Config{
-		Broker: broker.Config{
+	server, err := testserver.New(
+		broker.Config{
 			Bind: "127.0.0.1", Logger: quiet, APIKeys: []broker.APIKey{{App: "first", Key: apiKey}},
 			SigningKeys: []ed25519.PrivateKey{token.GenerateKey()},
 		},
-		Relay: relay.Config{Bind: bind, PublicHost: "127.0.0.1", Logger: quiet, Rooms: rooms},
-	})
+		relay.Config{Bind: bind, PublicHost: "127.0.0.1", Logger: quiet, Rooms: rooms},
+	)
 	w.must(err)
 	w.spawn(func(ctx context.Context) { w.must(server.Run(ctx)) })
 	w.relay = server.Relay

@@ -12,7 +12,7 @@ import (
 	"github.com/culvert/culvert/internal/frame"
 	"github.com/culvert/culvert/internal/link"
 	"github.com/culvert/culvert/internal/simnet"
-	"github.com/culvert/culvert/internal/standalone"
+	"github.com/culvert/culvert/internal/testserver"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
 	"github.com/culvert/culvert/sdk/gameserver"
@@ -73,12 +73,12 @@ func TestMatchMovesOffADeadRelay(t *testing.T) {
 
 // startServe runs a broker and its relay on one machine.
 func (w *world) startServe() (kill func()) {
-	config := standalone.Config{Broker: w.brokerConfig(relayIP), Relay: w.relayConfig()}
-	config.Relay.BrokerURL, config.Relay.Transports = "", nil
-	server, err := standalone.New(config)
+	config := w.relayConfig()
+	config.BrokerURL, config.Transports = "", nil
+	server, err := testserver.New(w.brokerConfig(relayIP), config)
 	w.must(err)
 	kill = w.startProcess(relayIP, server.Run)
-	<-server.Ready()
+	<-server.Relay.Registered()
 	w.relay, w.brokerPin = server.Relay, server.Broker.Pin()
 	if w.game == nil {
 		w.game = w.gameServer(relayIP, apiKey)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/culvert/culvert/broker"
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/standalone"
+	"github.com/culvert/culvert/internal/testserver"
 	"github.com/culvert/culvert/relay"
 	"github.com/culvert/culvert/sdk/gameserver"
 )
@@ -51,10 +51,10 @@ func Example() {
 func startCulvert() (brokerURL string, stop func()) {
 	quiet := slog.New(slog.DiscardHandler)
 	keys := []broker.APIKey{{App: "default", Key: "example-key"}}
-	server, err := standalone.New(standalone.Config{
-		Broker: broker.Config{Bind: "127.0.0.1", APIKeys: keys, Logger: quiet},
-		Relay:  relay.Config{Bind: "127.0.0.1", Logger: quiet},
-	})
+	server, err := testserver.New(
+		broker.Config{Bind: "127.0.0.1", APIKeys: keys, Logger: quiet},
+		relay.Config{Bind: "127.0.0.1", Logger: quiet},
+	)
 	if err != nil {
 		log.Fatal(err)
 	}
