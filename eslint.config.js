@@ -5,7 +5,7 @@ import tseslint from "typescript-eslint";
 const markup = "Users' text stays text: build elements, and set textContent.";
 
 export default defineConfig(
-  { ignores: ["**/dist/", "internal/pages/"] },
+  { ignores: ["**/dist/", "internal/web/pages/"] },
   {
     files: ["**/*.ts"],
     extends: [js.configs.recommended, tseslint.configs.strictTypeChecked],

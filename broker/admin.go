@@ -4,8 +4,8 @@ import (
 	"net/http"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/pages"
-	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/internal/web/pages"
+	"github.com/culvert/culvert/internal/web/reply"
 )
 
 func (b *Broker) adminRoutes() routeTable {

@@ -5,8 +5,8 @@ import (
 	"net/http"
 
 	"github.com/culvert/culvert/broker/internal/store"
-	"github.com/culvert/culvert/internal/grant"
-	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
 )
 

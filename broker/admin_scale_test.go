@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/brokerclient"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/brokerclient"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/redistest"
 )
 

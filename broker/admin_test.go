@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 )
 
 const adminToken = "the admin token"

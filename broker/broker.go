@@ -21,11 +21,11 @@ import (
 
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/broker/internal/store/redisstore"
+	"github.com/culvert/culvert/internal/control/token"
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/hostaddr"
-	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/internal/requestrate"
-	"github.com/culvert/culvert/internal/token"
-	"github.com/culvert/culvert/internal/trust"
+	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/pipe/transport"
 )
 

@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/brokerclient"
-	"github.com/culvert/culvert/internal/grant"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/brokerclient"
+	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/simnet"
-	"github.com/culvert/culvert/internal/token"
 	"github.com/culvert/culvert/pipe/transport"
 )
 

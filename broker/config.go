@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/culvert/culvert/internal/brokerclient"
-	"github.com/culvert/culvert/internal/grant"
-	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/internal/control/brokerclient"
+	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/broker/internal/store"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 )
 
 // faultyStore can refuse relay writes, and claim to have lost something.

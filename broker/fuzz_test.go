@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/brokerclient"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/brokerclient"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/pipe"
 )
 

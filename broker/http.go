@@ -10,8 +10,8 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/broker/internal/store/redisstore"
-	"github.com/culvert/culvert/internal/heartbeat"
-	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/web/reply"
 )
 
 // A route returns the body of its reply, or nil for 204. An error other than an [*api.Error] is the broker's own failure.

@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/culvert/culvert/internal/heartbeat"
-	"github.com/culvert/culvert/internal/reply"
-	"github.com/culvert/culvert/internal/token"
+	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/control/token"
+	"github.com/culvert/culvert/internal/web/reply"
 )
 
 // keyring is every secret of a broker. It is replaced whole.

@@ -11,9 +11,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/internal/limit"
-	"github.com/culvert/culvert/internal/monitor"
+	"github.com/culvert/culvert/internal/web/httpserve"
+	"github.com/culvert/culvert/internal/web/monitor"
 )
 
 // Monitor serves Prometheus metrics at /metrics, and at /health whether the store answers. It takes no key, so

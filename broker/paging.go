@@ -4,7 +4,7 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/internal/web/reply"
 )
 
 const (

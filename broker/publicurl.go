@@ -7,7 +7,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/hostaddr"
-	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/internal/web/reply"
 )
 
 // urlAsCalled is the broker's public URL or, if it has none, the URL that the caller used.

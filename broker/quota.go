@@ -10,9 +10,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/grant"
-	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/requestrate"
+	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/broker/internal/store"
-	"github.com/culvert/culvert/internal/grant"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 )
 
 // withLimits runs a test on the fake clock, against a broker that has one relay.

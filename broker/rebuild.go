@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/wait"
 )
 

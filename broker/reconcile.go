@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/broker/internal/store"
-	"github.com/culvert/culvert/internal/grant"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 )
 
 const (

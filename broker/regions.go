@@ -11,8 +11,8 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/broker/internal/store"
-	"github.com/culvert/culvert/internal/reply"
-	"github.com/culvert/culvert/internal/tokenrequest"
+	"github.com/culvert/culvert/internal/control/tokenrequest"
+	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/regions"
 )

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/heartbeat"
-	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/web/reply"
 )
 
 const relaysPerPage = 500

@@ -6,10 +6,10 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/broker/internal/store"
-	"github.com/culvert/culvert/internal/grant"
-	"github.com/culvert/culvert/internal/reply"
-	"github.com/culvert/culvert/internal/token"
-	"github.com/culvert/culvert/internal/tokenrequest"
+	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/control/token"
+	"github.com/culvert/culvert/internal/control/tokenrequest"
+	"github.com/culvert/culvert/internal/web/reply"
 )
 
 func (b *Broker) issue(r *http.Request, app string) (any, error) {

@@ -363,7 +363,7 @@ paths:
       <<: &internal
         x-internal: true
         tags: [internal]
-        description: Between Culvert's own processes. The bodies are defined in internal/heartbeat, and may change.
+        description: Between Culvert's own processes. The bodies are defined in internal/control/heartbeat, and may change.
         security: [{relayCredential: []}]
         requestBody: {required: true, content: {application/json: {schema: {type: object}}}}
         responses:

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/netproxy"
-	"github.com/culvert/culvert/internal/trust"
 )
 
 const (

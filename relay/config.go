@@ -10,8 +10,8 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/culvert/culvert/internal/httpserve"
-	"github.com/culvert/culvert/internal/hub"
+	"github.com/culvert/culvert/internal/engine/hub"
+	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/culvert/culvert/internal/grant"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/wait"
 )
 

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/culvert/culvert/internal/httpserve"
-	"github.com/culvert/culvert/internal/hub"
+	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/turnstile"
+	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/pipe/transport"
 )
 

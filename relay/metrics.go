@@ -7,11 +7,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/culvert/culvert/internal/drop"
-	"github.com/culvert/culvert/internal/heartbeat"
-	"github.com/culvert/culvert/internal/link"
-	"github.com/culvert/culvert/internal/monitor"
-	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/engine/drop"
+	"github.com/culvert/culvert/internal/engine/link"
+	"github.com/culvert/culvert/internal/engine/outbox"
+	"github.com/culvert/culvert/internal/web/monitor"
 	"github.com/culvert/culvert/pipe"
 )
 

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 )
 
 // These answer the orders that only an operator gives.

@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/control/token"
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/simnet"
-	"github.com/culvert/culvert/internal/token"
-	"github.com/culvert/culvert/internal/trust"
 	"github.com/culvert/culvert/sdk/gameserver"
 )
 

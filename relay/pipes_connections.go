@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/clientaddr"
+	"github.com/culvert/culvert/internal/engine/hub"
+	"github.com/culvert/culvert/internal/engine/link"
 	"github.com/culvert/culvert/internal/gather"
-	"github.com/culvert/culvert/internal/hub"
-	"github.com/culvert/culvert/internal/link"
 	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"sync"
 
-	"github.com/culvert/culvert/internal/hub"
+	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/pipe"
 )

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/culvert/culvert/internal/hub"
+	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/pipe"
 )
 

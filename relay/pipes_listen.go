@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/culvert/culvert/internal/control/token"
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/hostaddr"
-	"github.com/culvert/culvert/internal/token"
-	"github.com/culvert/culvert/internal/trust"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )

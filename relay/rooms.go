@@ -15,11 +15,11 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/hostaddr"
-	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/internal/litenet"
 	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/relay/blitz"
 	"github.com/culvert/culvert/relay/internal/room"
 	"github.com/culvert/culvert/relay/internal/roomapi"

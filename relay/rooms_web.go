@@ -10,9 +10,9 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/hostaddr"
-	"github.com/culvert/culvert/internal/httpserve"
-	"github.com/culvert/culvert/internal/trust"
+	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/relay/internal/roomsocket"
 )
 

@@ -4,9 +4,9 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/drop"
-	"github.com/culvert/culvert/internal/heartbeat"
-	"github.com/culvert/culvert/internal/link"
+	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/engine/drop"
+	"github.com/culvert/culvert/internal/engine/link"
 )
 
 // usageLifetime spares the reports that follow one another at once, and lets each steady heartbeat read afresh.

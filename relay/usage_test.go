@@ -4,8 +4,8 @@ import (
 	"log/slog"
 	"testing"
 
-	"github.com/culvert/culvert/internal/hub"
-	"github.com/culvert/culvert/internal/link"
+	"github.com/culvert/culvert/internal/engine/hub"
+	"github.com/culvert/culvert/internal/engine/link"
 )
 
 // BenchmarkFlow is what a full relay pays in each heartbeat to add up its connections.

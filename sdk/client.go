@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/control/brokerclient"
 	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/drop"
-	"github.com/culvert/culvert/internal/frame"
-	"github.com/culvert/culvert/internal/link"
-	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/internal/engine/drop"
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/engine/link"
+	"github.com/culvert/culvert/internal/engine/outbox"
 	"github.com/culvert/culvert/pipe"
 )
 

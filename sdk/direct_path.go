@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/punch"
 	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/pipe"
 )
 

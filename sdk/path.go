@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/culvert/culvert/internal/link"
-	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/internal/engine/link"
+	"github.com/culvert/culvert/internal/engine/outbox"
 	"github.com/culvert/culvert/pipe/transport"
 )
 

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/engine/outbox"
 	"github.com/culvert/culvert/internal/inbox"
-	"github.com/culvert/culvert/internal/outbox"
 	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 )

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/culvert/culvert/internal/drop"
-	"github.com/culvert/culvert/internal/frame"
-	"github.com/culvert/culvert/internal/outbox"
+	"github.com/culvert/culvert/internal/engine/drop"
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/engine/outbox"
 	"github.com/culvert/culvert/pipe"
 )
 

@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/control/brokerclient"
 	"github.com/culvert/culvert/regions"
 )
 

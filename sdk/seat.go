@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/engine/outbox"
 	"github.com/culvert/culvert/internal/fifo"
-	"github.com/culvert/culvert/internal/frame"
-	"github.com/culvert/culvert/internal/outbox"
 	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 )

@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/control/trust"
+	"github.com/culvert/culvert/internal/engine/hub"
+	"github.com/culvert/culvert/internal/engine/link"
 	"github.com/culvert/culvert/internal/guestlist"
 	"github.com/culvert/culvert/internal/hostaddr"
-	"github.com/culvert/culvert/internal/hub"
-	"github.com/culvert/culvert/internal/link"
-	"github.com/culvert/culvert/internal/trust"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )

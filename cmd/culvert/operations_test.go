@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/culvert/culvert/internal/e2e"
-	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/redistest"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"

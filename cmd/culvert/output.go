@@ -13,8 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/culvert/culvert/internal/logqueue"
-	"github.com/culvert/culvert/internal/monitor"
 	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/internal/web/monitor"
 )
 
 // flushTimeout is how long a server that has stopped waits for its last lines to be read.

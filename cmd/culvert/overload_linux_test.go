@@ -16,9 +16,9 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/e2e"
-	"github.com/culvert/culvert/internal/frame"
-	"github.com/culvert/culvert/internal/trust"
+	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"

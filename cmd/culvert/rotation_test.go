@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/e2e"
-	"github.com/culvert/culvert/internal/heartbeat"
 )
 
 const (

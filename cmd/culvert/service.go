@@ -13,9 +13,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/culvert/culvert/internal/httpserve"
-	"github.com/culvert/culvert/internal/monitor"
 	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/internal/web/httpserve"
+	"github.com/culvert/culvert/internal/web/monitor"
 )
 
 // server is a broker, a relay or a pair of them, with its ports bound.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/control/brokerclient"
 	"github.com/culvert/culvert/internal/e2e"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"

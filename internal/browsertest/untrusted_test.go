@@ -8,7 +8,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/culvert/culvert/internal/trust"
+	"github.com/culvert/culvert/internal/control/trust"
 )
 
 func TestPageSaysAtOnceThatItCannotTrustItsBroker(t *testing.T) {

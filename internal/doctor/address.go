@@ -6,7 +6,7 @@ import (
 	"net"
 	"net/netip"
 
-	"github.com/culvert/culvert/internal/trust"
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/udpdial"
 )
 

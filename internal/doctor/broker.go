@@ -10,8 +10,8 @@ import (
 	"net/url"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/brokerclient"
-	"github.com/culvert/culvert/internal/trust"
+	"github.com/culvert/culvert/internal/control/brokerclient"
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/pipe"
 )
 

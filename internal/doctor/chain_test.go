@@ -9,7 +9,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/culvert/culvert/internal/trust/trusttest"
+	"github.com/culvert/culvert/internal/control/trust/trusttest"
 )
 
 func TestFaultsOfAProxysChainAreNamed(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/culvert/culvert/internal/token"
+	"github.com/culvert/culvert/internal/control/token"
 )
 
 // noticeableSkew is more than a Date header's rounding and a slow reply explain.

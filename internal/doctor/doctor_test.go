@@ -16,7 +16,7 @@ import (
 
 	"github.com/culvert/culvert/broker"
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/trust"
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/relay"
 )
 

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/token"
+	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay"
 )

@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/guestlist"
 	"github.com/culvert/culvert/pipe"
 )

@@ -5,8 +5,8 @@ import (
 	"context"
 	"iter"
 
+	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/fifo"
-	"github.com/culvert/culvert/internal/frame"
 )
 
 // keptRoom is how much reliable data may wait before its senders should be paused.

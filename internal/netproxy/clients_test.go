@@ -18,9 +18,9 @@ import (
 	"testing"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/control/brokerclient"
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/probe"
-	"github.com/culvert/culvert/internal/trust"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/regions"

@@ -9,9 +9,9 @@ import (
 	"net/url"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/pages"
-	"github.com/culvert/culvert/internal/reply"
-	"github.com/culvert/culvert/internal/trust"
+	"github.com/culvert/culvert/internal/control/trust"
+	"github.com/culvert/culvert/internal/web/pages"
+	"github.com/culvert/culvert/internal/web/reply"
 )
 
 const (

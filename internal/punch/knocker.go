@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/probe"
 )
 

@@ -15,9 +15,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/control/trust"
+	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/probe"
-	"github.com/culvert/culvert/internal/trust"
 	"github.com/culvert/culvert/internal/udpdial"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/clientaddr"
-	"github.com/culvert/culvert/internal/reply"
+	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
 )
 

@@ -11,12 +11,12 @@ import (
 	"unicode/utf8"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/brokerclient"
 	"github.com/culvert/culvert/internal/clientaddr"
+	"github.com/culvert/culvert/internal/control/brokerclient"
+	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/hostaddr"
 	"github.com/culvert/culvert/internal/printable"
 	"github.com/culvert/culvert/internal/spelling"
-	"github.com/culvert/culvert/internal/token"
 )
 
 const plantedSecret = "hunter2"

@@ -9,8 +9,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/textfile"
-	"github.com/culvert/culvert/internal/token"
 )
 
 // The variables that hold secrets. Each has a twin, with _FILE appended, that names a file instead.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/culvert/culvert/internal/token"
+	"github.com/culvert/culvert/internal/control/token"
 )
 
 func saveOnWindows(t *testing.T, text string) string {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/culvert/culvert/internal/token"
+	"github.com/culvert/culvert/internal/control/token"
 )
 
 // bothWays runs check with the text in a variable, and then in its file.

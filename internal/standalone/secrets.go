@@ -10,8 +10,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/textfile"
-	"github.com/culvert/culvert/internal/token"
 )
 
 const (

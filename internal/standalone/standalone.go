@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/control/brokerclient"
 	"github.com/culvert/culvert/internal/hostaddr"
-	"github.com/culvert/culvert/internal/monitor"
+	"github.com/culvert/culvert/internal/web/monitor"
 	"github.com/culvert/culvert/relay"
 )
 

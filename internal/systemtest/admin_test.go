@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
 	"github.com/culvert/culvert/sdk/gameserver"

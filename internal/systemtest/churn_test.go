@@ -16,7 +16,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/culvert/culvert/internal/e2e"
-	"github.com/culvert/culvert/internal/link"
+	"github.com/culvert/culvert/internal/engine/link"
 	"github.com/culvert/culvert/internal/simnet"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"

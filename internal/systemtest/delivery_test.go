@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/simnet"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"

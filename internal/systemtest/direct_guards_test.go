@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/frame"
+	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/probe"
 	"github.com/culvert/culvert/internal/punch"
 	"github.com/culvert/culvert/pipe"

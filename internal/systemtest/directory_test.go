@@ -11,7 +11,7 @@ import (
 
 	"github.com/culvert/culvert/broker"
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay"
 	"github.com/culvert/culvert/sdk"

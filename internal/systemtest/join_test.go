@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/frame"
-	"github.com/culvert/culvert/internal/hub"
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/internal/simnet"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"

@@ -10,10 +10,10 @@ import (
 	"testing"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/control/brokerclient"
+	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/testneed"
 	"github.com/culvert/culvert/internal/testserver"
-	"github.com/culvert/culvert/internal/token"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay"

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/culvert/culvert/internal/frame"
-	"github.com/culvert/culvert/internal/hub"
-	"github.com/culvert/culvert/internal/link"
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/engine/hub"
+	"github.com/culvert/culvert/internal/engine/link"
 	"github.com/culvert/culvert/internal/simnet"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/frame"
-	"github.com/culvert/culvert/internal/link"
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/engine/link"
 	"github.com/culvert/culvert/internal/simnet"
 	"github.com/culvert/culvert/internal/testserver"
 	"github.com/culvert/culvert/pipe"

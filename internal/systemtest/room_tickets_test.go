@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/brokerclient"
-	"github.com/culvert/culvert/internal/frame"
-	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/control/brokerclient"
+	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/simnet"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay"

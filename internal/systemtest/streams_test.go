@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/culvert/culvert/internal/hub"
+	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
 	"github.com/culvert/culvert/sdk/gameserver"

@@ -16,7 +16,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/trust"
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay"
 	"github.com/culvert/culvert/relay/blitz"

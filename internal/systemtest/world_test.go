@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker"
+	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/simnet"
 	"github.com/culvert/culvert/internal/testtransport"
-	"github.com/culvert/culvert/internal/token"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay"
 	"github.com/culvert/culvert/sdk"

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/token"
+	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/relay"
 )
 

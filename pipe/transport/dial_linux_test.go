@@ -13,8 +13,8 @@ import (
 	"github.com/quic-go/quic-go/http3"
 	"github.com/quic-go/webtransport-go"
 
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/testneed"
-	"github.com/culvert/culvert/internal/trust"
 )
 
 func check(t *testing.T, err error) {

@@ -13,9 +13,9 @@ import (
 
 	"github.com/quic-go/quic-go"
 
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/probe"
 	"github.com/culvert/culvert/internal/testneed"
-	"github.com/culvert/culvert/internal/trust"
 )
 
 // Without this, quic-go would quietly fall back to one packet a system call.

@@ -15,7 +15,7 @@ import (
 	"github.com/quic-go/quic-go/http3"
 	"github.com/quic-go/webtransport-go"
 
-	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/internal/web/httpserve"
 )
 
 // Listen binds a UDP address. Bound to the wildcard, it answers each peer from the address that was dialled.

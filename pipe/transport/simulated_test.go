@@ -17,8 +17,8 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/simnet"
-	"github.com/culvert/culvert/internal/trust"
 	"github.com/culvert/culvert/pipe/transport"
 )
 

@@ -16,8 +16,8 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/internal/netproxy"
+	"github.com/culvert/culvert/internal/web/httpserve"
 )
 
 const (

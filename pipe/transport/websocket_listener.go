@@ -15,8 +15,8 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/culvert/culvert/internal/clientaddr"
-	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/internal/probe"
+	"github.com/culvert/culvert/internal/web/httpserve"
 )
 
 var upgrader = websocket.Upgrader{

@@ -3,7 +3,7 @@ package transport
 import (
 	"net/http"
 
-	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/internal/web/httpserve"
 )
 
 func answerHTTPProbe(w http.ResponseWriter, r *http.Request) {

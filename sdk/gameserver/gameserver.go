@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/control/brokerclient"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )

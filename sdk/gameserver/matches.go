@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/control/brokerclient"
 )
 
 // AllPipes, in place of a pipe's name, means every pipe of the match.

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/culvert/culvert/internal/control/roomkey"
 	"github.com/culvert/culvert/internal/litenet"
-	"github.com/culvert/culvert/internal/roomkey"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay/blitz"
 )

@@ -8,7 +8,7 @@ import (
 	"net/url"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/control/brokerclient"
 )
 
 // Directory is a broker, which knows the relay of every room in its fleet. BrokerURL is required.

@@ -8,8 +8,8 @@ import (
 	"net/url"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/brokerclient"
-	"github.com/culvert/culvert/internal/roomkey"
+	"github.com/culvert/culvert/internal/control/brokerclient"
+	"github.com/culvert/culvert/internal/control/roomkey"
 )
 
 const defaultAPIPort = "7771"

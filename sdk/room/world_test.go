@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/culvert/culvert/internal/brokerclient"
+	"github.com/culvert/culvert/internal/control/brokerclient"
 	"github.com/culvert/culvert/internal/simnet"
 	"github.com/culvert/culvert/relay"
 	"github.com/culvert/culvert/sdk/room"

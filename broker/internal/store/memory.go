@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 )
 
 const (

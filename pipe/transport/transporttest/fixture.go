@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/culvert/culvert/internal/trust"
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/pipe/transport"
 )
 

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/culvert/culvert/internal/roomkey"
+	"github.com/culvert/culvert/internal/control/roomkey"
 	"github.com/culvert/culvert/relay/blitz"
 )
 

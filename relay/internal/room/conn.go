@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/culvert/culvert/internal/roomkey"
+	"github.com/culvert/culvert/internal/control/roomkey"
 	"github.com/culvert/culvert/relay/blitz"
 )
 

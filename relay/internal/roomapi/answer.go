@@ -5,7 +5,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/relay/internal/room"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/culvert/culvert/internal/httpserve"
+	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/relay/internal/room"
 )
 

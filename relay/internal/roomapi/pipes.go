@@ -7,8 +7,8 @@ import (
 	"net/url"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/reply"
-	"github.com/culvert/culvert/internal/roomkey"
+	"github.com/culvert/culvert/internal/control/roomkey"
+	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/relay/internal/room"
 )
 

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/relay/internal/room"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 )
 
 type rig struct {

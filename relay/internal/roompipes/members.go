@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/grant"
-	"github.com/culvert/culvert/internal/reply"
-	"github.com/culvert/culvert/internal/tokenrequest"
+	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/control/tokenrequest"
+	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay/internal/room"
 )

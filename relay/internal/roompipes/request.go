@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/culvert/culvert/internal/heartbeat"
-	"github.com/culvert/culvert/internal/reply"
-	"github.com/culvert/culvert/internal/roomkey"
-	"github.com/culvert/culvert/internal/tokenrequest"
+	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/control/roomkey"
+	"github.com/culvert/culvert/internal/control/tokenrequest"
+	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay/internal/room"
 )

@@ -11,11 +11,11 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/culvert/culvert/internal/frame"
-	"github.com/culvert/culvert/internal/grant"
-	"github.com/culvert/culvert/internal/heartbeat"
-	"github.com/culvert/culvert/internal/hub"
-	"github.com/culvert/culvert/internal/roomkey"
+	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/control/roomkey"
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/pipe"
 )
 

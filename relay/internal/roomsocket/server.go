@@ -18,10 +18,10 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/culvert/culvert/internal/clientaddr"
-	"github.com/culvert/culvert/internal/httpserve"
 	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/litenet"
 	"github.com/culvert/culvert/internal/turnstile"
+	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/relay/internal/room"
 )
 

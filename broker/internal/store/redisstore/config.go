@@ -13,8 +13,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/textfile"
-	"github.com/culvert/culvert/internal/trust"
 )
 
 // Config says how to reach Redis.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/broker/internal/store"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/redistest"
 )
 

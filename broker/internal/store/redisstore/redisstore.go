@@ -26,7 +26,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/internal/store"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 )
 
 type redisStore struct {

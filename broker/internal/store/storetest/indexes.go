@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/internal/store"
-	"github.com/culvert/culvert/internal/grant"
+	"github.com/culvert/culvert/internal/control/grant"
 )
 
 func occupy(t *testing.T, s store.Store, app, name string, adjust ...func(*store.Match)) {

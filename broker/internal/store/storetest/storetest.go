@@ -11,8 +11,8 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/broker/internal/store"
-	"github.com/culvert/culvert/internal/grant"
-	"github.com/culvert/culvert/internal/heartbeat"
+	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 )
 
 // Contract holds the cases by name. Each needs an empty store.

@@ -1,0 +1,78 @@
+// Package tokenrequest reads requests for tickets strictly, since a misspelt permission must not pass.
+package tokenrequest
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/pipe"
+)
+
+// Request is a request that has been checked, with its defaults filled in.
+type Request struct {
+	Match        string
+	Region       string
+	Players      []api.Measurements
+	StayInRegion bool
+	TTL          time.Duration
+	Members      []Member
+}
+
+// Member is a grant that lacks its ID and Match.
+type Member struct {
+	grant.Grant
+	// ClientID is the member's id in its room, or 0 for the host.
+	ClientID int32
+}
+
+// Parse reads an [api.TokenRequest]. Its error is an [*api.Error].
+func Parse(body []byte) (Request, error) {
+	fields := readObject("", body, "match", "members", "region", "players", "stayInRegion", "ttlSeconds")
+	request := Request{
+		Match: fields.name("match"), Region: strings.ToLower(fields.optionalName("region")),
+		StayInRegion: fields.boolean("stayInRegion", false), Players: fields.players("players"),
+	}
+	if request.Region != "" && len(request.Players) > 0 {
+		fields.fail("region", "and players both choose where the match goes: give only one")
+	}
+	return request.withMembers(fields)
+}
+
+// ParseRoom reads an [api.RoomTokenRequest]. Its error is an [*api.Error].
+func ParseRoom(body []byte) (Request, error) {
+	return Request{}.withMembers(readObject("", body, "members", "ttlSeconds"), "virtualClientId")
+}
+
+func (r Request) withMembers(fields *object, moreFields ...string) (Request, error) {
+	r.TTL = time.Second * time.Duration(
+		fields.integer("ttlSeconds", int(api.DefaultTTL.Seconds()), 1, int(api.MaxTTL.Seconds())))
+	members := fields.list("members", api.MaxMembers)
+	if fields.err != nil {
+		return Request{}, fields.err
+	}
+	known := append([]string{"player", "pipe", "send", "receive", "direct", "bytesPerSecond"}, moreFields...)
+	for i, text := range members {
+		member := readObject(fmt.Sprintf("members[%d]", i), text, known...)
+		r.Members = append(r.Members, Member{
+			Grant: grant.Grant{
+				Player: member.name("player"),
+				Pipe:   member.name("pipe"),
+				Permissions: pipe.Permissions{
+					Send:    member.boolean("send", true),
+					Receive: member.boolean("receive", true),
+					Direct:  member.boolean("direct", false),
+				},
+				BytesPerSecond: member.integer("bytesPerSecond", 0, 0, math.MaxInt32),
+			},
+			ClientID: int32(member.integer("virtualClientId", 0, 0, math.MaxInt32)),
+		})
+		if member.err != nil {
+			return Request{}, member.err
+		}
+	}
+	return r, nil
+}

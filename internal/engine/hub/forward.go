@@ -1,0 +1,184 @@
+package hub
+
+import (
+	"time"
+
+	"github.com/culvert/culvert/internal/engine/drop"
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/engine/outbox"
+	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/pipe"
+)
+
+// refusalInterval spaces Refused frames, so that refusing a flood is not a flood.
+const refusalInterval = time.Second
+
+var errMayNotSend = pipe.ErrNotPermitted.Errorf(
+	`this member is muted, or its ticket says "send": false: ask the game server`)
+
+// partial is a reliable message whose last part has not come. The hub forwards parts and never joins them.
+type partial struct {
+	open bool
+	size int
+	// to is settled by the first part, so that a member gets all of a message or none of it.
+	to []*member
+}
+
+// forwardUnreliable returns an error if the sender must lose its connection.
+func (p *pipeState) forwardUnreliable(now time.Time, from *member, data frame.Data) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if from.gone {
+		from.conn.box.Drops.Add(drop.PipeClosed)
+		return nil
+	}
+	most := pipe.MaxPacketPayload
+	if data.Large {
+		var whole bool
+		if data, whole = from.assemble(now, data); !whole {
+			return nil
+		}
+		most = pipe.MaxUnreliableSize
+	}
+	switch {
+	case !from.allowed.Send:
+		from.refuse(now, drop.NotPermitted)
+	case len(data.Payload) > most:
+		from.refuse(now, drop.TooLarge)
+	case !from.meter.allowUnreliable(now, len(data.Payload)):
+		from.refuse(now, drop.OverRate)
+	case from.conn.crowdsOut():
+		from.conn.box.Drops.Add(drop.Backlog)
+		return nil
+	default:
+		p.recipients = p.appendRecipients(p.recipients[:0], from, &data)
+		from.fanOut(now, data, nil, p.recipients)
+		clear(p.recipients)
+		return nil
+	}
+	return from.waste(now, len(data.Payload))
+}
+
+// assemble joins a large message's parts, which is what lets each recipient's queue drop whole messages.
+func (m *member) assemble(now time.Time, part frame.Data) (_ frame.Data, whole bool) {
+	if !m.large.Continues(part) {
+		m.largeAt = now
+	}
+	before := m.large.Size()
+	data, whole := m.large.Add(part)
+	if grown := m.large.Size() - before; grown != 0 {
+		m.conn.sent.Add(grown)
+	}
+	if !whole {
+		if m.conn.crowdsOut() {
+			m.freeAssembly()
+		}
+		return data, false
+	}
+	if !m.numbering[data.Delivery].rises(&data) {
+		m.conn.box.Drops.Add(drop.Superseded)
+		return data, false
+	}
+	return data, true
+}
+
+// forwardReliable takes a part that has been charged for. It returns a cause if the sender must lose the pipe.
+func (p *pipeState) forwardReliable(now time.Time, from *member, data frame.Data) *pipe.Error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	message := &from.sending
+	switch {
+	case message.open:
+	case from.gone:
+		from.conn.box.Drops.Add(drop.PipeClosed)
+	case !from.allowed.Send:
+		from.refuse(now, drop.NotPermitted)
+	default:
+		message.to = p.appendRecipients(message.to, from, &data)
+	}
+	if message.size += len(data.Payload); message.size > pipe.MaxReliableSize {
+		// Earlier parts have gone out, and only the sender's leaving makes receivers discard them.
+		from.conn.box.Drops.Add(drop.TooLarge)
+		from.meter.Refund(now, data.Cost())
+		return pipe.ErrTooLarge.Errorf("a reliable message is at most %d bytes: split it", pipe.MaxReliableSize)
+	}
+	from.fanOut(now, data, &from.meter, message.to)
+	if message.open = data.More; !message.open {
+		clear(message.to)
+		message.to, message.size = message.to[:0], 0
+	}
+	return nil
+}
+
+// appendRecipients adds each member that the route names and that takes the sender's messages, once.
+func (p *pipeState) appendRecipients(to []*member, from *member, data *frame.Data) []*member {
+	route := data.Route
+	if len(route) == 0 && !data.Counted {
+		for _, m := range p.members {
+			if m.takesFrom(from) {
+				to = append(to, m)
+			}
+		}
+		return to
+	}
+	p.stamp++
+	for len(route) > 0 {
+		var number, count uint64
+		if number, route = route.Next(); data.Counted {
+			count, route = route.Next()
+		}
+		i, found := p.find(number)
+		if found && p.members[i].stamp != p.stamp && p.members[i].takesFrom(from) {
+			p.members[i].stamp, p.members[i].count = p.stamp, count
+			to = append(to, p.members[i])
+		}
+	}
+	return to
+}
+
+func (m *member) takesFrom(sender *member) bool {
+	return m != sender && m.allowed.Receive && !m.blocked[sender.Player]
+}
+
+// fanOut stamps the sender on one shared copy of the data, and queues that for each recipient.
+func (m *member) fanOut(now time.Time, data frame.Data, payer outbox.Payer, to []*member) {
+	stamped := data
+	stamped.Route, stamped.Counted = m.asSender, false
+	message := outbox.NewMessage(stamped, payer)
+	message.Charge(now, &m.conn.sent, len(to))
+	for _, recipient := range to {
+		switch seq, overtaken := m.numbering[data.Delivery].number(&data, recipient, recipient.count); {
+		case data.Large && recipient.conn.capabilities&frame.CanJoinParts == 0:
+			recipient.conn.box.Drops.Add(drop.TooLarge)
+		case overtaken && data.Delivery == pipe.Sequenced:
+			recipient.conn.box.Drops.Add(drop.Superseded)
+		default:
+			recipient.out.Push(now, m.Player, message, seq)
+		}
+	}
+	message.Release(now)
+}
+
+// refuse counts a message that the member should not have sent, and now and then tells it.
+func (m *member) refuse(now time.Time, reason drop.Reason) {
+	m.conn.box.Drops.Add(reason)
+	if now.Sub(m.refusedAt) < refusalInterval {
+		return
+	}
+	m.refusedAt = now
+	var cause *pipe.Error
+	switch reason {
+	case drop.TooLarge:
+		cause = pipe.ErrTooLarge.Errorf(
+			"an unreliable or sequenced message is at most %d bytes, or %d in one frame: split it, or send it reliably",
+			pipe.MaxUnreliableSize, pipe.MaxPacketPayload)
+	case drop.OverRate:
+		m.conn.hub.limits.Refused.By(limit.BytesPerSecond)
+		cause = pipe.ErrRateLimited.Errorf(
+			"over %d bytes a second: send less, or raise the ticket's bytesPerSecond or the relay's --%s",
+			m.BytesPerSecond, limit.BytesPerSecond)
+	default:
+		cause = errMayNotSend
+	}
+	outbox.Control(m.conn.box, frame.Refused{Channel: m.channel, Cause: cause})
+}

@@ -1,0 +1,117 @@
+package hub
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/culvert/culvert/internal/engine/drop"
+	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/pipe"
+)
+
+const (
+	// modestUse is what a connection may hold and still have its unreliable data taken by a hub that is full.
+	modestUse = 64 << 10
+	// assemblyLife is well past the time for which a sender keeps trying to finish a large unreliable message.
+	assemblyLife = 5 * time.Second
+)
+
+// strain is how near a limit on memory is. Each step adds a measure, the mildest first.
+type strain int
+
+const (
+	easy     strain = iota
+	tight           // from half: streams' windows shrink, as downloads fill any that they are given
+	squeezed        // from three quarters: newcomers are refused, and all windows shrink
+	full            // unreliable floods are dropped, and those furthest behind lose their pipes
+)
+
+func strainOf(held, most int) strain {
+	switch {
+	case held >= most:
+		return full
+	case held >= most-most/4:
+		return squeezed
+	case held >= most/2:
+		return tight
+	}
+	return easy
+}
+
+// memory is what waits in a hub. Each message is charged to the connection that sent it, and so to its app.
+type memory struct {
+	total limit.Account
+	apps  map[string]*limit.Account // the hub's lock guards it; the broker's keys bound it
+	// appCount is its length, for those who hold no lock.
+	appCount atomic.Int64
+
+	shedding sync.Mutex
+	shedAt   time.Time // the earliest for the next shedding; the lock above guards it
+}
+
+// accountOf needs the hub's lock.
+func (m *memory) accountOf(app string) *limit.Account {
+	account := m.apps[app]
+	if account == nil {
+		account = &limit.Account{Parent: &m.total}
+		m.apps[app] = account
+		m.appCount.Add(1)
+	}
+	return account
+}
+
+// Queued is the memory that waiting messages take.
+func (h *Hub) Queued() int { return h.memory.total.Held() }
+
+// strainOn spares an app that holds under half of an even share, so that one app's backlog costs no other anything.
+func (h *Hub) strainOn(app *limit.Account) strain {
+	total := h.Queued()
+	s := strainOf(total, h.limits.QueuedBytes)
+	if s > easy && app.Held()*int(h.memory.appCount.Load()) < total/2 {
+		return easy
+	}
+	return s
+}
+
+// strain needs the connection to have had a pipe.
+func (c *Conn) strain() strain {
+	return max(c.hub.strainOn(c.sent.Parent), strainOf(c.sent.Held(), c.hub.limits.QueuedBytesPerConnection))
+}
+
+// crowdsOut reports whether the connection's next unreliable message would take memory that others need.
+func (c *Conn) crowdsOut() bool { return c.sent.Held() > modestUse && c.strain() == full }
+
+// checkMemory follows each frame that may have added to it, with no lock held.
+func (c *Conn) checkMemory(now time.Time) error {
+	limits := &c.hub.limits
+	if c.sent.Held() > limits.QueuedBytesPerConnection {
+		limits.Refused.By(limit.QueuedBytesPerConnection)
+		return &pipe.Error{
+			Reason: pipe.ErrLimitReached, Temporary: true, RetryAfter: time.Second,
+			Message: "too much of what this connection sent is waiting for its receivers (--" +
+				limit.QueuedBytesPerConnection + "): send on fewer pipes and streams at once",
+		}
+	}
+	if c.hub.Queued() >= limits.QueuedBytes {
+		c.hub.shed(now)
+	}
+	return nil
+}
+
+// freeAssembly needs the pipe's lock.
+func (m *member) freeAssembly() {
+	m.conn.sent.Add(-m.large.Size())
+	if m.large.Free() {
+		m.conn.box.Drops.Add(drop.Stale)
+	}
+}
+
+// expireAssembly frees the buffer of a member that has begun no large message for a while.
+func (m *member) expireAssembly(now time.Time, life time.Duration) {
+	m.pipe.mu.Lock()
+	defer m.pipe.mu.Unlock()
+	if m.large.Size() > 0 && now.Sub(m.largeAt) >= life {
+		m.freeAssembly()
+	}
+}

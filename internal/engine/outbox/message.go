@@ -1,0 +1,115 @@
+package outbox
+
+import (
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/pipe"
+)
+
+// Payer is who a reliable message's memory is charged to.
+type Payer interface {
+	// Refund is called, with no outbox locked, once no outbox holds the message.
+	Refund(now time.Time, cost int)
+}
+
+// Message is one copy of a payload, shared by every outbox that it is queued in.
+type Message struct {
+	// data has no channel or Seq, which differ for each recipient.
+	data  frame.Data
+	payer Payer
+	refs  atomic.Int32
+	buf   []byte // backs data.Route and data.Payload
+
+	account  *limit.Account
+	charged  int
+	slots    atomic.Int32 // those charged for beyond the first
+	queuedAt time.Time
+}
+
+// What a message takes beside its buffer: itself, and a slot in each recipient's queue, whose ring may be half empty.
+const (
+	messageSize = 192
+	slotSize    = 80
+)
+
+// Buffers come in powers of two, so one is never more than twice what its sender was charged for.
+const (
+	smallestClass = 6  // 64 B
+	largestClass  = 19 // 512 KiB holds any video frame; larger messages are rare enough to leave to the collector
+)
+
+var messagePools [largestClass + 1]sync.Pool
+
+func sizeClass(size int) int { return max(bits.Len(uint(max(size, 1)-1)), smallestClass) }
+
+// NewMessage copies data. The caller holds one reference, and must Release it. The payer may be nil.
+func NewMessage(data frame.Data, payer Payer) *Message {
+	size := len(data.Route) + len(data.Payload)
+	var m *Message
+	if class := sizeClass(size); class <= largestClass {
+		m, _ = messagePools[class].Get().(*Message)
+		size = 1 << class
+	}
+	if m == nil {
+		m = &Message{buf: make([]byte, size)}
+	}
+	split := copy(m.buf, data.Route)
+	end := split + copy(m.buf[split:], data.Payload)
+	m.data = frame.Data{
+		Delivery: data.Delivery, More: data.More, Large: data.Large, Counted: data.Counted, Broadcasts: data.Broadcasts,
+		Route: m.buf[:split], Payload: m.buf[split:end],
+	}
+	m.payer = payer
+	m.refs.Store(1)
+	return m
+}
+
+// Charge puts the message's memory on an account until it is released. Call it before the first push.
+func (m *Message) Charge(now time.Time, account *limit.Account, recipients int) {
+	m.account, m.charged, m.queuedAt = account, len(m.buf)+messageSize+slotSize, now
+	slots := max(recipients-1, 0)
+	m.slots.Store(int32(slots))
+	account.Add(m.charged + slots*slotSize)
+}
+
+// drag is the memory that the message holds, times how long it has held it.
+func (m *Message) drag(now time.Time) float64 {
+	return float64(m.charged) * now.Sub(m.queuedAt).Seconds()
+}
+
+func (m *Message) reliable() bool { return m.data.Delivery == pipe.Reliable }
+
+// Release gives up a reference. The last one refunds the payer and recycles the message.
+func (m *Message) Release(now time.Time) {
+	// Slots go back one by one, or a single slow recipient would keep the sender charged for all.
+	if m.slots.Load() > 0 && m.slots.Add(-1) >= 0 {
+		m.account.Add(-slotSize)
+	}
+	switch refs := m.refs.Add(-1); {
+	case refs > 0:
+		return
+	case refs < 0:
+		panic("outbox: message released twice")
+	}
+	payer, cost := m.payer, m.data.Cost()
+	m.account.Add(-m.charged - max(int(m.slots.Swap(0)), 0)*slotSize)
+	m.payer, m.account = nil, nil
+	if class := sizeClass(len(m.buf)); class <= largestClass {
+		messagePools[class].Put(m)
+	}
+	if payer != nil {
+		payer.Refund(now, cost)
+	}
+}
+
+func releaseAll(now time.Time, messages []*Message) {
+	for _, m := range messages {
+		m.Release(now)
+	}
+	clear(messages)
+}

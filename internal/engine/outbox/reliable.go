@@ -1,0 +1,117 @@
+package outbox
+
+import (
+	"time"
+
+	"github.com/culvert/culvert/internal/engine/frame"
+)
+
+const (
+	// minPart keeps a trickle of budget or credit from cutting a message into crumbs.
+	minPart = 1024
+	// maxCredit keeps the sum of a peer's grants from overflowing.
+	maxCredit = 1 << 29
+)
+
+// Grant adds to the credit for reliable messages.
+func (c *Channel) Grant(bytes uint64) {
+	c.box.mu.Lock()
+	defer c.box.mu.Unlock()
+	c.credit = addCredit(c.credit, bytes)
+	if c.schedule() {
+		c.box.Wake()
+	}
+}
+
+func addCredit(credit int, bytes uint64) int {
+	return min(credit+int(min(bytes, maxCredit)), maxCredit)
+}
+
+func (c *Channel) hasCredit() bool { return c.credit >= frame.PartOverhead+minPart }
+
+func (c *Channel) schedule() bool {
+	if c.scheduled || c.turns.Len() == 0 || !c.hasCredit() {
+		return false
+	}
+	c.scheduled = true
+	c.box.reliable.Push(c)
+	return true
+}
+
+func (l *lane) pushReliable(now time.Time, m *Message) {
+	c := l.channel
+	if c.backlog++; c.backlog == 1 {
+		c.pace = pace{since: now, boxTaken: c.box.taken}
+	}
+	l.reliable.Push(queued{message: m, at: now})
+	if !l.inReliable {
+		l.inReliable = true
+		c.turns.Push(l)
+	}
+	c.schedule()
+}
+
+func (l *lane) popReliable() *Message {
+	l.offset = 0
+	l.channel.backlog--
+	return l.reliable.Pop().message
+}
+
+// takeReliable gives each channel one frame in turn, and within a channel each sender.
+func (o *Outbox) takeReliable(now time.Time, budget int, b *Batch) {
+	for o.reliable.Len() > 0 && b.Taken.Reliable < budget {
+		c := o.reliable.Pop()
+		l := c.turns.Pop()
+		if l.reliable.Len() > 0 {
+			l.takePart(now, max(budget-b.Taken.Reliable, minPart), b)
+		}
+		if l.inReliable = l.reliable.Len() > 0; l.inReliable {
+			c.turns.Push(l)
+		} else {
+			l.retireIfIdle()
+		}
+		c.scheduled = false
+		c.schedule()
+	}
+}
+
+func (l *lane) takePart(now time.Time, room int, b *Batch) {
+	c := l.channel
+	part, last := c.cut(l.reliable.Front(), &l.offset, min(room, c.credit-frame.PartOverhead))
+	if last {
+		c.box.stats.noteSent(now, *l.reliable.Front())
+		b.finished = append(b.finished, l.popReliable())
+	}
+	before := len(b.Stream)
+	b.Stream = part.Append(b.Stream)
+	b.Taken.Reliable += len(b.Stream) - before
+	c.credit -= part.Cost()
+	c.pace.own += uint64(part.Cost())
+}
+
+// pace is how much a channel has drained since its backlog began, or since it last drained enough.
+type pace struct {
+	since    time.Time
+	drained  uint64
+	own      uint64 // the channel's bytes since the last look
+	boxTaken uint64 // box.taken at the last look
+}
+
+// Lag is how long the channel has had a reliable backlog without draining quota bytes. Call it regularly.
+//
+// While the peer grants credit, everything the connection carries counts as drained. So a peer on a slow
+// link that is kept busy by other pipes, or by unreliable data, does not lag.
+func (c *Channel) Lag(now time.Time, quota uint64) time.Duration {
+	c.box.mu.Lock()
+	defer c.box.mu.Unlock()
+	p := &c.pace
+	if c.hasCredit() {
+		p.own = max(p.own, c.box.taken-p.boxTaken)
+	}
+	p.drained += p.own
+	p.own, p.boxTaken = 0, c.box.taken
+	if c.backlog == 0 || p.drained >= quota {
+		p.since, p.drained = now, 0
+	}
+	return now.Sub(p.since)
+}

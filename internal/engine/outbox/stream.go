@@ -1,0 +1,178 @@
+package outbox
+
+import (
+	"time"
+
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/fifo"
+	"github.com/culvert/culvert/pipe"
+)
+
+// Stream is the outgoing half of one byte stream. The outbox's lock guards it.
+type Stream struct {
+	box     *Outbox
+	id      uint64
+	flushed chan struct{}
+
+	// The opening waits its turn like data, so that opening and closing streams is no way to flood a link.
+	opening   []byte
+	queue     fifo.Queue[*Message]
+	offset    int    // bytes of the first message that have gone
+	tail      []byte // frames that follow the queue
+	credit    int
+	announced bool // the peer knows of it
+	scheduled bool
+	ended     bool // it takes no more data
+	closed    bool // nor any frame
+}
+
+// OpenStream adds a stream. The opening is nil for one that the peer opened.
+func (o *Outbox) OpenStream(id uint64, opening *frame.StreamOpen) *Stream {
+	s := &Stream{box: o, id: id, announced: opening == nil, flushed: make(chan struct{})}
+	if opening != nil {
+		s.change(func() { s.opening = opening.Append(nil) })
+	}
+	return s
+}
+
+func (s *Stream) change(do func()) {
+	s.box.mu.Lock()
+	defer s.box.mu.Unlock()
+	if do(); s.schedule() {
+		s.box.Wake()
+	}
+}
+
+func (s *Stream) schedule() bool {
+	ready := s.opening != nil || s.tail != nil
+	if s.opening == nil && s.queue.Len() > 0 {
+		ready = s.credit >= frame.PartOverhead+minPart
+	}
+	if s.scheduled || !ready {
+		return false
+	}
+	s.scheduled = true
+	s.box.streams.Push(s)
+	return true
+}
+
+// Push queues a message's payload, taking a reference of its own. Its payer bounds the queue.
+func (s *Stream) Push(m *Message) {
+	s.change(func() {
+		if !s.ended {
+			m.refs.Add(1)
+			s.queue.Push(m)
+		}
+	})
+}
+
+// Grant adds to the stream's credit.
+func (s *Stream) Grant(bytes uint64) { s.change(func() { s.credit = addCredit(s.credit, bytes) }) }
+
+// End queues the end of the data.
+func (s *Stream) End() {
+	s.change(func() {
+		if !s.ended {
+			s.ended, s.tail = true, frame.Stream{Type: frame.TypeStreamEnd, Stream: s.id}.Append(nil)
+		}
+	})
+}
+
+// Close queues the stream's last frame. Data that has been ended goes first, and any other is discarded.
+// It reports false, and queues nothing, if the peer had not yet been sent the opening.
+func (s *Stream) Close(now time.Time, cause *pipe.Error) (announced bool) {
+	var discarded []*Message
+	s.change(func() {
+		if announced = s.announced; !announced || !s.ended {
+			discarded = s.discard()
+		}
+		if announced && !s.closed {
+			s.tail = frame.Stream{Type: frame.TypeStreamClose, Stream: s.id, Cause: cause}.Append(s.tail)
+		}
+		s.closed = true
+		s.noteFlushed()
+	})
+	releaseAll(now, discarded)
+	return announced
+}
+
+// Discard drops the data that is queued, and takes no more. Frames that were to follow it go without it.
+func (s *Stream) Discard(now time.Time) {
+	var discarded []*Message
+	s.change(func() {
+		if s.queue.Len() > 0 || s.opening != nil {
+			// An end after missing data would pass for a whole stream, so only the close is kept.
+			if discarded = s.discard(); s.closed && s.announced {
+				s.tail = frame.Stream{Type: frame.TypeStreamClose, Stream: s.id, Cause: errCutShort}.Append(nil)
+			}
+		}
+		s.ended = true
+		s.noteFlushed()
+	})
+	releaseAll(now, discarded)
+}
+
+var errCutShort = &pipe.Error{Reason: pipe.ErrStreamClosed}
+
+func (s *Stream) discard() (discarded []*Message) {
+	for s.queue.Len() > 0 {
+		discarded = append(discarded, s.queue.Pop())
+	}
+	if s.opening != nil {
+		// Nothing bounds how many streams are opened and withdrawn, so it must not stay in line.
+		for range s.box.streams.Len() {
+			if other := s.box.streams.Pop(); other != s {
+				s.box.streams.Push(other)
+			}
+		}
+		s.scheduled = false
+	}
+	s.opening, s.tail, s.ended = nil, nil, true
+	return discarded
+}
+
+// Flushed is closed once the stream has been closed and its last frame handed to the writer.
+func (s *Stream) Flushed() <-chan struct{} { return s.flushed }
+
+func (s *Stream) noteFlushed() {
+	select {
+	case <-s.flushed:
+	default:
+		if s.closed && s.tail == nil {
+			close(s.flushed)
+		}
+	}
+}
+
+// takeStreams gives each stream one frame in turn.
+func (o *Outbox) takeStreams(budget int, b *Batch) {
+	for o.streams.Len() > 0 && b.Taken.Bulk < budget {
+		s, before := o.streams.Pop(), len(b.Stream)
+		switch {
+		case s.opening != nil:
+			b.Stream, s.opening, s.announced = append(b.Stream, s.opening...), nil, true
+		case s.queue.Len() == 0:
+		case s.credit >= frame.PartOverhead+minPart:
+			s.takePart(budget-b.Taken.Bulk, b)
+		}
+		if s.queue.Len() == 0 {
+			b.Stream, s.tail = append(b.Stream, s.tail...), nil
+			s.noteFlushed()
+		}
+		b.Taken.Bulk += len(b.Stream) - before
+		s.scheduled = false
+		s.schedule()
+	}
+}
+
+func (s *Stream) takePart(room int, b *Batch) {
+	payload := (*s.queue.Front()).data.Payload[s.offset:]
+	if room = min(max(room, minPart/4), frame.MaxPartSize, s.credit-frame.PartOverhead); len(payload) > room {
+		payload = payload[:room]
+		s.offset += room
+	} else {
+		b.finished, s.offset = append(b.finished, s.queue.Pop()), 0
+	}
+	b.Stream = frame.Stream{Type: frame.TypeStreamData, Stream: s.id, Payload: payload}.Append(b.Stream)
+	s.credit -= len(payload) + frame.PartOverhead
+}
