@@ -23,7 +23,7 @@ import (
 	"github.com/culvert/culvert/broker/internal/store/redisstore"
 	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/control/trust"
-	"github.com/culvert/culvert/internal/hostaddr"
+	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/requestrate"
 	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/pipe/transport"
@@ -90,8 +90,8 @@ func openStore(config Config, log *slog.Logger) (store.Store, error) {
 }
 
 func (b *Broker) listen(config Config) error {
-	bind := hostaddr.Bare(config.Bind)
-	publicHost, err := hostaddr.Parse(config.PublicHost)
+	bind := netaddr.BareHost(config.Bind)
+	publicHost, err := netaddr.ParseHost(config.PublicHost)
 	if err != nil {
 		return err
 	}
@@ -116,12 +116,12 @@ func (b *Broker) listen(config Config) error {
 		Refused: b.metrics.refusals.Count, Logger: b.log,
 	}
 	_, port, _ := net.SplitHostPort(b.listener.Addr().String())
-	b.localURL = scheme + hostaddr.Local(bind, b.listener.Addr())
+	b.localURL = scheme + netaddr.LocalHost(bind, b.listener.Addr())
 	b.publicURL = strings.TrimRight(config.PublicURL, "/")
 	if b.publicURL == "" && publicHost != "" {
 		b.publicURL = scheme + net.JoinHostPort(publicHost, port)
 	}
-	if host, err := hostaddr.Public("", bind, slog.New(slog.DiscardHandler)); err == nil && b.pin != "" {
+	if host, err := netaddr.PublicHost("", bind, slog.New(slog.DiscardHandler)); err == nil && b.pin != "" {
 		b.interfaceURL = scheme + net.JoinHostPort(host, port)
 	}
 	return nil

@@ -13,7 +13,7 @@ import (
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/control/tokenrequest"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
 )

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/hostaddr"
+	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/web/reply"
 )
 
@@ -29,16 +29,16 @@ func (b *Broker) urlForPlayers(r *http.Request, relay api.Relay) (string, error)
 	if b.publicURL != "" {
 		return called, nil
 	}
-	needed, besideRelay := hostaddr.Loopback, false
+	needed, besideRelay := netaddr.Loopback, false
 	for _, endpoint := range relay.Endpoints {
 		host := hostOf(endpoint.URL)
-		needed, besideRelay = max(needed, hostaddr.ScopeOf(host)), besideRelay || host == own
+		needed, besideRelay = max(needed, netaddr.ScopeOf(host)), besideRelay || host == own
 	}
 	switch {
-	case hostaddr.ScopeOf(hostOf(called)) >= needed:
+	case netaddr.ScopeOf(hostOf(called)) >= needed:
 		return called, nil
 	// Two private addresses need not be on one network, as when the broker is in a container.
-	case own != "" && (besideRelay || hostaddr.ScopeOf(own) == hostaddr.Global):
+	case own != "" && (besideRelay || netaddr.ScopeOf(own) == netaddr.Global):
 		return b.interfaceURL, nil
 	}
 	refusal := reply.Refuse(http.StatusConflict, api.ErrNoPublicURL,

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/control/heartbeat"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/trust"
-	"github.com/culvert/culvert/internal/netproxy"
+	"github.com/culvert/culvert/internal/net/netproxy"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/culvert/culvert/internal/probe"
-	"github.com/culvert/culvert/internal/udpdial"
+	"github.com/culvert/culvert/internal/net/netaddr"
+	"github.com/culvert/culvert/internal/net/probe"
 )
 
 // lateness is how much longer than the slowest reply so far a probe may take before it is called lost.
@@ -39,7 +39,7 @@ func (p Prober) probeUDP(ctx context.Context, address string, deadline time.Time
 	if err != nil {
 		return sample{}
 	}
-	socket, err := p.Network.ListenPacket(udpdial.LocalAddressFor(remote.Addr()))
+	socket, err := p.Network.ListenPacket(netaddr.LocalAddressFor(remote.Addr()))
 	if err != nil {
 		return sample{}
 	}
@@ -68,7 +68,7 @@ func resolve(ctx context.Context, address string, deadline time.Time) (netip.Add
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	addr, err := udpdial.Resolve(ctx, host)
+	addr, err := netaddr.Resolve(ctx, host)
 	return netip.AddrPortFrom(addr, uint16(port)), err
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/control/heartbeat"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 )
 
 // DefaultDrainTimeout is how long a draining relay's matches have to finish before they are moved.

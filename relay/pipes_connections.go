@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/culvert/culvert/internal/clientaddr"
 	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/internal/engine/link"
 	"github.com/culvert/culvert/internal/gather"
+	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
@@ -75,7 +75,7 @@ func (c *connections) start(conn transport.Conn) (taken bool) {
 		return false
 	}
 	var session *link.Session // set before the next connection enters, which is the first that can put it out
-	stay, refusal := c.door.enter(clientaddr.Of(conn.Info().RemoteAddr), func(cause *pipe.Error) { session.End(cause) })
+	stay, refusal := c.door.enter(netaddr.Of(conn.Info().RemoteAddr), func(cause *pipe.Error) { session.End(cause) })
 	if refusal == nil {
 		session = link.Accept(conn, c.hub)
 		session.Admit(stay.admit)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/control/trust"
-	"github.com/culvert/culvert/internal/hostaddr"
+	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -23,9 +23,9 @@ const freePortAttempts = 16
 
 // listen binds every transport, which settles the relay's endpoints and default id.
 func (s *pipeServer) listen(config Config) error {
-	config.Bind = hostaddr.Bare(config.Bind)
+	config.Bind = netaddr.BareHost(config.Bind)
 	var err error
-	if config.PublicHost, err = hostaddr.Public(config.PublicHost, config.Bind, s.log); err != nil {
+	if config.PublicHost, err = netaddr.PublicHost(config.PublicHost, config.Bind, s.log); err != nil {
 		return err
 	}
 	s.publicHost = config.PublicHost

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/probe"
+	"github.com/culvert/culvert/internal/net/probe"
 )
 
 // probeOf says where a relay answers probes: at its first QUIC endpoint and its first WebSocket one.

@@ -16,9 +16,9 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/heartbeat"
-	"github.com/culvert/culvert/internal/hostaddr"
-	"github.com/culvert/culvert/internal/litenet"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/net/litenet"
+	"github.com/culvert/culvert/internal/net/netaddr"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/relay/blitz"
 	"github.com/culvert/culvert/relay/internal/room"
@@ -49,7 +49,7 @@ type roomServer struct {
 }
 
 func newRoomServer(config Config, guard guard, pipes *pipeServer) (_ *roomServer, err error) {
-	limits, bind := config.Rooms.limits(), hostaddr.Bare(config.Bind)
+	limits, bind := config.Rooms.limits(), netaddr.BareHost(config.Bind)
 	s := &roomServer{log: config.Logger, guard: guard, pipes: pipes}
 	var watcher room.Watcher
 	var codes room.Directory
@@ -110,7 +110,7 @@ func (s *roomServer) listenForAPI(config Config, bind string) (hostAPI http.Hand
 	if err != nil {
 		return nil, fmt.Errorf("bind the room HTTP port: %w", err)
 	}
-	s.api, s.apiURL = roomapi.New(settings), "http://"+hostaddr.Local(bind, s.apiListener.Addr())
+	s.api, s.apiURL = roomapi.New(settings), "http://"+netaddr.LocalHost(bind, s.apiListener.Addr())
 	settings.AdminToken = ""
 	return roomapi.New(settings), nil
 }

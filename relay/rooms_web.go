@@ -11,7 +11,7 @@ import (
 	"strconv"
 
 	"github.com/culvert/culvert/internal/control/trust"
-	"github.com/culvert/culvert/internal/hostaddr"
+	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/relay/internal/roomsocket"
 )
@@ -29,7 +29,7 @@ type webRooms struct {
 
 // listenForWeb serves hostAPI too, unless it is nil: a page loaded over https cannot call the room API's own port.
 func (s *roomServer) listenForWeb(config Config, bind string, hostAPI http.Handler) (*webRooms, error) {
-	host, err := hostaddr.Parse(config.PublicHost)
+	host, err := netaddr.ParseHost(config.PublicHost)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func (s *roomServer) listenForWeb(config Config, bind string, hostAPI http.Handl
 	if err != nil {
 		return nil, fmt.Errorf("bind the rooms' web port (--web-port moves it, or turns it off): %w", err)
 	}
-	address := url.URL{Scheme: "ws", Host: hostaddr.Local(cmp.Or(host, bind), listener.Addr()), Path: webRoomsPath}
+	address := url.URL{Scheme: "ws", Host: netaddr.LocalHost(cmp.Or(host, bind), listener.Addr()), Path: webRoomsPath}
 	if secure != nil {
 		address.Scheme = "wss"
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/control/trust"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )

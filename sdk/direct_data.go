@@ -8,7 +8,7 @@ import (
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/internal/engine/outbox"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 )
 

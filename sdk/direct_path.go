@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/punch"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/net/punch"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/udpdial"
+	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/pipe/transport"
 )
 
@@ -97,7 +97,7 @@ func (d *directPaths) relayAddress(ctx context.Context) (address netip.AddrPort)
 		if err != nil {
 			continue
 		}
-		addr, err := udpdial.Resolve(ctx, u.Hostname())
+		addr, err := netaddr.Resolve(ctx, u.Hostname())
 		if err != nil {
 			continue
 		}

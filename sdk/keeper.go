@@ -13,7 +13,7 @@ import (
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/control/roomkey"
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
 	"github.com/culvert/culvert/internal/inbox"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 )
 

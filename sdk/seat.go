@@ -7,8 +7,8 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
-	"github.com/culvert/culvert/internal/fifo"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/fifo"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 )
 

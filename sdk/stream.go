@@ -9,7 +9,7 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 )
 

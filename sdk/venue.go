@@ -17,7 +17,7 @@ import (
 	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/internal/engine/link"
 	"github.com/culvert/culvert/internal/guestlist"
-	"github.com/culvert/culvert/internal/hostaddr"
+	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -85,7 +85,7 @@ func publicHosts(address string, given []string) ([]string, error) {
 		hosts = []string{""}
 	}
 	for i := 0; i < len(hosts) && err == nil; i++ {
-		hosts[i], err = hostaddr.Public(hosts[i], bind, slog.New(slog.DiscardHandler))
+		hosts[i], err = netaddr.PublicHost(hosts[i], bind, slog.New(slog.DiscardHandler))
 	}
 	return hosts, err
 }

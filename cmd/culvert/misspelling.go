@@ -9,7 +9,7 @@ import (
 
 	"github.com/culvert/culvert/internal/printable"
 	"github.com/culvert/culvert/internal/settings"
-	"github.com/culvert/culvert/internal/spelling"
+	"github.com/culvert/culvert/internal/util/spelling"
 )
 
 func explainFlagError(cmd *cobra.Command, err error) error {

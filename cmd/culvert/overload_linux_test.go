@@ -19,7 +19,7 @@ import (
 	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/e2e"
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay/blitz"

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/culvert/culvert/internal/clientaddr"
+	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/settings"
-	"github.com/culvert/culvert/internal/textfile"
+	"github.com/culvert/culvert/internal/util/textfile"
 	"github.com/culvert/culvert/pipe/transport"
 )
 
@@ -37,7 +37,7 @@ func (f *serverFlags) register(flags *pflag.FlagSet) {
 			if err != nil {
 				return err
 			}
-			f.trustedProxies, err = clientaddr.ParseProxies(strings.Join(proxies, ","))
+			f.trustedProxies, err = netaddr.ParseProxies(strings.Join(proxies, ","))
 			return err
 		})
 	registerHTTPLimits(flags, &f.httpLimits)

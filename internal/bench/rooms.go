@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/culvert/culvert/internal/litenet"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/net/litenet"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay/blitz"

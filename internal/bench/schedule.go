@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/alarm"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 )
 
 // settleTime is how long the last message has to arrive.

@@ -7,7 +7,7 @@ import (
 	"net/netip"
 
 	"github.com/culvert/culvert/internal/control/trust"
-	"github.com/culvert/culvert/internal/udpdial"
+	"github.com/culvert/culvert/internal/net/netaddr"
 )
 
 const publicHostCure = "set the relay's --public-host to the name or address at which players reach it"
@@ -24,7 +24,7 @@ func (e *examination) checkAddress(ctx context.Context, c *chart, r *target) (_ 
 		named += " (read from its id)"
 	}
 	host, _, _ := net.SplitHostPort(r.address())
-	addr, err := udpdial.Resolve(ctx, host)
+	addr, err := netaddr.Resolve(ctx, host)
 	if err != nil {
 		c.fail("address", named+" does not resolve: "+e.explain(err), publicHostCure+", or add the DNS record")
 		return addr, false

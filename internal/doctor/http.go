@@ -13,7 +13,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/culvert/culvert/internal/netproxy"
+	"github.com/culvert/culvert/internal/net/netproxy"
 	"github.com/culvert/culvert/pipe/transport"
 
 	"github.com/culvert/culvert/broker/api"

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/probe"
+	"github.com/culvert/culvert/internal/net/probe"
 	"github.com/culvert/culvert/pipe/transport"
 )
 

@@ -13,8 +13,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/culvert/culvert/internal/probe"
-	"github.com/culvert/culvert/internal/udpdial"
+	"github.com/culvert/culvert/internal/net/netaddr"
+	"github.com/culvert/culvert/internal/net/probe"
 	"github.com/culvert/culvert/pipe/transport"
 )
 
@@ -53,7 +53,7 @@ func (e *examination) probeUDP(ctx context.Context, r *target, addr netip.Addr, 
 
 // largestAnswered pads probes, which a relay allows. Replies are always small, so this measures only the way there.
 func (e *examination) largestAnswered(ctx context.Context, remote netip.AddrPort) (largest int, _ error) {
-	socket, err := cmp.Or(e.Network, transport.System).ListenPacket(udpdial.LocalAddressFor(remote.Addr()))
+	socket, err := cmp.Or(e.Network, transport.System).ListenPacket(netaddr.LocalAddressFor(remote.Addr()))
 	if err != nil {
 		return 0, err
 	}

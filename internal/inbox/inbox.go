@@ -6,7 +6,7 @@ import (
 	"iter"
 
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/fifo"
+	"github.com/culvert/culvert/internal/util/fifo"
 )
 
 // keptRoom is how much reliable data may wait before its senders should be paused.

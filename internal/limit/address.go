@@ -3,7 +3,7 @@ package limit
 import (
 	"net/netip"
 
-	"github.com/culvert/culvert/internal/clientaddr"
+	"github.com/culvert/culvert/internal/net/netaddr"
 )
 
 // PerAddress is how many of something one IPv4 address or IPv6 /64 may hold. The zero value is no limit.
@@ -26,7 +26,7 @@ func ForAddresses(given, byDefault int, proxies []netip.Prefix) PerAddress {
 
 // binds is false for a peer with no IP address too.
 func (p PerAddress) binds(addr netip.Addr) bool {
-	return p.Most > 0 && addr.IsValid() && !clientaddr.IsProxy(addr.Unmap(), p.Exempt)
+	return p.Most > 0 && addr.IsValid() && !netaddr.IsProxy(addr.Unmap(), p.Exempt)
 }
 
 // Census counts what each address holds. Its user locks it.
@@ -40,7 +40,7 @@ func (c *Census) Held(addr netip.Addr) int {
 	if !c.binds(addr) {
 		return 0
 	}
-	return c.held[clientaddr.Client(addr)]
+	return c.held[netaddr.Client(addr)]
 }
 
 // Full reports whether one more would be too many.
@@ -54,7 +54,7 @@ func (c *Census) Add(addr netip.Addr, change int) {
 	if c.held == nil {
 		c.held = map[netip.Prefix]int{}
 	}
-	client := clientaddr.Client(addr)
+	client := netaddr.Client(addr)
 	if c.held[client] += change; c.held[client] == 0 {
 		delete(c.held, client)
 	}

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/culvert/culvert/internal/clientaddr"
+	"github.com/culvert/culvert/internal/net/netaddr"
 )
 
 // refill is how long an emptied bucket takes to fill.
@@ -57,7 +57,7 @@ func (p *Pace) Allow(now time.Time, addr netip.Addr) (refusedBy string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.sweep(now)
-	client := clientaddr.Client(addr)
+	client := netaddr.Client(addr)
 	own := p.clients[client]
 	if own == nil {
 		own = rate.NewLimiter(min(rate.Limit(float64(p.perAddress.Most)/refill.Seconds()), p.all.Limit()/4), p.perAddress.Most)

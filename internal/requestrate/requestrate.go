@@ -7,7 +7,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/culvert/culvert/internal/clientaddr"
+	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
 )
@@ -46,7 +46,7 @@ func (l *Limiter) CheckIf(r *http.Request, counts bool) error {
 	if l.config.PerSecond <= 0 {
 		return nil
 	}
-	client := clientaddr.Client(clientaddr.Origin(r, l.config.TrustedProxies))
+	client := netaddr.Client(netaddr.Origin(r, l.config.TrustedProxies))
 	allowance, now := l.clients.Of(client), time.Now()
 	if counts && allowance.AllowN(now, 1) || !counts && allowance.TokensAt(now) >= 1 {
 		return nil

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/redact"
-	"github.com/culvert/culvert/internal/textfile"
+	"github.com/culvert/culvert/internal/util/redact"
+	"github.com/culvert/culvert/internal/util/textfile"
 )
 
 // APIKeys returns the keys that a broker accepts, if any are set. Commas or line ends separate them.

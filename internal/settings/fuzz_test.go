@@ -11,12 +11,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/clientaddr"
 	"github.com/culvert/culvert/internal/control/brokerclient"
 	"github.com/culvert/culvert/internal/control/token"
-	"github.com/culvert/culvert/internal/hostaddr"
+	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/printable"
-	"github.com/culvert/culvert/internal/spelling"
+	"github.com/culvert/culvert/internal/util/spelling"
 )
 
 const plantedSecret = "hunter2"
@@ -100,10 +99,10 @@ func checkRedisFlag(t *testing.T, text string) {
 }
 
 func checkProxies(t *testing.T, text string) {
-	proxies, _ := clientaddr.ParseProxies(text)
+	proxies, _ := netaddr.ParseProxies(text)
 	for _, proxy := range proxies {
 		// Peers are compared unmapped, so a mapped range would match nobody.
-		again, err := clientaddr.ParseProxies(proxy.String())
+		again, err := netaddr.ParseProxies(proxy.String())
 		if err != nil || proxy.Addr().Is4In6() || !slices.Equal(again, []netip.Prefix{proxy.Masked()}) {
 			t.Errorf("%q gives %v, which gives %v, %v", text, proxy, again, err)
 		}
@@ -111,7 +110,7 @@ func checkProxies(t *testing.T, text string) {
 }
 
 func checkPublicHost(t *testing.T, text string) {
-	host, err := hostaddr.Parse(text)
+	host, err := netaddr.ParseHost(text)
 	if err != nil || host == "" || strings.Contains(host, "%") { // a zone may be any text
 		return
 	}
@@ -119,7 +118,7 @@ func checkPublicHost(t *testing.T, text string) {
 	if strings.Contains(host, ":") {
 		inURL = "[" + host + "]"
 	}
-	if u, err := url.Parse("quic://" + inURL + ":7772"); err != nil || u.Hostname() != host || hostaddr.IsWildcard(host) {
+	if u, err := url.Parse("quic://" + inURL + ":7772"); err != nil || u.Hostname() != host || netaddr.IsWildcard(host) {
 		t.Errorf("a ticket cannot name the host %q: %v", host, err)
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/culvert/culvert/internal/redact"
-	"github.com/culvert/culvert/internal/textfile"
+	"github.com/culvert/culvert/internal/util/redact"
+	"github.com/culvert/culvert/internal/util/textfile"
 )
 
 // Secrets knows every secret that has been read. Like the environment, it belongs to the process.

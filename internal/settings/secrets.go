@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/culvert/culvert/internal/control/token"
-	"github.com/culvert/culvert/internal/textfile"
+	"github.com/culvert/culvert/internal/util/textfile"
 )
 
 // The variables that hold secrets. Each has a twin, with _FILE appended, that names a file instead.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/culvert/culvert/internal/textfile"
+	"github.com/culvert/culvert/internal/util/textfile"
 )
 
 const prefix = "CULVERT_"

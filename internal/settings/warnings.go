@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/culvert/culvert/internal/spelling"
+	"github.com/culvert/culvert/internal/util/spelling"
 )
 
 var secretVariables = []string{

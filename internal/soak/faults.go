@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/e2e"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 )
 
 // tightHeapGoal makes /metrics show the live heap. Each collection sets the next one's goal from what it found

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/e2e"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 )
 
 const (

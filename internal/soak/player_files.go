@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
 	"github.com/culvert/culvert/sdk/files"

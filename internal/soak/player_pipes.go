@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
 )

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/e2e"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 )
 
 // warmUp comes before the first measurement, so that what a server builds on first use is not taken for a leak.

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/culvert/culvert/internal/control/token"
-	"github.com/culvert/culvert/internal/textfile"
+	"github.com/culvert/culvert/internal/util/textfile"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 
 	"github.com/culvert/culvert/broker"
 	"github.com/culvert/culvert/internal/control/brokerclient"
-	"github.com/culvert/culvert/internal/hostaddr"
+	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/web/monitor"
 	"github.com/culvert/culvert/relay"
 )
@@ -102,7 +102,7 @@ func (c *Config) fillPublicHost() error {
 		}
 		host = public.Hostname()
 	}
-	host, err := hostaddr.Public(host, c.Relay.Bind, cmp.Or(c.Relay.Logger, slog.Default()))
+	host, err := netaddr.PublicHost(host, c.Relay.Bind, cmp.Or(c.Relay.Logger, slog.Default()))
 	c.Relay.PublicHost, c.Broker.PublicHost = host, cmp.Or(c.Broker.PublicHost, host)
 	return err
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/probe"
-	"github.com/culvert/culvert/internal/punch"
+	"github.com/culvert/culvert/internal/net/probe"
+	"github.com/culvert/culvert/internal/net/punch"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/sdk"

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/culvert/culvert/internal/textfile"
+	"github.com/culvert/culvert/internal/util/textfile"
 )
 
 // FuzzSavedTickets checks that any file gives clean text, and that a ticket is the same however it is saved.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/textfile"
+	"github.com/culvert/culvert/internal/util/textfile"
 )
 
 // Read returns the one ticket in a file: bare, in a list, or in the broker's whole reply.

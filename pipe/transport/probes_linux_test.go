@@ -14,7 +14,7 @@ import (
 	"github.com/quic-go/quic-go"
 
 	"github.com/culvert/culvert/internal/control/trust"
-	"github.com/culvert/culvert/internal/probe"
+	"github.com/culvert/culvert/internal/net/probe"
 	"github.com/culvert/culvert/internal/testneed"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/quic-go/quic-go"
 
-	"github.com/culvert/culvert/internal/udpdial"
+	"github.com/culvert/culvert/internal/net/netaddr"
 )
 
 const (
@@ -98,11 +98,11 @@ func dialQUIC(
 	if err != nil || u.Scheme != scheme || u.Hostname() == "" {
 		return nil, fmt.Errorf("the URL must have the form %s://host:port", scheme)
 	}
-	addr, err := udpdial.Resolve(ctx, u.Hostname())
+	addr, err := netaddr.Resolve(ctx, u.Hostname())
 	if err != nil {
 		return nil, err
 	}
-	socket, err := QUIC{Network: network}.openSocket(udpdial.LocalAddressFor(addr))
+	socket, err := QUIC{Network: network}.openSocket(netaddr.LocalAddressFor(addr))
 	if err != nil {
 		return nil, err
 	}

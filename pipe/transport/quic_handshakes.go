@@ -11,8 +11,8 @@ import (
 	"github.com/quic-go/quic-go"
 	"golang.org/x/time/rate"
 
-	"github.com/culvert/culvert/internal/clientaddr"
 	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/net/netaddr"
 )
 
 // unprovenHandshakes is how many a second a listener starts without a Retry.
@@ -33,7 +33,7 @@ func guardHandshakes(t *quic.Transport, limits limit.Handshaking) {
 	t.ConnContext = func(ctx context.Context, client *quic.ClientInfo) (context.Context, error) {
 		var addr netip.Addr // a forged address must not use up its owner's allowance
 		if client.AddrVerified {
-			addr = clientaddr.Of(client.RemoteAddr)
+			addr = netaddr.Of(client.RemoteAddr)
 		}
 		if pace.Allow(time.Now(), addr) != "" {
 			return nil, errTooManyHandshakes

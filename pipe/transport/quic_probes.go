@@ -7,7 +7,7 @@ import (
 	"golang.org/x/net/ipv4"
 	"golang.org/x/net/ipv6"
 
-	"github.com/culvert/culvert/internal/probe"
+	"github.com/culvert/culvert/internal/net/probe"
 )
 
 // maxWaitingProbes is about a millisecond of replies. More are dropped, as an overloaded path would drop them.

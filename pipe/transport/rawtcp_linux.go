@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/culvert/culvert/internal/rawsocket"
+	"github.com/culvert/culvert/internal/net/rawsocket"
 )
 
 // rawTCP reads and writes without telling Go's scheduler. Telling it would be a tenth of all that a voice frame

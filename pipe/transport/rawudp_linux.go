@@ -10,7 +10,7 @@ import (
 	"golang.org/x/net/ipv4"
 	"golang.org/x/sys/unix"
 
-	"github.com/culvert/culvert/internal/rawsocket"
+	"github.com/culvert/culvert/internal/net/rawsocket"
 )
 
 // rawUDP is to a relay's QUIC socket what [rawTCP] is to its WebSockets. It also writes without the socket's lock,

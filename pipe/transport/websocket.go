@@ -16,7 +16,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/culvert/culvert/internal/netproxy"
+	"github.com/culvert/culvert/internal/net/netproxy"
 	"github.com/culvert/culvert/internal/web/httpserve"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/culvert/culvert/internal/clientaddr"
-	"github.com/culvert/culvert/internal/probe"
+	"github.com/culvert/culvert/internal/net/netaddr"
+	"github.com/culvert/culvert/internal/net/probe"
 	"github.com/culvert/culvert/internal/web/httpserve"
 )
 
@@ -92,7 +92,7 @@ func (l *webSocketListener) upgrade(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return // Upgrade has answered
 	}
-	conn := &webSocketConn{ws: ws, remote: clientaddr.Remote(r, ws.RemoteAddr(), l.proxies)}
+	conn := &webSocketConn{ws: ws, remote: netaddr.Remote(r, ws.RemoteAddr(), l.proxies)}
 	select {
 	case l.upgraded <- conn:
 	case <-l.stopped:

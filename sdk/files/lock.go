@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 )
 
 var errLocked = errors.New("another process has the file")

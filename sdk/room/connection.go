@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/control/roomkey"
-	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay/blitz"
 )

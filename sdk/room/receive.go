@@ -5,8 +5,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/culvert/culvert/internal/litenet"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/net/litenet"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay/blitz"
 )

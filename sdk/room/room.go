@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/inbox"
-	"github.com/culvert/culvert/internal/litenet"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/net/litenet"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay/blitz"

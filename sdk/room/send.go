@@ -3,7 +3,7 @@ package room
 import (
 	"fmt"
 
-	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay/blitz"
 )

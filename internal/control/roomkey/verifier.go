@@ -12,7 +12,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/culvert/culvert/internal/replay"
+	"github.com/culvert/culvert/internal/net/replay"
 )
 
 // maxKeySize bounds what a connection with no room can make a relay keep.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/spelling"
+	"github.com/culvert/culvert/internal/util/spelling"
 	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
 )

@@ -15,8 +15,8 @@ import (
 
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/fifo"
 	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/util/fifo"
 	"github.com/culvert/culvert/pipe"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
-	"github.com/culvert/culvert/internal/fifo"
+	"github.com/culvert/culvert/internal/util/fifo"
 )
 
 // Bytes handed to a transport can be neither withdrawn nor overtaken, and both TCP and QUIC will take seconds'

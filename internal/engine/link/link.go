@@ -14,7 +14,7 @@ import (
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
 	"github.com/culvert/culvert/internal/turnstile"
-	"github.com/culvert/culvert/internal/wait"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )

@@ -6,7 +6,7 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/fifo"
+	"github.com/culvert/culvert/internal/util/fifo"
 )
 
 // Channel is one pipe's share of an outbox. The outbox's lock guards it.

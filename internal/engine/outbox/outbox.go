@@ -11,9 +11,9 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/fifo"
 	"github.com/culvert/culvert/internal/gather"
 	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/util/fifo"
 	"github.com/culvert/culvert/pipe"
 )
 

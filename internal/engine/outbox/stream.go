@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/fifo"
+	"github.com/culvert/culvert/internal/util/fifo"
 	"github.com/culvert/culvert/pipe"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/fifo"
+	"github.com/culvert/culvert/internal/util/fifo"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/culvert/culvert/internal/clientaddr"
+	"github.com/culvert/culvert/internal/net/netaddr"
 )
 
 // gate is a listener that turns connections away before they cost a goroutine or a handshake.
@@ -28,7 +28,7 @@ func (g *gate) Accept() (net.Conn, error) {
 		if g.config.Pace != nil {
 			runtime.Gosched() // or a burst of handshakes would all be ahead of those playing
 		}
-		now, addr := time.Now(), clientaddr.Of(conn.RemoteAddr())
+		now, addr := time.Now(), netaddr.Of(conn.RemoteAddr())
 		s := &socket{Conn: conn, config: g.config, acceptedAt: now, unanswered: unanswered{since: now}}
 		refusedBy := g.config.Pace.Allow(now, addr)
 		if refusedBy == "" {

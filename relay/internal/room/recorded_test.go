@@ -142,7 +142,7 @@ func (r *replay) play(session recording) {
 
 func TestRecordedSessions(t *testing.T) {
 	var file struct{ Sessions []recording }
-	text, err := os.ReadFile("../../../internal/litenet/testdata/litenetlib-sessions.json")
+	text, err := os.ReadFile("../../../internal/net/litenet/testdata/litenetlib-sessions.json")
 	if err == nil {
 		err = json.Unmarshal(text, &file)
 	}

@@ -1,6 +1,6 @@
 package room
 
-import "github.com/culvert/culvert/internal/fifo"
+import "github.com/culvert/culvert/internal/util/fifo"
 
 // shares says whose messages make up the host's backlog, so that a client is held back only for what it sent itself.
 // The room's lock guards it.

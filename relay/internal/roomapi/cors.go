@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/culvert/culvert/internal/textfile"
+	"github.com/culvert/culvert/internal/util/textfile"
 )
 
 // CORS says which web pages may call the API. An empty list allows anything, and so does one that has "*".

@@ -9,8 +9,8 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/culvert/culvert/internal/fifo"
-	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/internal/net/litenet"
+	"github.com/culvert/culvert/internal/util/fifo"
 	"github.com/culvert/culvert/relay/blitz"
 	"github.com/culvert/culvert/relay/internal/room"
 )

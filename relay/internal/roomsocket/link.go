@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/relay/blitz"
 )
 

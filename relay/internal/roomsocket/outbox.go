@@ -3,8 +3,8 @@ package roomsocket
 import (
 	"time"
 
-	"github.com/culvert/culvert/internal/fifo"
-	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/internal/net/litenet"
+	"github.com/culvert/culvert/internal/util/fifo"
 )
 
 // The unreliable queue takes what arrives in one burst. Age is what usually empties it.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"time"
 
-	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/relay/blitz"
 )
 

@@ -17,9 +17,9 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/culvert/culvert/internal/clientaddr"
 	"github.com/culvert/culvert/internal/limit"
-	"github.com/culvert/culvert/internal/litenet"
+	"github.com/culvert/culvert/internal/net/litenet"
+	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/relay/internal/room"
@@ -108,8 +108,8 @@ func (s *Server) greet(w http.ResponseWriter, r *http.Request) *conn {
 		return nil
 	}
 	defer context.AfterFunc(s.ctx, func() { hangUp(ws) })()
-	remote := clientaddr.Remote(r, ws.RemoteAddr(), s.config.Handshakes.TrustedProxies)
-	place, refusedBy := s.strangers.Enter(clientaddr.Of(remote), func() { hangUp(ws) })
+	remote := netaddr.Remote(r, ws.RemoteAddr(), s.config.Handshakes.TrustedProxies)
+	place, refusedBy := s.strangers.Enter(netaddr.Of(remote), func() { hangUp(ws) })
 	if refusedBy != "" {
 		s.tell(ws, dropServerFull)
 		hangUp(ws) // at once, as nothing would bound how many wait for an answer

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/culvert/culvert/internal/control/trust"
-	"github.com/culvert/culvert/internal/textfile"
+	"github.com/culvert/culvert/internal/util/textfile"
 )
 
 // Config says how to reach Redis.

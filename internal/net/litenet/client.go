@@ -1,0 +1,170 @@
+package litenet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/culvert/culvert/internal/net/litenet/wire"
+	"github.com/culvert/culvert/pipe/transport"
+)
+
+const (
+	connectTries    = 11
+	connectInterval = 500 * time.Millisecond
+	clientBatch     = 16
+)
+
+// Errors from Dial.
+var (
+	ErrRejected        = errors.New("connection rejected: the key is wrong, or the server is full")
+	ErrInvalidProtocol = errors.New("the server speaks another version of LiteNetLib")
+	ErrNoAnswer        = errors.New("no answer")
+)
+
+// DialConfig describes a connection to make. Its zero values mean what ServerConfig's do.
+type DialConfig struct {
+	Address, Key   string
+	Network        transport.Network
+	MaxMessageSize int
+	Timeout        time.Duration
+}
+
+// Client is a connection with a socket and a goroutine of its own. Close it, then wait for Done.
+type Client struct {
+	*Peer
+	done chan struct{}
+}
+
+// Done is closed when the connection has ended, Closed has returned and the socket is free.
+func (c *Client) Done() <-chan struct{} { return c.done }
+
+// Dial connects to a server, and calls accept for the connection's Session before it returns. The context governs
+// only the handshake, which gives up by itself after 5.5 s.
+func Dial(ctx context.Context, config DialConfig, accept func(*Peer) Session) (*Client, error) {
+	client, err := dial(ctx, config, accept)
+	if err != nil {
+		return nil, fmt.Errorf("dial %s: %w", config.Address, err)
+	}
+	return client, nil
+}
+
+func dial(ctx context.Context, config DialConfig, accept func(*Peer) Session) (*Client, error) {
+	switch {
+	case config.MaxMessageSize < 0 || config.Timeout < 0:
+		return nil, errNegativeLimit
+	case len(config.Key) > wire.MaxKey:
+		return nil, errKeyTooLong
+	}
+	server, err := resolve(ctx, config.Address)
+	if err != nil {
+		return nil, err
+	}
+	sockets, err := bind(config.Network, localAddress(server.Addr()), 1)
+	if err != nil {
+		return nil, err
+	}
+	s := newShard(newEnvironment(true, config.Timeout, config.MaxMessageSize), sockets[0], clientBatch)
+	s.gate = clientGate{s}
+	identity, err := handshake(ctx, s, server, config.Key)
+	if err != nil {
+		s.socket.Close()
+		return nil, err
+	}
+	client := &Client{Peer: newPeer(time.Now(), s.env, identity, server), done: make(chan struct{})}
+	s.attach(client.Peer, server, netip.Addr{})
+	client.session = accept(client.Peer)
+	go func() {
+		defer close(client.done)
+		defer s.socket.Close()
+		if s.run() != nil {
+			s.evict(time.Now(), client.Peer, (*conn).end, ReasonShutdown)
+		}
+	}()
+	return client, nil
+}
+
+var loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// resolve prefers IPv4, which every relay serves. A wildcard means this machine.
+func resolve(ctx context.Context, address string) (netip.AddrPort, error) {
+	host, service, err := net.SplitHostPort(address)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	port, err := net.DefaultResolver.LookupPort(ctx, "udp", service)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	addr, err := netip.ParseAddr(host)
+	if host == "" || addr.IsUnspecified() {
+		addr = loopback4
+	} else if err != nil {
+		found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+		if err != nil {
+			return netip.AddrPort{}, err
+		}
+		addr = found[max(0, slices.IndexFunc(found, func(a netip.Addr) bool { return a.Unmap().Is4() }))]
+	}
+	return netip.AddrPortFrom(addr.Unmap(), uint16(port)), nil
+}
+
+// localAddress opens no port to the outside for a server on this machine.
+func localAddress(server netip.Addr) string {
+	switch {
+	case !server.IsLoopback():
+		return ":0"
+	case server.Is4():
+		return "127.0.0.1:0"
+	}
+	return "[::1]:0"
+}
+
+func handshake(ctx context.Context, s *shard, server netip.AddrPort, key string) (wire.Identity, error) {
+	defer context.AfterFunc(ctx, s.socket.Wake)()
+	s.remote = server
+	connectTime := wire.Ticks(time.Now())
+	request := wire.AppendConnectRequest(nil, connectTime, server.Addr(), key)
+	for range connectTries {
+		if err := ctx.Err(); err != nil {
+			return wire.Identity{}, err
+		}
+		s.emit(request)
+		s.write()
+		for retry := time.Now().Add(connectInterval); ctx.Err() == nil && time.Now().Before(retry); {
+			n, err := s.socket.ReadBatch(s.in[:1], retry) // one, to leave what follows the answer for the connection
+			if err != nil {
+				return wire.Identity{}, err
+			}
+			switch answer := wire.Packet(s.in[0].Data); {
+			case n == 0 || s.in[0].Remote != server || !answer.Valid():
+			case answer.Kind() == wire.ConnectAccept && answer.Identity().ConnectTime == connectTime:
+				return answer.Identity(), nil
+			case answer.Kind() == wire.Disconnect && answer.ConnectTime() == connectTime:
+				s.emit(wire.AppendStart(nil, wire.ShutdownOk, 0))
+				s.write()
+				return wire.Identity{}, ErrRejected
+			case answer.Kind() == wire.InvalidProtocol:
+				return wire.Identity{}, ErrInvalidProtocol
+			}
+		}
+	}
+	return wire.Identity{}, cmp.Or(ctx.Err(), ErrNoAnswer)
+}
+
+// clientGate ignores strangers, and stops the shard with its one connection.
+type clientGate struct{ shard *shard }
+
+func (g clientGate) intercept(_ time.Time, _ wire.Packet, p *Peer) bool {
+	if p == nil {
+		g.shard.env.drops.add(dropUnknownPeer)
+	}
+	return p == nil
+}
+
+func (g clientGate) forget(time.Time, *Peer) { g.shard.stop() }
