@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/culvert/culvert/internal/inbox"
 	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/sdk/internal/inbox"
 )
 
 // EventKind says what an [Event] reports. Later versions may add kinds, so ignore those you do not know.

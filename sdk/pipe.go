@@ -11,9 +11,9 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
-	"github.com/culvert/culvert/internal/inbox"
 	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/sdk/internal/inbox"
 )
 
 const (

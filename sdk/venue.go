@@ -16,10 +16,10 @@ import (
 	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/internal/engine/link"
-	"github.com/culvert/culvert/internal/guestlist"
 	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
+	"github.com/culvert/culvert/sdk/internal/guestlist"
 )
 
 // maxGuests bounds a venue's connections, strangers' included.

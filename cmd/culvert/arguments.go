@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/cmd/culvert/internal/settings"
 )
 
 // acceptBlitzSyntax rewrites a command line that was written for Blitz Relay, so that a studio can swap the binary

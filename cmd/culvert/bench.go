@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/culvert/culvert/internal/bench"
-	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/cmd/culvert/internal/bench"
+	"github.com/culvert/culvert/cmd/culvert/internal/settings"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay"
 )

@@ -6,9 +6,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/culvert/culvert/internal/bench"
-	"github.com/culvert/culvert/internal/printable"
-	"github.com/culvert/culvert/internal/progress"
+	"github.com/culvert/culvert/cmd/culvert/internal/bench"
+	"github.com/culvert/culvert/cmd/culvert/internal/terminal"
 )
 
 // leastDelivered is the share below which a run's other figures mean little.
@@ -27,13 +26,13 @@ func printReport(out io.Writer, r bench.Report, asJSON bool) error {
 	add(r.Players > 0, "Players", "%d, joining in %.2f ms each (median)", r.Players, r.JoinMs)
 	add(r.Due > 0, "Delivered", "%d of %d %ss (%.3f%%), %.0f a second", r.Delivered, r.Due, r.Unit, 100*r.DeliveredShare, r.PerSecond)
 	add(r.Wrong > 0, "Wrong", "%d came damaged, twice, or to the wrong member", r.Wrong)
-	add(r.Failure != "", "First failure", "%s", printable.String(r.Failure))
+	add(r.Failure != "", "First failure", "%s", terminal.Printable(r.Failure))
 	add(r.P99Ms > 0, "Delay", "p50 %.2f ms, p99 %.2f ms", r.P50Ms, r.P99Ms)
 	if s := r.Server; s != nil {
 		add(s.CPUMicros > 0, "Server CPU", "%.1f%% of a core, %.1f µs for each %s", 100*s.Cores, s.CPUMicros, r.Unit)
 		add(s.CPUMicros == 0, "Server CPU", "%.2f%% of a core", 100*s.Cores)
-		add(r.Players > 0, "Server memory", "%v, which grew by %v for each player", progress.Size(s.ResidentBytes), progress.Size(s.BytesPerPlayer))
-		add(r.Players == 0, "Server memory", "%v", progress.Size(s.ResidentBytes))
+		add(r.Players > 0, "Server memory", "%v, which grew by %v for each player", terminal.Size(s.ResidentBytes), terminal.Size(s.BytesPerPlayer))
+		add(r.Players == 0, "Server memory", "%v", terminal.Size(s.ResidentBytes))
 	}
 	add(true, "Generator", "%.0f%% of its CPU, and at p99 %.1f ms behind its schedule", 100*r.Generator.CPUShare, r.Generator.LateP99Ms)
 	if r.Generator.Bottleneck {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/culvert/culvert/internal/bench"
+	"github.com/culvert/culvert/cmd/culvert/internal/bench"
 )
 
 func TestBenchCountsEveryLoad(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/cmd/culvert/internal/settings"
 )
 
 func brokerCommand() *cobra.Command {

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/playground"
-	"github.com/culvert/culvert/internal/settings"
-	"github.com/culvert/culvert/internal/standalone"
+	"github.com/culvert/culvert/cmd/culvert/internal/playground"
+	"github.com/culvert/culvert/cmd/culvert/internal/settings"
+	"github.com/culvert/culvert/cmd/culvert/internal/standalone"
 	"github.com/culvert/culvert/relay"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/culvert/culvert/internal/doctor"
-	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/cmd/culvert/internal/doctor"
+	"github.com/culvert/culvert/cmd/culvert/internal/settings"
 )
 
 func doctorCommand() *cobra.Command {

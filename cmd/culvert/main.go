@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/culvert/culvert/internal/printable"
-	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/cmd/culvert/internal/settings"
+	"github.com/culvert/culvert/cmd/culvert/internal/terminal"
 )
 
 var stopSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
@@ -32,7 +32,7 @@ func main() {
 	err := root.ExecuteContext(ctx)
 	if err != nil {
 		line := settings.HideInError(strings.ReplaceAll(err.Error(), "\n", "; "), args)
-		fmt.Fprintln(output.stderr, "culvert:", printable.String(line))
+		fmt.Fprintln(output.stderr, "culvert:", terminal.Printable(line))
 	}
 	output.flush()
 	if err != nil {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/culvert/culvert/internal/printable"
-	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/cmd/culvert/internal/settings"
+	"github.com/culvert/culvert/cmd/culvert/internal/terminal"
 	"github.com/culvert/culvert/internal/util/spelling"
 )
 
@@ -24,7 +24,7 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 // warnOfUnknownVariables accepts every command's, since one shell or Compose file often serves several.
 func warnOfUnknownVariables(cmd *cobra.Command) {
 	for _, warning := range settings.UnknownVariables(flagNamesUnder(cmd.Root())) {
-		cmd.PrintErrln("culvert: warning:", printable.String(warning))
+		cmd.PrintErrln("culvert: warning:", terminal.Printable(warning))
 	}
 }
 

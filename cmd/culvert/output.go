@@ -12,8 +12,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/culvert/culvert/internal/logqueue"
-	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/cmd/culvert/internal/logqueue"
+	"github.com/culvert/culvert/cmd/culvert/internal/settings"
 	"github.com/culvert/culvert/internal/web/monitor"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/culvert/culvert/internal/linepipe"
+	"github.com/culvert/culvert/cmd/culvert/internal/terminal"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -55,7 +55,7 @@ func (f *pipeFlags) talk(ctx context.Context) error {
 		return err
 	}
 	defer client.Close()
-	return linepipe.Run(ctx, p, delivery, linepipe.Streams{In: os.Stdin, Out: os.Stdout, Notes: os.Stderr})
+	return terminal.RunPipe(ctx, p, delivery, terminal.Streams{In: os.Stdin, Out: os.Stdout, Notes: os.Stderr})
 }
 
 // transportsNamed returns nil, which is the SDK's default, for no name.

@@ -7,9 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/culvert/culvert/internal/linepipe"
-	"github.com/culvert/culvert/internal/progress"
-	"github.com/culvert/culvert/internal/ticketfile"
+	"github.com/culvert/culvert/cmd/culvert/internal/settings"
+	"github.com/culvert/culvert/cmd/culvert/internal/terminal"
 	"github.com/culvert/culvert/sdk"
 )
 
@@ -32,7 +31,7 @@ func (f *playerFlags) join(ctx context.Context) (*sdk.Client, *sdk.Pipe, error) 
 	if err != nil {
 		return nil, nil, err
 	}
-	ticket, err := ticketfile.Read(f.ticket)
+	ticket, err := settings.ReadTicket(f.ticket)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -46,7 +45,7 @@ func (f *playerFlags) join(ctx context.Context) (*sdk.Client, *sdk.Pipe, error) 
 }
 
 // watchPipe takes events for a transfer, until the pipe closes or ctx ends.
-func watchPipe(ctx context.Context, p *sdk.Pipe, board *progress.Board, onOffer func(*sdk.Stream)) {
+func watchPipe(ctx context.Context, p *sdk.Pipe, board *terminal.Board, onOffer func(*sdk.Stream)) {
 	board.Println(os.Stderr, fmt.Sprintf("joined %s as %s over %s", p.Name(), p.Self().Player, p.Stats().Transport))
 	for event := range p.Events(ctx) {
 		switch event.Kind {
@@ -55,7 +54,7 @@ func watchPipe(ctx context.Context, p *sdk.Pipe, board *progress.Board, onOffer 
 		case sdk.EventReconnecting:
 			board.Println(os.Stderr, fmt.Sprintf("reconnecting (%v)", event.Err))
 		case sdk.EventPath:
-			board.Println(os.Stderr, linepipe.DescribePath(p, event))
+			board.Println(os.Stderr, terminal.DescribePath(p, event))
 		case sdk.EventRejoined:
 			board.Println(os.Stderr, "reconnected over "+p.Stats().Transport)
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/culvert/culvert/internal/progress"
+	"github.com/culvert/culvert/cmd/culvert/internal/terminal"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
 	"github.com/culvert/culvert/sdk/files"
@@ -49,8 +49,8 @@ type receiveFlags struct {
 	playerFlags
 	dir      string
 	once     bool
-	maxSize  progress.Size
-	keepFree progress.Size
+	maxSize  terminal.Size
+	keepFree terminal.Size
 
 	underWay atomic.Int64
 }
@@ -73,7 +73,7 @@ func (f *receiveFlags) receive(ctx context.Context) error {
 	}
 	defer client.Close()
 
-	board := progress.NewBoard(os.Stderr)
+	board := terminal.NewBoard(os.Stderr)
 	transfers, watch := errgroup.WithContext(ctx)
 	transfers.SetLimit(maxIncomingFiles)
 	watchPipe(watch, p, board, func(stream *sdk.Stream) {
@@ -95,7 +95,7 @@ func (f *receiveFlags) receive(ctx context.Context) error {
 }
 
 // save returns an error only to end the command.
-func (f *receiveFlags) save(ctx context.Context, folder *files.Folder, stream *sdk.Stream, board *progress.Board) error {
+func (f *receiveFlags) save(ctx context.Context, folder *files.Folder, stream *sdk.Stream, board *terminal.Board) error {
 	f.underWay.Add(1)
 	got, err := folder.Receive(ctx, stream, files.ReceiveOptions{
 		MaxSize:  int64(f.maxSize),
@@ -119,7 +119,7 @@ func (f *receiveFlags) save(ctx context.Context, folder *files.Folder, stream *s
 	if got.Existed {
 		outcome = "already had"
 	}
-	board.Println(os.Stderr, fmt.Sprintf("%s %s from %s (%v)", outcome, got.Name, got.From, progress.Size(got.Size)))
+	board.Println(os.Stderr, fmt.Sprintf("%s %s from %s (%v)", outcome, got.Name, got.From, terminal.Size(got.Size)))
 	board.Println(os.Stdout, got.Path)
 	if f.once {
 		return errGotOne

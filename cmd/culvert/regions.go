@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/printable"
+	"github.com/culvert/culvert/cmd/culvert/internal/terminal"
 	"github.com/culvert/culvert/sdk"
 )
 
@@ -77,7 +77,7 @@ func printRegionTable(out io.Writer, report sdk.RegionReport) error {
 		if entry.Unreached > 0 {
 			score = "-"
 		}
-		fmt.Fprintln(table, printable.String(entry.Region+"\t"+names[entry.Region]+"\t"+score+"\t"+entry.Reason))
+		fmt.Fprintln(table, terminal.Printable(entry.Region+"\t"+names[entry.Region]+"\t"+score+"\t"+entry.Reason))
 	}
 	return table.Flush()
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/culvert/culvert/internal/progress"
+	"github.com/culvert/culvert/cmd/culvert/internal/terminal"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
 	"github.com/culvert/culvert/sdk/files"
@@ -57,7 +57,7 @@ func (f *sendFlags) send(ctx context.Context, paths []string) error {
 		return err
 	}
 	defer client.Close()
-	board := progress.NewBoard(os.Stderr)
+	board := terminal.NewBoard(os.Stderr)
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	ctx, stop := context.WithCancel(ctx)

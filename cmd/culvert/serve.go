@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/culvert/culvert/internal/standalone"
+	"github.com/culvert/culvert/cmd/culvert/internal/standalone"
 )
 
 func serveCommand() *cobra.Command {

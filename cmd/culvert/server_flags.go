@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/culvert/culvert/cmd/culvert/internal/settings"
 	"github.com/culvert/culvert/internal/net/netaddr"
-	"github.com/culvert/culvert/internal/settings"
 	"github.com/culvert/culvert/internal/util/textfile"
 	"github.com/culvert/culvert/pipe/transport"
 )

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/culvert/culvert/internal/settings"
+	"github.com/culvert/culvert/cmd/culvert/internal/settings"
 	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/internal/web/monitor"
 )

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/culvert/culvert/internal/inbox"
 	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/sdk/internal/inbox"
 )
 
 // unreadRoom is how many bytes of unreliable messages wait for the game.

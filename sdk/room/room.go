@@ -14,12 +14,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/culvert/culvert/internal/inbox"
 	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay/blitz"
+	"github.com/culvert/culvert/sdk/internal/inbox"
 )
 
 // closeTimeout is how long Close waits for the relay to acknowledge what was sent.

@@ -1,5 +1,4 @@
-// Package progress shows transfers: as bars on a terminal, and elsewhere as infrequent plain lines.
-package progress
+package terminal
 
 import (
 	"fmt"
@@ -11,8 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/term"
-
-	"github.com/culvert/culvert/internal/printable"
 )
 
 const (
@@ -84,7 +81,7 @@ func (b *Board) Println(to io.Writer, line string) {
 	b.draw()
 }
 
-func oneLine(text string) string { return strings.ReplaceAll(printable.String(text), "\t", `\t`) }
+func oneLine(text string) string { return strings.ReplaceAll(Printable(text), "\t", `\t`) }
 
 func (b *Board) erase() (escapes string) {
 	if b.drawn > 0 {

@@ -1,4 +1,4 @@
-package ticketfile
+package settings
 
 import (
 	"bytes"
@@ -49,7 +49,7 @@ func FuzzSavedTickets(f *testing.F) {
 		if err != nil {
 			return // Go reads some time zones that it will not write
 		}
-		again, err := Read(write(resave(t, string(written), form)))
+		again, err := ReadTicket(write(resave(t, string(written), form)))
 		if again.ExpiresAt.Equal(first.ExpiresAt) {
 			again.ExpiresAt = first.ExpiresAt
 		}

@@ -1,5 +1,4 @@
-// Package linepipe joins a pipe to a process's standard streams, one message to a line.
-package linepipe
+package terminal
 
 import (
 	"context"
@@ -20,12 +19,12 @@ type Streams struct {
 	Notes io.Writer
 }
 
-// Run sends lines and prints messages until the input has ended and all is sent, the pipe closes, or ctx ends.
+// RunPipe sends lines and prints messages until the input has ended and all is sent, the pipe closes, or ctx ends.
 // A member who may not send only listens, until that changes. The caller closes the pipe afterwards.
 //
-// A read or write of a standard stream cannot be interrupted. Run may leave a goroutine stuck in one, so it is
-// for a process that exits when Run returns.
-func Run(ctx context.Context, p *sdk.Pipe, delivery pipe.Delivery, streams Streams) error {
+// A read or write of a standard stream cannot be interrupted. RunPipe may leave a goroutine stuck in one, so it is
+// for a process that exits when RunPipe returns.
+func RunPipe(ctx context.Context, p *sdk.Pipe, delivery pipe.Delivery, streams Streams) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	out := printer{pipe: p, Streams: streams}

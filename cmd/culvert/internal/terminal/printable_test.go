@@ -1,4 +1,4 @@
-package printable
+package terminal
 
 import "testing"
 
@@ -11,8 +11,8 @@ func TestEscapesOnlyWhatCouldMoveTheCursor(t *testing.T) {
 		"\u009b\u2028":    `\u009b\u2028`,
 		"\x9b\xff":        `\x9b\xff`,
 	} {
-		if got := String(text); got != want {
-			t.Errorf("String(%q) = %q, want %q", text, got, want)
+		if got := Printable(text); got != want {
+			t.Errorf("Printable(%q) = %q, want %q", text, got, want)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package ticketfile
+package settings
 
 import (
 	"os"
@@ -32,7 +32,7 @@ func TestReadsTicketsAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 	for _, text := range forms {
-		if got, err := Read(save(t, text)); err != nil || got.Player != "Zoë" || got.Token != "abc" {
+		if got, err := ReadTicket(save(t, text)); err != nil || got.Player != "Zoë" || got.Token != "abc" {
 			t.Errorf("%q: got %+v, %v", text, got, err)
 		}
 	}
@@ -47,7 +47,7 @@ func TestSaysWhatIsWrong(t *testing.T) {
 		`{"error": {"code": "no_relay"}}`:   "no_relay",
 		ticket + strings.Repeat(" ", 1<<20): "over 1048576 bytes",
 	} {
-		if _, err := Read(save(t, text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := ReadTicket(save(t, text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)
 		}
 	}

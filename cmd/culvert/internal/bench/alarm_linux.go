@@ -1,4 +1,4 @@
-package alarm
+package bench
 
 import (
 	"os"
@@ -7,24 +7,24 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Alarm is for one goroutine. Close it.
-type Alarm struct {
+// alarmClock is for one goroutine. Close it.
+type alarmClock struct {
 	fd   int
 	file *os.File // nil where the system has no timerfd
 	read [8]byte
 }
 
-// New returns an alarm on the real clock.
-func New() *Alarm {
+// newAlarm returns an alarm on the real clock.
+func newAlarm() *alarmClock {
 	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
 	if err != nil {
-		return new(Alarm)
+		return new(alarmClock)
 	}
-	return &Alarm{fd: fd, file: os.NewFile(uintptr(fd), "timerfd")}
+	return &alarmClock{fd: fd, file: os.NewFile(uintptr(fd), "timerfd")}
 }
 
 // Sleep parks the goroutine, and not its thread.
-func (a *Alarm) Sleep(d time.Duration) {
+func (a *alarmClock) Sleep(d time.Duration) {
 	if d <= 0 {
 		return
 	}
@@ -37,7 +37,7 @@ func (a *Alarm) Sleep(d time.Duration) {
 }
 
 // Close frees the timer.
-func (a *Alarm) Close() {
+func (a *alarmClock) Close() {
 	if a.file != nil {
 		_ = a.file.Close() // nothing was written
 	}

@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/culvert/culvert/internal/alarm"
 	"github.com/culvert/culvert/internal/util/wait"
 )
 
@@ -54,7 +53,7 @@ func (r *Run) onSchedule(ctx context.Context, perSecond int, do func(n int, coun
 	sleep := r.sleep
 	if sleep == nil {
 		// Real players do not send in step. In clumps they would batch for a relay that does not.
-		precise := alarm.New()
+		precise := newAlarm()
 		defer precise.Close()
 		sleep = precise.Sleep
 	}

@@ -1,4 +1,4 @@
-package linepipe
+package terminal
 
 import (
 	"bufio"

@@ -11,10 +11,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/culvert/culvert/broker"
+	"github.com/culvert/culvert/cmd/culvert/internal/terminal"
 	"github.com/culvert/culvert/internal/control/brokerclient"
 	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/net/netaddr"
-	"github.com/culvert/culvert/internal/printable"
 	"github.com/culvert/culvert/internal/util/spelling"
 )
 
@@ -144,8 +144,8 @@ func checkSpelling(t *testing.T, text string) {
 }
 
 func checkPrintable(t *testing.T, text string) {
-	line := printable.String(text)
-	if !utf8.ValidString(line) || printable.String(line) != line ||
+	line := terminal.Printable(text)
+	if !utf8.ValidString(line) || terminal.Printable(line) != line ||
 		strings.ContainsFunc(line, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
 		t.Errorf("%q is printed as %q", text, line)
 	}

@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/culvert/culvert/internal/printable"
+	"github.com/culvert/culvert/cmd/culvert/internal/terminal"
 )
 
 // Verdict is the outcome of a check, as it is printed.
@@ -49,9 +49,9 @@ func (r Report) Print(out io.Writer) error {
 		if i > 0 && f.Subject != r[i-1].Subject {
 			text.WriteByte('\n')
 		}
-		fmt.Fprintln(&text, printable.String(fmt.Sprintf("%-4s  %s  %-12s  %s", f.Verdict, f.Subject, f.Check, f.Detail)))
+		fmt.Fprintln(&text, terminal.Printable(fmt.Sprintf("%-4s  %s  %-12s  %s", f.Verdict, f.Subject, f.Check, f.Detail)))
 		if f.Cure != "" {
-			fmt.Fprintln(&text, "      cure:", printable.String(f.Cure))
+			fmt.Fprintln(&text, "      cure:", terminal.Printable(f.Cure))
 		}
 	}
 	fmt.Fprintf(&text, "\n%d passed, %d failed, %d warned, %d not checked\n",

@@ -1,4 +1,4 @@
-package linepipe
+package terminal
 
 import (
 	"context"
@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/culvert/culvert/internal/printable"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
 )
@@ -26,8 +25,8 @@ func (p printer) printEvents(ctx context.Context) error {
 			p.describe(event)
 			continue
 		}
-		line = append(printable.Append(line[:0], []byte(event.From)), '\t')
-		line = append(printable.Append(line, event.Data), '\n')
+		line = append(AppendPrintable(line[:0], []byte(event.From)), '\t')
+		line = append(AppendPrintable(line, event.Data), '\n')
 		if _, err := p.Out.Write(line); err != nil {
 			return fmt.Errorf("print a message: %w", err)
 		}
@@ -82,5 +81,5 @@ func (p printer) describePermissions(player string) {
 }
 
 func (p printer) note(format string, args ...any) {
-	fmt.Fprintln(p.Notes, printable.String(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(p.Notes, Printable(fmt.Sprintf(format, args...)))
 }

@@ -1,5 +1,4 @@
-// Package printable makes other people's text safe to show on one line of a terminal.
-package printable
+package terminal
 
 import (
 	"strconv"
@@ -7,9 +6,9 @@ import (
 	"unicode/utf8"
 )
 
-// Append adds text to line, with Go escapes for control characters, line separators and bytes that are not UTF-8.
+// AppendPrintable adds text to line, with Go escapes for control characters, line separators and bytes that are not UTF-8.
 // Everything else, tabs and backslashes included, is left alone.
-func Append(line, text []byte) []byte {
+func AppendPrintable(line, text []byte) []byte {
 	for len(text) > 0 {
 		r, size := utf8.DecodeRune(text)
 		if needsEscape(r) || r == utf8.RuneError && size == 1 {
@@ -23,8 +22,8 @@ func Append(line, text []byte) []byte {
 	return line
 }
 
-// String is [Append] for a string.
-func String(text string) string { return string(Append(nil, []byte(text))) }
+// Printable is [AppendPrintable] for a string.
+func Printable(text string) string { return string(AppendPrintable(nil, []byte(text))) }
 
 func needsEscape(r rune) bool {
 	return unicode.IsControl(r) && r != '\t' || r == '\u2028' || r == '\u2029'

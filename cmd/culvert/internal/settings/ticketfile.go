@@ -1,5 +1,4 @@
-// Package ticketfile reads a ticket that someone has saved.
-package ticketfile
+package settings
 
 import (
 	"encoding/json"
@@ -10,8 +9,8 @@ import (
 	"github.com/culvert/culvert/internal/util/textfile"
 )
 
-// Read returns the one ticket in a file: bare, in a list, or in the broker's whole reply.
-func Read(path string) (api.Ticket, error) {
+// ReadTicket returns the one ticket in a file: bare, in a list, or in the broker's whole reply.
+func ReadTicket(path string) (api.Ticket, error) {
 	text, err := textfile.Read(path)
 	if err != nil {
 		return api.Ticket{}, fmt.Errorf("read the ticket: %w", err)

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/control/grant"
-	"github.com/culvert/culvert/internal/guestlist"
 	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/sdk/internal/guestlist"
 )
 
 const ttl, day = time.Minute, 24 * time.Hour
