@@ -11,7 +11,7 @@ import (
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/brokerclient"
 	"github.com/culvert/culvert/internal/control/heartbeat"
-	"github.com/culvert/culvert/internal/redistest"
+	"github.com/culvert/culvert/internal/test/redistest"
 )
 
 const consoleRelays, consoleMatches = 100, 100_000

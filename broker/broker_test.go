@@ -17,7 +17,7 @@ import (
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/control/token"
-	"github.com/culvert/culvert/internal/simnet"
+	"github.com/culvert/culvert/internal/test/simnet"
 	"github.com/culvert/culvert/pipe/transport"
 )
 

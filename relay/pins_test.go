@@ -15,7 +15,7 @@ import (
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/control/trust"
-	"github.com/culvert/culvert/internal/simnet"
+	"github.com/culvert/culvert/internal/test/simnet"
 	"github.com/culvert/culvert/sdk/gameserver"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/testserver"
+	"github.com/culvert/culvert/internal/test/testserver"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay"
 	"github.com/culvert/culvert/sdk"

@@ -3,7 +3,7 @@ package transport_test
 import (
 	"testing"
 
-	"github.com/culvert/culvert/internal/testtransport"
+	"github.com/culvert/culvert/internal/test/testtransport"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/pipe/transport/transporttest"
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/quic-go/webtransport-go"
 
 	"github.com/culvert/culvert/internal/control/trust"
-	"github.com/culvert/culvert/internal/testneed"
+	"github.com/culvert/culvert/internal/test/testneed"
 )
 
 func check(t *testing.T, err error) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/net/probe"
-	"github.com/culvert/culvert/internal/testneed"
+	"github.com/culvert/culvert/internal/test/testneed"
 )
 
 // Without this, quic-go would quietly fall back to one packet a system call.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/culvert/culvert/internal/testneed"
+	"github.com/culvert/culvert/internal/test/testneed"
 )
 
 func TestEveryTransportWorksWhereSocketOptionsAreRefused(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/culvert/culvert/broker"
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/testserver"
+	"github.com/culvert/culvert/internal/test/testserver"
 	"github.com/culvert/culvert/relay"
 	"github.com/culvert/culvert/sdk/gameserver"
 )

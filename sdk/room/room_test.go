@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/culvert/culvert/internal/simnet"
+	"github.com/culvert/culvert/internal/test/simnet"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay/blitz"
 	"github.com/culvert/culvert/sdk/room"

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/control/brokerclient"
-	"github.com/culvert/culvert/internal/simnet"
+	"github.com/culvert/culvert/internal/test/simnet"
 	"github.com/culvert/culvert/relay"
 	"github.com/culvert/culvert/sdk/room"
 )

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/control/trust"
-	"github.com/culvert/culvert/internal/simnet"
+	"github.com/culvert/culvert/internal/test/simnet"
 	"github.com/culvert/culvert/pipe"
 )
 

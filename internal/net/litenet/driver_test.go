@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/culvert/culvert/internal/simnet"
+	"github.com/culvert/culvert/internal/test/simnet"
 	"github.com/culvert/culvert/pipe/transport"
 )
 

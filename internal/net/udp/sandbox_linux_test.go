@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/culvert/culvert/internal/testneed"
+	"github.com/culvert/culvert/internal/test/testneed"
 )
 
 func TestWildcardWorksWhereSocketOptionsAreRefused(t *testing.T) {

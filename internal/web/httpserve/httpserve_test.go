@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/limit"
-	"github.com/culvert/culvert/internal/simnet"
+	"github.com/culvert/culvert/internal/test/simnet"
 )
 
 const address = "192.0.2.1:80"

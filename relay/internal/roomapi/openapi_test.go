@@ -3,7 +3,7 @@ package roomapi
 import (
 	"testing"
 
-	"github.com/culvert/culvert/internal/openapitest"
+	"github.com/culvert/culvert/internal/test/openapitest"
 )
 
 func TestOpenAPIHasEveryRoute(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/broker/internal/store/storetest"
-	"github.com/culvert/culvert/internal/redistest"
+	"github.com/culvert/culvert/internal/test/redistest"
 )
 
 var secured = redistest.Options{Password: "p@ss/w?rd:%", TLS: true}

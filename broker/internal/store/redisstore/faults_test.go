@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/internal/store"
-	"github.com/culvert/culvert/internal/redistest"
+	"github.com/culvert/culvert/internal/test/redistest"
 )
 
 func eventually(t *testing.T, what string, done func() bool) {

@@ -10,7 +10,7 @@ import (
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/control/heartbeat"
-	"github.com/culvert/culvert/internal/redistest"
+	"github.com/culvert/culvert/internal/test/redistest"
 	"github.com/culvert/culvert/pipe/transport"
 )
 

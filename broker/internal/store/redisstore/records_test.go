@@ -15,7 +15,7 @@ import (
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/internal/control/heartbeat"
-	"github.com/culvert/culvert/internal/redistest"
+	"github.com/culvert/culvert/internal/test/redistest"
 )
 
 func countUp(m store.Match) store.Match {

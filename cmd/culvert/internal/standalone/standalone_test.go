@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 
 	"github.com/culvert/culvert/broker"
-	"github.com/culvert/culvert/internal/simnet"
+	"github.com/culvert/culvert/internal/test/simnet"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay"
 	"github.com/culvert/culvert/sdk/gameserver"
