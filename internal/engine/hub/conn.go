@@ -16,6 +16,7 @@ import (
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
 	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -38,7 +39,7 @@ type Conn struct {
 	serial uint64 // rises with each connection accepted
 	peerID uint64 // what paired members know it by
 	box    *outbox.Outbox
-	sent   limit.Account // what it has sent that is still in the hub; its app's is the parent
+	sent   memory.Account // what it has sent that is still in the hub; its app's is the parent
 
 	lastStream   atomic.Uint64 // the last number that the relay gave a stream
 	opened       atomic.Int32  // how many of its streams the client opened

@@ -15,7 +15,7 @@ import (
 
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/util/fifo"
 	"github.com/culvert/culvert/pipe"
 )
@@ -53,7 +53,7 @@ type Config struct {
 type Hub struct {
 	config      Config
 	limits      Limits
-	memory      memory
+	memory      queuedMemory
 	bans        bans
 	accepted    atomic.Uint64
 	connections atomic.Int64
@@ -88,7 +88,7 @@ type MatchState struct {
 // New returns an empty hub.
 func New(config Config) *Hub {
 	return &Hub{
-		config: config, limits: config.Limits.filled(), memory: memory{apps: map[string]*limit.Account{}},
+		config: config, limits: config.Limits.filled(), memory: queuedMemory{apps: map[string]*memory.Account{}},
 		matches: map[string]*match{}, changes: map[string]MatchState{},
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -39,10 +40,10 @@ func strainOf(held, most int) strain {
 	return easy
 }
 
-// memory is what waits in a hub. Each message is charged to the connection that sent it, and so to its app.
-type memory struct {
-	total limit.Account
-	apps  map[string]*limit.Account // the hub's lock guards it; the broker's keys bound it
+// queuedMemory is what waits in a hub. Each message is charged to the connection that sent it, and so to its app.
+type queuedMemory struct {
+	total memory.Account
+	apps  map[string]*memory.Account // the hub's lock guards it; the broker's keys bound it
 	// appCount is its length, for those who hold no lock.
 	appCount atomic.Int64
 
@@ -51,10 +52,10 @@ type memory struct {
 }
 
 // accountOf needs the hub's lock.
-func (m *memory) accountOf(app string) *limit.Account {
+func (m *queuedMemory) accountOf(app string) *memory.Account {
 	account := m.apps[app]
 	if account == nil {
-		account = &limit.Account{Parent: &m.total}
+		account = &memory.Account{Parent: &m.total}
 		m.apps[app] = account
 		m.appCount.Add(1)
 	}
@@ -65,7 +66,7 @@ func (m *memory) accountOf(app string) *limit.Account {
 func (h *Hub) Queued() int { return h.memory.total.Held() }
 
 // strainOn spares an app that holds under half of an even share, so that one app's backlog costs no other anything.
-func (h *Hub) strainOn(app *limit.Account) strain {
+func (h *Hub) strainOn(app *memory.Account) strain {
 	total := h.Queued()
 	s := strainOf(total, h.limits.QueuedBytes)
 	if s > easy && app.Held()*int(h.memory.appCount.Load()) < total/2 {

@@ -3,7 +3,7 @@ package outbox
 import (
 	"time"
 
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/memory"
 )
 
 // Drag is how far behind a channel's peer is, in byte-seconds of reliable data. It first drops what is stale.
@@ -38,7 +38,7 @@ func (o *Outbox) ControlBacklog() int {
 }
 
 // ChargeTo names who pays for control frames, waiting and to come, until they are taken or abandoned.
-func (o *Outbox) ChargeTo(account *limit.Account) {
+func (o *Outbox) ChargeTo(account *memory.Account) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	control := o.control

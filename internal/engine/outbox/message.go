@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -25,7 +25,7 @@ type Message struct {
 	refs  atomic.Int32
 	buf   []byte // backs data.Route and data.Payload
 
-	account  *limit.Account
+	account  *memory.Account
 	charged  int
 	slots    atomic.Int32 // those charged for beyond the first
 	queuedAt time.Time
@@ -70,7 +70,7 @@ func NewMessage(data frame.Data, payer Payer) *Message {
 }
 
 // Charge puts the message's memory on an account until it is released. Call it before the first push.
-func (m *Message) Charge(now time.Time, account *limit.Account, recipients int) {
+func (m *Message) Charge(now time.Time, account *memory.Account, recipients int) {
 	m.account, m.charged, m.queuedAt = account, len(m.buf)+messageSize+slotSize, now
 	slots := max(recipients-1, 0)
 	m.slots.Store(int32(slots))

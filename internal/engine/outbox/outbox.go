@@ -12,7 +12,7 @@ import (
 	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/gather"
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/util/fifo"
 	"github.com/culvert/culvert/pipe"
 )
@@ -45,7 +45,7 @@ type Outbox struct {
 
 	mu         sync.Mutex
 	control    []byte
-	account    *limit.Account
+	account    *memory.Account
 	overflowed bool
 	gathering  bool                   // the writer has been woken for such a message, or will be
 	light      fifo.Queue[*castQueue] // unreliable messages of senders that are on their first turn

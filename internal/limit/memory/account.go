@@ -1,4 +1,6 @@
-package limit
+// Package memory counts what pipes and rooms hold in their queues. It stands apart from its parent so that a game, whose
+// SDK has queues too, links none of a server's limits.
+package memory
 
 import "sync/atomic"
 
