@@ -18,8 +18,10 @@ import (
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/internal/net/netaddr"
+	"github.com/culvert/culvert/internal/net/udp"
 	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/internal/web/httpserve"
+	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay/blitz"
 	"github.com/culvert/culvert/relay/internal/room"
 	"github.com/culvert/culvert/relay/internal/roomapi"
@@ -64,7 +66,7 @@ func newRoomServer(config Config, guard guard, pipes *pipeServer) (_ *roomServer
 	}, watcher, codes, config.Logger)
 	s.warnTickets.Interval = time.Minute
 	s.engine, err = litenet.Listen(litenet.ServerConfig{
-		Address: net.JoinHostPort(bind, strconv.Itoa(config.Rooms.Port)), Network: config.Network,
+		Address: net.JoinHostPort(bind, strconv.Itoa(config.Rooms.Port)), Network: config.udpNetwork(),
 		Key: config.Rooms.ConnectionKey, MaxPeers: limits.MaxConnections, MaxMessageSize: limits.MaxMessageSize,
 		MaxUnadmittedSize: maxRequestSize, Timeout: limits.Timeout, Logger: config.Logger,
 		PeersPerAddress: guard.perAddress(), MaxQueuedBytes: guard.queuedBytes(), Refused: guard.refusals.Count,
@@ -86,6 +88,14 @@ func newRoomServer(config Config, guard guard, pipes *pipeServer) (_ *roomServer
 		return nil, errors.Join(err, s.close())
 	}
 	return s, nil
+}
+
+// udpNetwork is nil for the operating system's, whose sockets move datagrams in batches.
+func (c *Config) udpNetwork() udp.Network {
+	if c.Network == transport.System {
+		return nil
+	}
+	return c.Network
 }
 
 // listenForAPI also returns a copy of the API that takes host tokens alone.

@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/net/litenet/wire"
-	"github.com/culvert/culvert/pipe/transport"
+	"github.com/culvert/culvert/internal/net/shard"
+	"github.com/culvert/culvert/internal/net/udp"
 )
 
 const (
@@ -30,7 +31,7 @@ var (
 // DialConfig describes a connection to make. Its zero values mean what ServerConfig's do.
 type DialConfig struct {
 	Address, Key   string
-	Network        transport.Network
+	Network        udp.Network
 	MaxMessageSize int
 	Timeout        time.Duration
 }
@@ -65,11 +66,11 @@ func dial(ctx context.Context, config DialConfig, accept func(*Peer) Session) (*
 	if err != nil {
 		return nil, err
 	}
-	sockets, err := bind(config.Network, localAddress(server.Addr()), 1)
+	sockets, err := udp.Listen(config.Network, localAddress(server.Addr()), 1)
 	if err != nil {
 		return nil, err
 	}
-	s := newShard(newEnvironment(true, config.Timeout, config.MaxMessageSize), sockets[0], clientBatch)
+	s := newDriver(newEnvironment(true, config.Timeout, config.MaxMessageSize), sockets[0], clientBatch, false)
 	s.gate = clientGate{s}
 	identity, err := handshake(ctx, s, server, config.Key)
 	if err != nil {
@@ -82,7 +83,7 @@ func dial(ctx context.Context, config DialConfig, accept func(*Peer) Session) (*
 	go func() {
 		defer close(client.done)
 		defer s.socket.Close()
-		if s.run() != nil {
+		if s.Run() != nil {
 			s.evict(time.Now(), client.Peer, (*conn).end, ReasonShutdown)
 		}
 	}()
@@ -125,29 +126,30 @@ func localAddress(server netip.Addr) string {
 	return "[::1]:0"
 }
 
-func handshake(ctx context.Context, s *shard, server netip.AddrPort, key string) (wire.Identity, error) {
+func handshake(ctx context.Context, s *driver, server netip.AddrPort, key string) (wire.Identity, error) {
 	defer context.AfterFunc(ctx, s.socket.Wake)()
 	s.remote = server
 	connectTime := wire.Ticks(time.Now())
 	request := wire.AppendConnectRequest(nil, connectTime, server.Addr(), key)
+	in := []udp.Packet{{Data: make([]byte, shard.ReadBuffer)}} // one, to leave what follows the answer for the connection
 	for range connectTries {
 		if err := ctx.Err(); err != nil {
 			return wire.Identity{}, err
 		}
-		s.emit(request)
-		s.write()
+		s.packer.emit(request)
+		s.Flush()
 		for retry := time.Now().Add(connectInterval); ctx.Err() == nil && time.Now().Before(retry); {
-			n, err := s.socket.ReadBatch(s.in[:1], retry) // one, to leave what follows the answer for the connection
+			n, err := s.socket.ReadBatch(in, retry)
 			if err != nil {
 				return wire.Identity{}, err
 			}
-			switch answer := wire.Packet(s.in[0].Data); {
-			case n == 0 || s.in[0].Remote != server || !answer.Valid():
+			switch answer := wire.Packet(in[0].Data); {
+			case n == 0 || in[0].Remote != server || !answer.Valid():
 			case answer.Kind() == wire.ConnectAccept && answer.Identity().ConnectTime == connectTime:
 				return answer.Identity(), nil
 			case answer.Kind() == wire.Disconnect && answer.ConnectTime() == connectTime:
-				s.emit(wire.AppendStart(nil, wire.ShutdownOk, 0))
-				s.write()
+				s.packer.emit(wire.AppendStart(nil, wire.ShutdownOk, 0))
+				s.Flush()
 				return wire.Identity{}, ErrRejected
 			case answer.Kind() == wire.InvalidProtocol:
 				return wire.Identity{}, ErrInvalidProtocol
@@ -158,7 +160,7 @@ func handshake(ctx context.Context, s *shard, server netip.AddrPort, key string)
 }
 
 // clientGate ignores strangers, and stops the shard with its one connection.
-type clientGate struct{ shard *shard }
+type clientGate struct{ shard *driver }
 
 func (g clientGate) intercept(_ time.Time, _ wire.Packet, p *Peer) bool {
 	if p == nil {
@@ -167,4 +169,4 @@ func (g clientGate) intercept(_ time.Time, _ wire.Packet, p *Peer) bool {
 	return p == nil
 }
 
-func (g clientGate) forget(time.Time, *Peer) { g.shard.stop() }
+func (g clientGate) forget(time.Time, *Peer) { g.shard.Stop() }

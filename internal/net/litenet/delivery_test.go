@@ -181,18 +181,3 @@ func TestHeldMessagesAreDeliveredBeforeClosed(t *testing.T) {
 		c.remote.expectClosed(reason)
 	}
 }
-
-func TestOnlyManyPeersMakeAShardBusy(t *testing.T) {
-	for peers, want := range map[int]bool{1: false, 400: true} {
-		var pc pacer
-		crowd, busy := make([]Peer, peers), false
-		for i := range 20000 { // a second's worth
-			now := epoch.Add(time.Duration(i) * 50 * time.Microsecond)
-			pc.hear(now, &crowd[i%peers])
-			busy = pc.busy(now)
-		}
-		if busy != want || pc.busy(epoch.Add(time.Minute)) {
-			t.Errorf("%d peers: busy is %v, or stays so", peers, busy)
-		}
-	}
-}

@@ -10,8 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/culvert/culvert/internal/net/udp"
 	"github.com/culvert/culvert/internal/test/simnet"
-	"github.com/culvert/culvert/pipe/transport"
 )
 
 // funcSession calls a function for each message, and notes why it was closed.
@@ -25,7 +25,7 @@ func (s *funcSession) Drained(time.Time)                              {}
 func (s *funcSession) Closed(_ time.Time, reason Reason, _ []byte)    { s.reason = reason }
 
 // startHub runs a server that passes every message to every peer, whichever shard it is on.
-func startHub(t testing.TB, network transport.Network, address string) (server *Server, stop func()) {
+func startHub(t testing.TB, network udp.Network, address string) (server *Server, stop func()) {
 	var mu sync.Mutex
 	var peers []*Peer
 	broadcast := func(mode Mode, message []byte) {
@@ -35,7 +35,7 @@ func startHub(t testing.TB, network transport.Network, address string) (server *
 			_ = p.Send(mode, nil, message) // some have left
 		}
 	}
-	sockets, err := bind(network, address, 4)
+	sockets, err := udp.Listen(network, address, 4)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,7 +58,7 @@ func startHub(t testing.TB, network transport.Network, address string) (server *
 	return server, stop
 }
 
-func dialHub(t testing.TB, network transport.Network, server *Server, session Session) *Client {
+func dialHub(t testing.TB, network udp.Network, server *Server, session Session) *Client {
 	config := DialConfig{Address: server.Addr().String(), Key: testKey, Network: network}
 	client, err := Dial(t.Context(), config, func(*Peer) Session { return session })
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 // right key creates any state.
 type serverGate struct {
 	server     *Server
-	shard      *shard
+	shard      *driver
 	departures departures
 }
 
@@ -116,12 +116,12 @@ func (g *serverGate) resume(identity wire.Identity) {
 		return
 	}
 	remote, local := to.remote, to.local
-	from.post(func(time.Time) {
+	from.Post(func(time.Time) {
 		if !from.aimAt(p) {
 			return // it ended meanwhile
 		}
 		from.detach(p)
-		to.post(func(now time.Time) {
+		to.Post(func(now time.Time) {
 			if occupant := to.peers[remote]; occupant != nil {
 				to.evict(now, occupant, (*conn).end, ReasonReconnected)
 			}
@@ -143,7 +143,7 @@ func (p *Peer) doubt(addr netip.Addr) {
 }
 
 // beginMove returns the peer's home, or nil if it has ended or is moving already.
-func (p *Peer) beginMove() *shard {
+func (p *Peer) beginMove() *driver {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.moving {

@@ -122,13 +122,13 @@ type world struct {
 type testClient struct {
 	*recorder
 	remote *recorder // the server's side
-	shard  *shard
+	shard  *driver
 	addr   netip.AddrPort
 }
 
 type flight struct {
 	at     time.Time
-	to     *shard
+	to     *driver
 	packet udp.Packet
 }
 
@@ -155,9 +155,9 @@ func newWorld(t testing.TB, config ServerConfig) *world {
 	return w
 }
 
-func (w *world) shardFor(from netip.AddrPort) *shard { return w.server.shards[from.Port()%2] }
+func (w *world) shardFor(from netip.AddrPort) *driver { return w.server.shards[from.Port()%2] }
 
-func (w *world) launch(to *shard, from netip.AddrPort, data []byte) {
+func (w *world) launch(to *driver, from netip.AddrPort, data []byte) {
 	if len(data) > maxLonePacket || len(data) > MTU && wire.Packet(data).Kind() == wire.Merged {
 		w.t.Errorf("a datagram of %d bytes", len(data))
 	}
@@ -177,7 +177,7 @@ func (w *world) launch(to *shard, from netip.AddrPort, data []byte) {
 // ask gives the server one datagram from an address with no client, and returns the immediate answers.
 func (w *world) ask(from netip.AddrPort, datagram []byte) (answers []wire.Packet) {
 	before := len(w.sent)
-	w.shardFor(from).turn(w.now, []udp.Packet{{Data: datagram, Remote: from}})
+	w.shardFor(from).Turn(w.now, []udp.Packet{{Data: datagram, Remote: from}})
 	for _, packet := range w.sent[before:] {
 		answers = append(answers, packet.Data)
 	}
@@ -202,9 +202,9 @@ func (w *world) connect() *testClient {
 	env := newEnvironment(true, w.server.env.timeout, 0)
 	c.recorder = &recorder{t: w.t, peer: newPeer(w.now, env, identity, serverAddr)}
 	c.peer.session, c.remote = c.recorder, w.accepted[len(w.accepted)-1]
-	c.shard = newShard(env, writeOnly{write: func(packet udp.Packet) {
+	c.shard = newDriver(env, writeOnly{write: func(packet udp.Packet) {
 		w.launch(w.shardFor(c.addr), c.addr, packet.Data)
-	}}, clientBatch)
+	}}, clientBatch, false)
 	c.shard.gate = clientGate{c.shard}
 	c.shard.attach(c.peer, serverAddr, netip.Addr{})
 	w.clients = append(w.clients, c)
@@ -225,14 +225,14 @@ func (w *world) run(d time.Duration) {
 			arrival.to.receive(w.now, &arrival.packet)
 		}
 		for _, s := range shards {
-			s.turn(w.now, nil)
+			s.Turn(w.now, nil)
 		}
 		var next time.Time
 		for _, s := range shards {
-			if reached(w.now, s.deadlines.next()) {
+			if reached(w.now, s.Deadline()) {
 				w.t.Fatal("a deadline did not move, so the shard would spin")
 			}
-			if next = earlier(next, s.deadlines.next()); !s.fallAsleep() {
+			if next = earlier(next, s.Deadline()); !s.PrepareToSleep() {
 				next = w.now
 			}
 		}

@@ -2,7 +2,7 @@
 //
 // It has three layers. A conn is one connection's protocol, with no socket, goroutine, lock or clock: packets and the
 // time go in, and messages, datagrams and a deadline come out. A Peer adds the lock, and calls the Session outside it.
-// A shard is one socket and one goroutine, which drives the peers whose datagrams arrive there.
+// A driver joins the peers whose datagrams arrive at one socket to that socket's shard, which has the goroutine.
 package litenet
 
 import (

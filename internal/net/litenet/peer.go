@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/net/litenet/wire"
+	"github.com/culvert/culvert/internal/net/shard"
 )
 
 // Peer is the other end of a connection. Its methods are safe from any goroutine, with the caller's own locks held:
@@ -14,7 +15,7 @@ type Peer struct {
 	mu          sync.Mutex
 	conn        conn
 	remote      netip.AddrPort // written only by the home shard, which may therefore read it unlocked
-	home        *shard         // nil between two shards, and after the end
+	home        *driver        // nil between two shards, and after the end
 	dirty       bool           // the home shard has been told that there is work
 	moving      bool           // a change of address is under way
 	notifyBelow int
@@ -23,15 +24,15 @@ type Peer struct {
 	origin      netip.Addr // what its place is charged to, even after a move; the directory's lock guards it
 
 	// Only the home shard uses these.
-	session   Session
-	local     netip.Addr // the address that the peer dialled
-	due       time.Time
-	heapIndex int // -1 when not in the heap
-	countedAt time.Time
+	session Session
+	local   netip.Addr // the address that the peer dialled
+	entry   shard.Entry[*Peer]
 }
 
 func newPeer(now time.Time, env *environment, identity wire.Identity, remote netip.AddrPort) *Peer {
-	return &Peer{conn: newConn(now, env, identity), remote: remote, heapIndex: -1}
+	p := &Peer{conn: newConn(now, env, identity), remote: remote}
+	p.entry.Peer = p
+	return p
 }
 
 // Send queues a copy of the message head+body. It fails with ErrTooLarge or ErrClosed. A reliable message is never
@@ -139,6 +140,6 @@ func (p *Peer) RTT() time.Duration {
 func (p *Peer) markDirty() {
 	if !p.dirty && p.home != nil {
 		p.dirty = true
-		p.home.enlist(p)
+		p.home.MarkDirty(p)
 	}
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/net/litenet/wire"
 	"github.com/culvert/culvert/internal/net/udp"
-	"github.com/culvert/culvert/pipe/transport"
 )
 
 const (
@@ -30,7 +29,7 @@ const (
 // ServerConfig describes a server. Only Address and Accept are required.
 type ServerConfig struct {
 	Address string
-	Network transport.Network // nil means the operating system's
+	Network udp.Network // nil means the operating system's
 	// Key is what a client must present.
 	Key string
 	// MaxPeers is the number of connections beyond which requests are refused. Zero means 65,536.
@@ -59,7 +58,7 @@ type Server struct {
 	logger      *slog.Logger
 	version1Log rate.Sometimes
 	directory   directory
-	shards      []*shard
+	shards      []*driver
 	closeOnce   sync.Once
 }
 
@@ -73,7 +72,7 @@ func Listen(config ServerConfig) (*Server, error) {
 	case len(config.Key) > wire.MaxKey:
 		return nil, errKeyTooLong
 	}
-	sockets, err := bind(config.Network, config.Address, min(runtime.GOMAXPROCS(0), maxShards))
+	sockets, err := udp.Listen(config.Network, config.Address, min(runtime.GOMAXPROCS(0), maxShards))
 	if err != nil {
 		return nil, err
 	}
@@ -103,9 +102,8 @@ func newServer(config ServerConfig, sockets []udp.Socket) *Server {
 	s.env.queues.refused = config.Refused
 	s.env.maxUnadmitted = config.MaxUnadmittedSize
 	for _, socket := range sockets {
-		shard := newShard(s.env, socket, serverBatch)
+		shard := newDriver(s.env, socket, serverBatch, udp.Native && config.Network == nil)
 		shard.gate = &serverGate{server: s, shard: shard}
-		shard.paced = udp.Native && isSystem(config.Network)
 		s.shards = append(s.shards, shard)
 	}
 	return s
@@ -117,11 +115,11 @@ func (s *Server) Run(ctx context.Context) error {
 	defer s.Close()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, shard := range s.shards {
-		group.Go(shard.run)
+		group.Go(shard.Run)
 	}
 	<-ctx.Done()
 	for _, shard := range s.shards {
-		shard.stop()
+		shard.Stop()
 	}
 	err := group.Wait()
 	s.hangUpAll(time.Now())
@@ -135,7 +133,7 @@ func (s *Server) hangUpAll(now time.Time) {
 		if p.home == nil { // caught between two shards
 			s.shards[0].attach(p, p.remote, p.local)
 		}
-		p.home.serve(now, p) // what is queued gets one chance to go ahead of the Disconnect
+		p.home.Serve(now, p) // what is queued gets one chance to go ahead of the Disconnect
 	}
 	for _, p := range peers {
 		if p.home != nil {
@@ -143,7 +141,7 @@ func (s *Server) hangUpAll(now time.Time) {
 		}
 	}
 	for _, shard := range s.shards {
-		shard.write()
+		shard.Flush()
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 
 func TestWildcardWorksWhereSocketOptionsAreRefused(t *testing.T) {
 	testneed.Sandbox(t, func() {
-		sockets, err := Listen("0.0.0.0:0", 2)
+		sockets, err := Listen(nil, "0.0.0.0:0", 2)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -36,9 +36,22 @@ type Socket interface {
 	Close() error
 }
 
+// Network stands in for the operating system's, as a simulated one does.
+type Network interface {
+	ListenPacket(address string) (net.PacketConn, error)
+}
+
 // Listen binds between one and n sockets to one address, and fails if anyone else has it. The system sends all that
 // comes from one remote address to the same socket. A wildcard serves both IPv4 and IPv6 where the machine has both.
-func Listen(address string, n int) ([]Socket, error) {
+// A nil network is the system's. Any other gives one socket, which is not native.
+func Listen(network Network, address string, n int) ([]Socket, error) {
+	if network != nil {
+		conn, err := network.ListenPacket(address)
+		if err != nil {
+			return nil, err
+		}
+		return []Socket{Wrap(conn)}, nil
+	}
 	conn, err := net.ListenPacket("udp", address)
 	if err != nil {
 		return nil, err

@@ -11,7 +11,7 @@ import (
 )
 
 func listen(t *testing.T, address string, n int) []Socket {
-	sockets, err := Listen(address, n)
+	sockets, err := Listen(nil, address, n)
 	if err != nil && address == "[::1]:0" {
 		testneed.Missing(t, "IPv6 on loopback")
 	} else if err != nil {
@@ -118,7 +118,7 @@ func TestNoWakeOrArrivalIsMissed(t *testing.T) {
 func TestSocketsShareAPortOnlyWithEachOther(t *testing.T) {
 	sockets := listen(t, "127.0.0.1:0", 2)
 	addr := sockets[0].Addr()
-	if _, err := Listen(addr.String(), 2); err == nil {
+	if _, err := Listen(nil, addr.String(), 2); err == nil {
 		t.Fatal("a second server bound the same port")
 	}
 	if !Native {
