@@ -2,8 +2,14 @@ package relay
 
 import (
 	"cmp"
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
 
 	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/internal/limit"
@@ -20,8 +26,13 @@ type Limits struct {
 	// MaxConnectionsPerAddress is for pipes and again for rooms. An IPv6 /64 is one address. The default is half of
 	// MaxPipeConnections, within 256 to 1,000, and spares loopback.
 	MaxConnectionsPerAddress int
-	// These are as in [transport.Limits], for each port. A connection with no ticket yet is a handshake too.
-	MaxHandshakes, MaxHandshakesPerAddress, MaxHandshakesPerSecond int
+	// MaxHandshakes in progress on each port is 4,096 by default, fitted. A connection with no ticket yet is a handshake
+	// too. Past it the oldest over TCP is closed, and a new one over QUIC refused.
+	MaxHandshakes int
+	// MaxHandshakesPerAddress is 256 by default, and spares loopback. It also bounds those begun in a burst.
+	MaxHandshakesPerAddress int
+	// MaxHandshakesPerSecond is 250 for each processor by default.
+	MaxHandshakesPerSecond int
 	// MaxAppShare is the percentage of Config.Capacity at which an app's new matches are refused. Its running ones
 	// take players until half of the rest is used too. By default it is 80 where the relay serves several apps,
 	// counting rooms as one, and otherwise there is none. 100 also means none.
@@ -128,12 +139,33 @@ func (g guard) handshakes() limit.Handshaking {
 	}
 }
 
-func (g guard) listeners() *transport.Limits {
-	l, http := g.config.Limits, g.config.HTTPLimits
-	return &transport.Limits{
-		MaxHandshakes: l.MaxHandshakes, MaxHandshakesPerAddress: l.MaxHandshakesPerAddress, MaxHandshakesPerSecond: l.MaxHandshakesPerSecond,
-		MaxHeaderBytes: http.MaxHeaderBytes, HTTPTimeout: http.Timeout, TrustedProxies: g.config.TrustedProxies, Refused: g.refusals.Count,
+// listenOptions are for one port, as each counts its own handshakes.
+func (g guard) listenOptions() transport.ListenOptions {
+	lobby, pace, limits := g.handshakes().NewLobby(), g.handshakes().NewPace(), g.config.HTTPLimits
+	return transport.ListenOptions{
+		AnswerProbes: true, Handshakes: handshakeLimiter{lobby, pace},
+		MaxHeaderBytes: limits.MaxHeaderBytes, TrustedProxies: g.config.TrustedProxies,
+		ServeHTTP: func(ctx context.Context, listener net.Listener, handler http.Handler, config *tls.Config) error {
+			return httpserve.Run(ctx, listener, httpserve.WithProbes(handler), httpserve.Config{
+				Limits: httpserve.Limits(limits), TLS: config, Lobby: lobby, Pace: pace, Refused: g.refusals.Count, Abrupt: true,
+			})
+		},
 	}
+}
+
+type handshakeLimiter struct {
+	lobby *limit.Lobby
+	pace  *limit.Pace
+}
+
+func (h handshakeLimiter) Busy() bool { return h.lobby.HalfFull() }
+
+func (h handshakeLimiter) Begin(from netip.Addr) (end func(), ok bool) {
+	if refusedBy := h.pace.Allow(time.Now(), from); refusedBy != "" {
+		return nil, false
+	}
+	place, refusedBy := h.lobby.Enter(from, nil) // there is no connection to close until its handshake is over
+	return place.Leave, refusedBy == ""
 }
 
 func (g guard) http() httpserve.Config {

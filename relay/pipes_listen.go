@@ -76,8 +76,8 @@ func (s *pipeServer) listenOnPort(config Config, tlsConfig *tls.Config) error {
 	}
 	var listeners []transport.Listener
 	var endpoints []transport.Endpoint
-	for _, t := range forRelay(transports, s.guard.listeners()) {
-		listener, err := t.Listen(net.JoinHostPort(config.Bind, port), tlsConfig.Clone())
+	for _, t := range transports {
+		listener, err := s.listenWith(t, net.JoinHostPort(config.Bind, port), tlsConfig.Clone())
 		if err != nil {
 			return errors.Join(fmt.Errorf("bind the pipe port for %s: %w", t.Name(), err), closeAll(listeners))
 		}
@@ -106,35 +106,13 @@ func defaultTransports(config Config, id string) []transport.Transport {
 	}
 }
 
-// forRelay gives the built-in transports the relay's limits, and makes them answer probes, so that players measure the
-// very path they would use.
-func forRelay(transports []transport.Transport, limits *transport.Limits) []transport.Transport {
-	quic := func(t transport.QUIC) transport.QUIC {
-		t.AnswerProbes, t.Limits = true, cmp.Or(t.Limits, limits)
-		return t
+// listenWith gives a transport that can use them the relay's limits and its answers to probes, so that players measure
+// the very path they would use.
+func (s *pipeServer) listenWith(t transport.Transport, address string, config *tls.Config) (transport.Listener, error) {
+	if configurable, ok := t.(transport.Configurable); ok {
+		return configurable.ListenWith(address, config, s.guard.listenOptions())
 	}
-	webSocket := func(t transport.WebSocket) transport.WebSocket {
-		t.AnswerProbes, t.Limits = true, cmp.Or(t.Limits, limits)
-		return t
-	}
-	transports = slices.Clone(transports)
-	for i, t := range transports {
-		switch t := t.(type) {
-		case transport.QUIC:
-			transports[i] = quic(t)
-		case *transport.QUIC:
-			transports[i] = quic(*t)
-		case transport.WebTransport:
-			transports[i] = quic(transport.QUIC{Network: t.Network, WebTransport: true})
-		case *transport.WebTransport:
-			transports[i] = quic(transport.QUIC{Network: t.Network, WebTransport: true})
-		case transport.WebSocket:
-			transports[i] = webSocket(t)
-		case *transport.WebSocket:
-			transports[i] = webSocket(*t)
-		}
-	}
-	return transports
+	return t.Listen(address, config)
 }
 
 func freePort(config Config) (int, error) {

@@ -1,11 +1,7 @@
 // Package api holds the requests and replies of the broker's HTTP API, as plain types.
 package api
 
-import (
-	"time"
-
-	"github.com/culvert/culvert/pipe/transport"
-)
+import "time"
 
 // Ticket is what a player is handed: a single-use token for one pipe, and where to use it.
 type Ticket struct {
@@ -35,5 +31,14 @@ type Relay struct {
 	// With none, its certificate is checked against the client's authorities.
 	CertificateHashes []string `json:"certificateHashes"`
 	// Endpoints may name transports that a client lacks, which it skips.
-	Endpoints []transport.Endpoint `json:"endpoints"`
+	Endpoints []Endpoint `json:"endpoints"`
+}
+
+// Endpoint is one way to reach a relay.
+type Endpoint struct {
+	Transport string `json:"transport"`
+	URL       string `json:"url"`
+	// Proxied says that a TLS proxy answers at the URL. Its certificate is checked against the client's authorities,
+	// and not against the relay's hashes.
+	Proxied bool `json:"proxied,omitempty"`
 }

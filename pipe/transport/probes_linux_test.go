@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"crypto/tls"
 	"net"
-	"net/http"
-	"net/url"
 	"os/exec"
 	"strings"
 	"testing"
@@ -32,7 +30,7 @@ func TestWildcardAnswersProbesFromTheAddressDialled(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		listener, err := QUIC{AnswerProbes: true}.Listen(":0", &tls.Config{GetCertificate: own.GetCertificate})
+		listener, err := QUIC{}.ListenWith(":0", &tls.Config{GetCertificate: own.GetCertificate}, ListenOptions{AnswerProbes: true})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -68,23 +66,5 @@ func wantOnlyProbesAnswered(t *testing.T, socket net.Conn) {
 	reply := make([]byte, 1500)
 	if n, err := socket.Read(reply); err != nil || !bytes.Equal(reply[:n], tag.Reply()) {
 		t.Fatalf("from %s: got %q, %v", socket.RemoteAddr(), reply[:n], err)
-	}
-}
-
-func TestAnyPageMayProbeOverHTTP(t *testing.T) {
-	listener, err := WebSocket{Plaintext: true, AnswerProbes: true}.Listen("127.0.0.1:0", nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	endpoint, _ := url.Parse(listener.Endpoints("127.0.0.1")[0].URL)
-	response, err := http.Get("http://" + endpoint.Host + probe.Path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusNoContent || response.Close ||
-		response.Header.Get("Access-Control-Allow-Origin") != "*" || response.Header.Get("Cache-Control") != "no-store" {
-		t.Errorf("got %+v", response)
 	}
 }

@@ -28,13 +28,8 @@ type QUIC struct {
 	// ResetKey is a secret that lets a listener tell the peers of its previous run, in one round trip, that
 	// their connections are gone. It must be the same across restarts. With none, they wait for a timeout.
 	ResetKey *[32]byte
-	// AnswerProbes makes a listener answer latency probes on its port, and tell players their public addresses.
-	// A relay sets it.
-	AnswerProbes bool
 	// WebTransport makes a listener take [WebTransport] too, on the same port, and list an endpoint for it.
 	WebTransport bool
-	// Limits apply to a listener.
-	Limits *Limits
 }
 
 // Name returns "quic".
@@ -102,10 +97,11 @@ func dialQUIC(
 	if err != nil {
 		return nil, err
 	}
-	socket, err := QUIC{Network: network}.openSocket(netaddr.LocalAddressFor(addr))
+	packets, err := orSystem(network).ListenPacket(netaddr.LocalAddressFor(addr))
 	if err != nil {
 		return nil, err
 	}
+	socket := newQUICSocket(packets, false)
 	remote := net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr, uint16(port)))
 	session, err := socket.Dial(ctx, remote, clientTLS(config, protocol, u.Hostname()), settings)
 	if err != nil {

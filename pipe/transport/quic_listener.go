@@ -14,24 +14,32 @@ import (
 	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/http3"
 	"github.com/quic-go/webtransport-go"
-
-	"github.com/culvert/culvert/internal/web/httpserve"
 )
 
 // Listen binds a UDP address. Bound to the wildcard, it answers each peer from the address that was dialled.
 func (q QUIC) Listen(address string, config *tls.Config) (Listener, error) {
+	return q.ListenWith(address, config, ListenOptions{})
+}
+
+// ListenWith makes QUIC [Configurable].
+func (q QUIC) ListenWith(address string, config *tls.Config, options ListenOptions) (_ Listener, err error) {
 	if !hasCertificate(config) {
 		return nil, errors.New("listen for QUIC: the TLS configuration has no certificate")
 	}
-	socket, err := q.openSocket(address)
-	if err != nil {
-		return nil, fmt.Errorf("listen for QUIC: %w", err)
+	if options.PacketConn == nil {
+		if options.PacketConn, err = orSystem(q.Network).ListenPacket(address); err != nil {
+			return nil, fmt.Errorf("listen for QUIC: %w", err)
+		}
 	}
-	limits := q.Limits.orZero()
-	guardHandshakes(socket.Transport, limits.handshakes())
+	if options.Handshakes == nil {
+		options.Handshakes = make(handshakeSlots, defaultHandshakes)
+	}
+	socket := newQUICSocket(options.PacketConn, options.AnswerProbes)
+	socket.StatelessResetKey = (*quic.StatelessResetKey)(q.ResetKey)
+	limitHandshakes(socket.Transport, options.Handshakes)
 	l := &quicListener{
 		socket: socket, ready: make(chan Conn), stopped: make(chan struct{}),
-		maxHeaderBytes: cmp.Or(limits.MaxHeaderBytes, httpserve.DefaultHeaderBytes),
+		maxHeaderBytes: cmp.Or(options.MaxHeaderBytes, defaultHeaderBytes),
 	}
 	config, settings := serverTLS(config, quicALPN), quicConfig(1)
 	if q.WebTransport {
@@ -87,8 +95,8 @@ func (l *quicListener) offer(conn Conn, session *quic.Conn) {
 
 // serveHTTP3 returns when the connection ends, which it does soon unless it asks for a session.
 func (l *quicListener) serveHTTP3(carrier *quicConn) {
-	impatience := time.AfterFunc(handshakeTimeout, func() { _ = carrier.Close() })
-	defer impatience.Stop()
+	timeout := time.AfterFunc(handshakeTimeout, func() { _ = carrier.Close() })
+	defer timeout.Stop()
 	// Tokens authenticate, never cookies, so a page from another origin gains nothing.
 	server := &webtransport.Server{Config: sessionLimits, CheckOrigin: func(*http.Request) bool { return true }}
 	var first sync.Once
@@ -100,7 +108,7 @@ func (l *quicListener) serveHTTP3(carrier *quicConn) {
 		} else {
 			first.Do(func() {
 				l.offer(newWebTransportConn(carrier, session), carrier.session)
-				impatience.Stop()
+				timeout.Stop()
 			})
 		}
 	}

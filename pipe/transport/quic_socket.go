@@ -16,26 +16,22 @@ type quicSocket struct {
 	close func() error
 }
 
-func (q QUIC) openSocket(address string) (*quicSocket, error) {
+func newQUICSocket(packets net.PacketConn, withProbes bool) *quicSocket {
 	silenceBufferWarning()
-	packets, err := orSystem(q.Network).ListenPacket(address)
-	if err != nil {
-		return nil, err
-	}
 	udp, isSystem := packets.(*net.UDPConn)
-	if q.AnswerProbes {
+	if withProbes {
 		packets = answerProbes(packets)
 	} else if isSystem {
-		packets = &patientSocket{UDPConn: udp}
+		packets = &lossySocket{UDPConn: udp}
 	}
 	if isSystem && !takesQUICOptions(udp) {
 		packets = struct{ net.PacketConn }{packets} // quic-go sets no options on this, and moves one packet at a time
 	}
-	t := &quic.Transport{Conn: packets, StatelessResetKey: (*quic.StatelessResetKey)(q.ResetKey)}
+	t := &quic.Transport{Conn: packets}
 	return &quicSocket{
 		Transport: t,
 		close:     sync.OnceValue(func() error { return errors.Join(t.Close(), packets.Close()) }),
-	}, nil
+	}
 }
 
 // takesQUICOptions reports whether quic-go can set up a socket. It gives up when the system refuses don't-fragment, ECN

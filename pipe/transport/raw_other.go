@@ -8,7 +8,7 @@ import (
 	"golang.org/x/net/ipv4"
 )
 
-func quieten(conn *net.TCPConn) net.Conn { return conn }
+func newRawTCP(conn *net.TCPConn) net.Conn { return conn }
 
 func batchSocket(conn *net.UDPConn) packetSocket {
 	return portableSocket{conn, ipv4.NewPacketConn(conn)}

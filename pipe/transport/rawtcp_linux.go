@@ -36,8 +36,8 @@ type transfer struct {
 	errno unix.Errno
 }
 
-// quieten returns a connection for one reader and one writer at a time, which is how TLS and WebSocket use it.
-func quieten(conn *net.TCPConn) net.Conn {
+// newRawTCP returns a connection for one reader and one writer at a time, which is how TLS and WebSocket use it.
+func newRawTCP(conn *net.TCPConn) net.Conn {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return conn

@@ -13,7 +13,7 @@ import (
 func TestEveryTransportWorksWhereSocketOptionsAreRefused(t *testing.T) {
 	testneed.Sandbox(t, func() {
 		serverTLS, clientTLS := pinnedPair(t)
-		udp, err := QUIC{AnswerProbes: true, WebTransport: true}.Listen("0.0.0.0:0", serverTLS)
+		udp, err := QUIC{WebTransport: true}.ListenWith("0.0.0.0:0", serverTLS, ListenOptions{AnswerProbes: true})
 		check(t, err)
 		defer udp.Close()
 		tcp, err := WebSocket{}.Listen("0.0.0.0:0", serverTLS)

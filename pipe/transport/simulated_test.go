@@ -8,9 +8,11 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,6 +21,7 @@ import (
 
 	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/test/simnet"
+	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/pipe/transport"
 )
 
@@ -235,14 +238,20 @@ func TestWebSocketAsABrowserSeesIt(t *testing.T) {
 
 func TestStrangersWhoSitOnSocketsKeepNobodyOut(t *testing.T) {
 	small := func(n transport.Network) transport.Transport {
-		return transport.WebSocket{Network: n, Plaintext: true, Limits: &transport.Limits{MaxHandshakes: 8}}
+		server := httpserve.Config{Limits: httpserve.Limits{MaxConnections: 8, MaxConnectionsPerAddress: 100}}
+		return withOptions{transport.WebSocket{Network: n, Plaintext: true}, servedBy(server)}
 	}
-	simulate(t, small, func(w *world) {
+	t.Run("a relay's server", func(t *testing.T) { wantOldestStrangerClosed(t, small, 8) })
+	t.Run("the default", func(t *testing.T) { wantOldestStrangerClosed(t, overPlaintext, 1024) })
+}
+
+func wantOldestStrangerClosed(t *testing.T, kind kind, limit int) {
+	simulate(t, kind, func(w *world) {
 		early, earlyServer := w.connect()
 		w.setLink(simnet.Link{})
 		address, began := must(url.Parse(w.url())).Host, time.Now()
 		oldest := must(w.player.Dial(w.Context(), address))
-		for range 8 {
+		for range limit {
 			must(w.player.Dial(w.Context(), address))
 			synctest.Wait()
 		}
@@ -252,5 +261,32 @@ func TestStrangersWhoSitOnSocketsKeepNobodyOut(t *testing.T) {
 		late, lateServer := w.connect()
 		w.carry(late, lateServer, 100)
 		w.carry(early, earlyServer, 100)
+	})
+}
+
+// oneHandshake lets a single handshake begin, ever.
+type oneHandshake struct{ begun, ended atomic.Int32 }
+
+func (*oneHandshake) Busy() bool { return false }
+
+func (h *oneHandshake) Begin(netip.Addr) (end func(), ok bool) {
+	return func() { h.ended.Add(1) }, h.begun.Add(1) == 1
+}
+
+func TestQUICListensOnTheSocketAndWithinTheLimitThatItIsGiven(t *testing.T) {
+	simulate(t, overQUIC, func(w *world) {
+		var limiter oneHandshake
+		options := transport.ListenOptions{PacketConn: must(w.relay.ListenPacket(":9000")), Handshakes: &limiter}
+		_ = w.listener.Close()
+		w.listener = must(transport.QUIC{}.ListenWith("not an address", w.serverTLS, options))
+		client, server := w.connect()
+		if _, err := overQUIC(w.player).Dial(w.Context(), w.url(), w.clientTLS); err == nil || !strings.Contains(err.Error(), "at a limit") {
+			w.Errorf("a second handshake: %v", err)
+		}
+		_ = errors.Join(client.Close(), server.Close(), w.listener.Close())
+		synctest.Wait()
+		if ended, open := limiter.ended.Load(), w.relay.Stats().UDPSockets; ended != 1 || open != 0 {
+			w.Errorf("the handshake ended %d times, and %d sockets are open", ended, open)
+		}
 	})
 }

@@ -11,6 +11,9 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/net/network"
 )
 
 // MaxDatagramSize is the largest datagram that a [DatagramConn] must carry, on any path.
@@ -40,13 +43,7 @@ type Listener interface {
 }
 
 // Endpoint is one way to reach a relay.
-type Endpoint struct {
-	Transport string `json:"transport"`
-	URL       string `json:"url"`
-	// Proxied says that a TLS proxy answers at the URL. Its certificate is checked against the client's authorities,
-	// and not against the relay's hashes.
-	Proxied bool `json:"proxied,omitempty"`
-}
+type Endpoint = api.Endpoint
 
 // Conn is one reliable, ordered byte stream. The dialler writes first.
 //
@@ -82,12 +79,19 @@ type Info struct {
 	Loss float64
 }
 
-// Network opens sockets. Where one is optional, nil means the operating system's.
-type Network interface {
-	// Listen binds a TCP address.
-	Listen(address string) (net.Listener, error)
-	// ListenPacket binds a UDP address.
-	ListenPacket(address string) (net.PacketConn, error)
-	// Dial connects to a TCP address.
-	Dial(ctx context.Context, address string) (net.Conn, error)
+// Network opens sockets, with the methods Listen (TCP), ListenPacket (UDP) and Dial (TCP). Where one is optional, nil
+// means [System].
+type Network = network.Network
+
+// System is the operating system's network. Its TCP sockets hold little unsent data where the system allows
+// it, so that what is urgent does not queue in the kernel behind what is not, and they do not use BBR.
+// Over it, WebSockets and calls to a broker use the proxy that HTTPS_PROXY, HTTP_PROXY and NO_PROXY choose.
+// Do not assign to it: give a Network of your own in a configuration.
+var System = network.System
+
+func orSystem(n Network) Network {
+	if n == nil {
+		return System
+	}
+	return n
 }

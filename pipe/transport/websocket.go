@@ -17,7 +17,6 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/culvert/culvert/internal/net/netproxy"
-	"github.com/culvert/culvert/internal/web/httpserve"
 )
 
 const (
@@ -40,10 +39,6 @@ type WebSocket struct {
 	// Plaintext makes Listen serve ws:// without TLS, for loopback or behind a proxy that adds it.
 	// Dial follows its URL's scheme either way.
 	Plaintext bool
-	// AnswerProbes makes a listener answer latency probes, at /v1/probe. A relay sets it.
-	AnswerProbes bool
-	// Limits apply to a listener.
-	Limits *Limits
 }
 
 // Name returns "websocket".
@@ -147,19 +142,25 @@ func (c *webSocketConn) Info() Info {
 }
 
 func (c *webSocketConn) measureLoss() float64 {
-	if loss, ok := tcpLoss(c.socket()); ok {
+	if loss, ok := tcpLoss(innermost(c.ws.NetConn())); ok {
 		c.lastLoss.Store(math.Float64bits(loss))
 	}
 	return math.Float64frombits(c.lastLoss.Load())
 }
 
-func (c *webSocketConn) socket() net.Conn { return httpserve.Bare(c.ws.NetConn()) }
+// innermost is the socket under TLS and an HTTP server's wrappers.
+func innermost(conn net.Conn) net.Conn {
+	if wrapper, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		return innermost(wrapper.NetConn())
+	}
+	return conn
+}
 
 // Close goes straight to the socket. The farewells of WebSocket and TLS would wait on a peer that has stopped
 // reading, and the layer above has already said why it is closing.
 func (c *webSocketConn) Close() error {
 	c.measureLoss()
-	if err := c.socket().Close(); !errors.Is(err, net.ErrClosed) {
+	if err := innermost(c.ws.NetConn()).Close(); !errors.Is(err, net.ErrClosed) {
 		return err
 	}
 	return nil

@@ -15,8 +15,6 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/culvert/culvert/internal/net/netaddr"
-	"github.com/culvert/culvert/internal/net/probe"
-	"github.com/culvert/culvert/internal/web/httpserve"
 )
 
 var upgrader = websocket.Upgrader{
@@ -30,6 +28,11 @@ var upgrader = websocket.Upgrader{
 
 // Listen binds a TCP address. With Plaintext set, config is not used.
 func (w WebSocket) Listen(address string, config *tls.Config) (Listener, error) {
+	return w.ListenWith(address, config, ListenOptions{})
+}
+
+// ListenWith makes WebSocket [Configurable].
+func (w WebSocket) ListenWith(address string, config *tls.Config, options ListenOptions) (Listener, error) {
 	if !w.Plaintext && !hasCertificate(config) {
 		return nil, errors.New("listen for WebSocket: the TLS configuration has no certificate")
 	}
@@ -37,38 +40,34 @@ func (w WebSocket) Listen(address string, config *tls.Config) (Listener, error) 
 	if err != nil {
 		return nil, fmt.Errorf("listen for WebSocket: %w", err)
 	}
-	limits := w.Limits.orZero()
+	if options.ServeHTTP == nil {
+		options.ServeHTTP = serveHTTP
+	}
 	l := &webSocketListener{
-		scheme: "ws", addr: sockets.Addr(), proxies: limits.TrustedProxies, upgraded: make(chan Conn), stopped: make(chan struct{}),
+		scheme: "ws", addr: sockets.Addr(), proxies: options.TrustedProxies, upgraded: make(chan Conn), stopped: make(chan struct{}),
 	}
-	server := httpserve.Config{
-		Limits: httpserve.Limits{MaxHeaderBytes: limits.MaxHeaderBytes, Timeout: limits.HTTPTimeout},
-		Lobby:  limits.handshakes().NewLobby(), Pace: limits.handshakes().NewPace(), Refused: limits.Refused, Abrupt: true,
-	}
+	var secure *tls.Config
 	if !w.Plaintext {
-		l.scheme, server.TLS = "wss", serverTLS(config, webSocketALPN)
+		l.scheme, secure = "wss", serverTLS(config, webSocketALPN)
 	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET "+webSocketPath, l.upgrade)
-	if w.AnswerProbes {
-		routes.HandleFunc("GET "+probe.Path, answerHTTPProbe)
-	}
 	ctx, stop := context.WithCancel(context.Background())
 	l.stop = stop
 	l.running.Go(func() {
-		l.serveErr = cmp.Or(httpserve.Run(ctx, quietListener{sockets}, routes, server), net.ErrClosed)
+		l.serveErr = cmp.Or(options.ServeHTTP(ctx, rawTCPListener{sockets}, routes, secure), net.ErrClosed)
 		close(l.stopped)
 	})
 	return l, nil
 }
 
-// quietListener makes the system's connections cheaper to use.
-type quietListener struct{ net.Listener }
+// rawTCPListener makes the system's connections cheaper to use.
+type rawTCPListener struct{ net.Listener }
 
-func (l quietListener) Accept() (net.Conn, error) {
+func (l rawTCPListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if tcp, ok := conn.(*net.TCPConn); ok {
-		return quieten(tcp), nil
+		return newRawTCP(tcp), nil
 	}
 	return conn, err
 }

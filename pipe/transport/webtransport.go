@@ -32,7 +32,12 @@ func (WebTransport) Name() string { return webTransportName }
 
 // Listen binds a UDP address, which takes plain QUIC too.
 func (w WebTransport) Listen(address string, config *tls.Config) (Listener, error) {
-	return QUIC{Network: w.Network, WebTransport: true}.Listen(address, config)
+	return w.ListenWith(address, config, ListenOptions{})
+}
+
+// ListenWith makes WebTransport [Configurable].
+func (w WebTransport) ListenWith(address string, config *tls.Config, options ListenOptions) (Listener, error) {
+	return QUIC{Network: w.Network, WebTransport: true}.ListenWith(address, config, options)
 }
 
 // Dial connects from a socket of its own, which is closed with the connection.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/brokerclient"
+	"github.com/culvert/culvert/internal/net/network"
 	"github.com/culvert/culvert/pipe"
-	"github.com/culvert/culvert/pipe/transport"
 )
 
 // Request asks for tickets to one match.
@@ -35,8 +35,8 @@ type Config struct {
 	RootCAs *x509.CertPool
 	// AllowPlaintext permits an http:// URL off loopback, for a private network.
 	AllowPlaintext bool
-	// Network opens the sockets. Nil means the operating system's.
-	Network transport.Network
+	// Network opens the sockets, and is the same type as transport.Network. Nil means the operating system's.
+	Network network.Network
 }
 
 // Client calls one broker as one app. It is safe for concurrent use, and keeps its connections between calls.

@@ -19,7 +19,7 @@ import (
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/net/netproxy"
-	"github.com/culvert/culvert/pipe/transport"
+	"github.com/culvert/culvert/internal/net/network"
 )
 
 const (
@@ -41,7 +41,7 @@ type Config struct {
 	RootCAs *x509.CertPool
 	// AllowPlaintext permits an http:// URL off loopback.
 	AllowPlaintext bool
-	Network        transport.Network
+	Network        network.Network
 	// Sign, if set, adds to the headers of each request.
 	Sign func(header http.Header, body []byte)
 }
@@ -75,7 +75,7 @@ func New(config Config) (*Client, error) {
 		IdleConnTimeout:     idleTimeout,
 		MaxIdleConnsPerHost: 16,
 	}
-	netproxy.Configure(sockets, cmp.Or(config.Network, transport.System), base.Scheme)
+	netproxy.Configure(sockets, cmp.Or(config.Network, network.System), base.Scheme)
 	client := newClient(base.String(), sockets)
 	client.sign = config.Sign
 	return client, nil

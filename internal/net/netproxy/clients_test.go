@@ -21,6 +21,7 @@ import (
 	"github.com/culvert/culvert/internal/control/brokerclient"
 	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/net/probe"
+	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/regions"
@@ -95,7 +96,10 @@ func startProxy(t *testing.T, scheme string) string {
 func startRelay(t *testing.T) (transport.Listener, string, []string) {
 	certificate, err := trust.NewRotating(nil)
 	must(t, err)
-	listener, err := transport.WebSocket{AnswerProbes: true}.Listen("127.0.0.1:0", &tls.Config{GetCertificate: certificate.GetCertificate})
+	options := transport.ListenOptions{ServeHTTP: func(ctx context.Context, l net.Listener, h http.Handler, config *tls.Config) error {
+		return httpserve.Run(ctx, l, httpserve.WithProbes(h), httpserve.Config{TLS: config, Abrupt: true})
+	}}
+	listener, err := transport.WebSocket{}.ListenWith("127.0.0.1:0", &tls.Config{GetCertificate: certificate.GetCertificate}, options)
 	must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	return listener, listener.Endpoints(serverName)[0].URL, certificate.Hashes()

@@ -32,8 +32,8 @@ type Limits struct {
 const (
 	defaultConnections = 16_384
 	defaultPerAddress  = 1000
-	// DefaultHeaderBytes is twice the largest token, and leaves room for the cookies that a browser sends unasked.
-	DefaultHeaderBytes = 16 << 10
+	// defaultHeaderBytes is twice the largest token, and leaves room for the cookies that a browser sends unasked.
+	defaultHeaderBytes = 16 << 10
 	defaultBodyBytes   = 1 << 20
 	defaultTimeout     = 15 * time.Second
 )
@@ -70,7 +70,7 @@ type Config struct {
 
 func (c Config) withDefaults() Config {
 	l := &c.Limits
-	l.MaxHeaderBytes, l.MaxBodyBytes = cmp.Or(l.MaxHeaderBytes, DefaultHeaderBytes), cmp.Or(l.MaxBodyBytes, defaultBodyBytes)
+	l.MaxHeaderBytes, l.MaxBodyBytes = cmp.Or(l.MaxHeaderBytes, defaultHeaderBytes), cmp.Or(l.MaxBodyBytes, defaultBodyBytes)
 	l.Timeout = cmp.Or(l.Timeout, defaultTimeout)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	places := cmp.Or(l.MaxConnections, limit.Fit(defaultConnections, 512<<10))

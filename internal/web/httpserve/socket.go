@@ -50,6 +50,9 @@ func (s *socket) CloseWrite() error {
 	return nil
 }
 
+// NetConn lets whoever hijacks the connection reach its socket.
+func (s *socket) NetConn() net.Conn { return s.Conn }
+
 func (s *socket) evict() { _ = s.Close() }
 
 func (s *socket) noteRequest() {
@@ -105,6 +108,3 @@ func socketOf(r *http.Request) *socket {
 	s, _ := r.Context().Value(socketKey{}).(*socket)
 	return s
 }
-
-// Age is how long ago the connection of a request that came through [Run] was accepted.
-func Age(r *http.Request) time.Duration { return time.Since(socketOf(r).acceptedAt) }

@@ -1,4 +1,4 @@
-package transport
+package network
 
 // avoidBBR does nothing, as this system has no BBR.
 func avoidBBR(int) {}

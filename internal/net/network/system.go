@@ -1,4 +1,5 @@
-package transport
+// Package network opens the operating system's sockets, behind an interface that a test or a game can replace.
+package network
 
 import (
 	"context"
@@ -8,10 +9,17 @@ import (
 	"golang.org/x/net/http/httpproxy"
 )
 
-// System is the operating system's network. Its TCP sockets hold little unsent data where the system allows
-// it, so that what is urgent does not queue in the kernel behind what is not, and they do not use BBR.
-// Over it, WebSockets and calls to a broker use the proxy that HTTPS_PROXY, HTTP_PROXY and NO_PROXY choose.
-// Do not assign to it: give a Network of your own in a configuration.
+// Network opens sockets. Where one is optional, nil means the operating system's.
+type Network interface {
+	// Listen binds a TCP address.
+	Listen(address string) (net.Listener, error)
+	// ListenPacket binds a UDP address.
+	ListenPacket(address string) (net.PacketConn, error)
+	// Dial connects to a TCP address.
+	Dial(ctx context.Context, address string) (net.Conn, error)
+}
+
+// System is transport.System, which says how it behaves.
 var System Network = system{}
 
 type system struct{}
@@ -51,11 +59,4 @@ func (l systemListener) Accept() (net.Conn, error) {
 		tuneForDelay(conn.(*net.TCPConn))
 	}
 	return conn, err
-}
-
-func orSystem(network Network) Network {
-	if network == nil {
-		return System
-	}
-	return network
 }
