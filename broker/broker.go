@@ -131,11 +131,8 @@ func (b *Broker) listen(config Config) error {
 func serverTLS(config Config, bind string, log *slog.Logger) (_ *tls.Config, pin string, _ error) {
 	switch {
 	case config.TLSCert != "":
-		files, err := trust.LoadFiles(config.TLSCert, config.TLSKey, log)
-		if err != nil {
-			return nil, "", err
-		}
-		return &tls.Config{GetCertificate: files.GetCertificate}, "", nil
+		secure, err := trust.LoadFiles(config.TLSCert, config.TLSKey, log)
+		return secure, "", err
 	case config.Plaintext || trust.IsLoopback(bind):
 		return nil, "", nil
 	}

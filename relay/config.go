@@ -2,6 +2,7 @@ package relay
 
 import (
 	"cmp"
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -82,6 +83,8 @@ type Config struct {
 	Network transport.Network
 	// Logger is [slog.Default] when nil.
 	Logger *slog.Logger
+
+	certificate *tls.Config // TLSCert and TLSKey, loaded once for every port, or nil
 }
 
 func (c *Config) hasBroker() bool { return c.BrokerURL != "" || c.LocalBroker != nil }

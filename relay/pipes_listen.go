@@ -29,7 +29,7 @@ func (s *pipeServer) listen(config Config) error {
 		return err
 	}
 	s.publicHost = config.PublicHost
-	tlsConfig, err := s.loadCertificate(config)
+	tlsConfig, err := s.chooseCertificate(config)
 	if err != nil {
 		return err
 	}
@@ -47,14 +47,10 @@ func (s *pipeServer) listen(config Config) error {
 	return err
 }
 
-func (s *pipeServer) loadCertificate(config Config) (*tls.Config, error) {
-	if config.TLSCert != "" {
-		files, err := trust.LoadFiles(config.TLSCert, config.TLSKey, config.Logger)
-		if err != nil {
-			return nil, err
-		}
+func (s *pipeServer) chooseCertificate(config Config) (*tls.Config, error) {
+	if config.certificate != nil {
 		s.hashes = func() []string { return nil }
-		return &tls.Config{GetCertificate: files.GetCertificate}, nil
+		return config.certificate, nil
 	}
 	own, err := trust.NewRotating(time.Now)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/control/trust"
 )
 
 // Relay is one run of a relay.
@@ -35,11 +36,16 @@ func New(config Config) (*Relay, error) {
 	if config.hasProxy() && len(config.TrustedProxies) == 0 {
 		config.Logger.Warn("a proxy's URL is given but not its address, so its players share one address's limits: set --trusted-proxies")
 	}
+	var err error
+	if config.TLSCert != "" {
+		if config.certificate, err = trust.LoadFiles(config.TLSCert, config.TLSKey, config.Logger); err != nil {
+			return nil, err
+		}
+	}
 	r := &Relay{
 		log: config.Logger, guard: newGuard(&config), drain: drain{changed: make(chan struct{}, 1)},
 		drainTimeout: cmp.Or(config.DrainTimeout, DefaultDrainTimeout),
 	}
-	var err error
 	if config.hasBroker() {
 		node := reporter{Relay: r, regionName: config.RegionName, usageRead: new(usageReading)}
 		if r.pipes, err = newPipeServer(config, r.guard, node); err != nil {

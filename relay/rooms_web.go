@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"strconv"
 
-	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/relay/internal/roomsocket"
@@ -36,10 +35,7 @@ func (s *roomServer) listenForWeb(config Config, bind string, hostAPI http.Handl
 	if s.pipes != nil {
 		host = s.pipes.publicHost
 	}
-	secure, err := webTLS(config)
-	if err != nil {
-		return nil, err
-	}
+	secure := webTLS(config)
 	listener, err := config.network().Listen(net.JoinHostPort(bind, strconv.Itoa(config.Rooms.WebPort)))
 	if err != nil {
 		return nil, fmt.Errorf("bind the rooms' web port (--web-port moves it, or turns it off): %w", err)
@@ -68,15 +64,11 @@ func (s *roomServer) listenForWeb(config Config, bind string, hostAPI http.Handl
 }
 
 // webTLS is nil without the operator's certificate, as a browser would refuse one that the relay made.
-func webTLS(config Config) (*tls.Config, error) {
-	if config.TLSCert == "" || config.Plaintext {
-		return nil, nil
+func webTLS(config Config) *tls.Config {
+	if config.certificate == nil || config.Plaintext {
+		return nil
 	}
-	files, err := trust.LoadFiles(config.TLSCert, config.TLSKey, config.Logger)
-	if err != nil {
-		return nil, err
-	}
-	return &tls.Config{GetCertificate: files.GetCertificate, NextProtos: []string{"http/1.1"}}, nil
+	return &tls.Config{GetCertificate: config.certificate.GetCertificate, NextProtos: []string{"http/1.1"}}
 }
 
 func (w *webRooms) run(ctx context.Context) error {

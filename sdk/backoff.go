@@ -6,35 +6,36 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/util/backoff"
 	"github.com/culvert/culvert/pipe"
 )
 
+// reconnectBackoff has a low limit so that, with its jitter and a dial, a pipe is back within 3 s of its relay.
+var reconnectBackoff = backoff.Exponential{First: 100 * time.Millisecond, Max: time.Second}
+
 const (
-	firstBackoff = 100 * time.Millisecond
-	// maxBackoff is low so that, with its jitter and a dial, a pipe is back within 3 s of its relay.
-	maxBackoff = time.Second
 	// A relay's clients all lose it in the same moment, and must not all return in the same moment.
 	lossSpread = 600 * time.Millisecond
 	// moveSpread is narrow, as a move concerns one match and its players are mid-sentence.
 	moveSpread = 50 * time.Millisecond
 )
 
-// backoff spaces tries. The zero value is ready.
-type backoff struct{ tries int }
+// retries counts failed tries, and spaces the next. The zero value is ready.
+type retries struct{ tries int }
 
 // next is the wait after a failure, which may be nil. It is never less than the server asked for.
-func (b *backoff) next(failure error) time.Duration {
-	step := min(firstBackoff<<min(b.tries, 10), maxBackoff)
-	b.tries++
+func (r *retries) next(failure error) time.Duration {
+	step := reconnectBackoff.Step(r.tries)
+	r.tries++
 	return max(step/2, retryAfter(failure)) + rand.N(step)
 }
 
 // afterLoss is the wait after a seat has ended.
-func (b *backoff) afterLoss(cause *pipe.Error) time.Duration {
-	if b.tries > 0 {
-		return b.next(cause)
+func (r *retries) afterLoss(cause *pipe.Error) time.Duration {
+	if r.tries > 0 {
+		return r.next(cause)
 	}
-	b.tries++
+	r.tries++
 	if cause.Reason == pipe.ErrMoved {
 		return cause.RetryAfter + rand.N(moveSpread)
 	}

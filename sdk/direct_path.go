@@ -7,19 +7,20 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/culvert/culvert/internal/control/peerconn"
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/net/punch"
+	"github.com/culvert/culvert/internal/util/backoff"
 	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 )
 
 const (
 	answerTimeout = 5 * time.Second
-	// The pause between tries doubles, and starts again after a path that lasted.
-	firstPathPause = time.Second
-	maxPathPause   = time.Minute
-	lastingPath    = 30 * time.Second
+	// The pause between tries starts again after a path that lasted this long.
+	lastingPath = 30 * time.Second
 )
+
+var pathBackoff = backoff.Exponential{First: time.Second, Max: time.Minute}
 
 // directPath is the goroutine that keeps trying for a direct connection to one other player, for every pipe that the
 // two share. The leader makes offers and the follower answers them.
@@ -55,14 +56,14 @@ func (p *directPath) failure() error {
 }
 
 func (p *directPath) keep(ctx context.Context) {
-	for pause := firstPathPause; ctx.Err() == nil; pause = min(2*pause, maxPathPause) {
+	for retry := 0; ctx.Err() == nil; retry++ {
 		began := time.Now()
 		p.lastCause.Store(asCause(p.try(ctx)))
 		if time.Since(began) > lastingPath {
-			pause = firstPathPause
+			retry = 0
 		}
 		if p.leads {
-			_ = wait.Sleep(ctx, pause/2+rand.N(pause/2)) // the loop sees the context end
+			_ = wait.Sleep(ctx, pathBackoff.Jittered(retry)) // the loop sees the context end
 		}
 	}
 }
@@ -90,7 +91,7 @@ func (p *directPath) try(ctx context.Context) (err error) {
 	if err := p.tries.Wait(ctx); err != nil {
 		return err
 	}
-	socket, err := punch.Open(ctx, p.network, p.relayAddress(ctx))
+	socket, err := peerconn.Open(ctx, p.network, p.relayAddress(ctx))
 	if err != nil {
 		return err
 	}

@@ -52,7 +52,7 @@ type keeper struct {
 	renewed bool        // the ticket came from the renewal secret
 	renewal string
 	lostAt  time.Time // zero until the pipe has been lost once
-	backoff backoff
+	backoff retries
 	// disowned is why the owner of a direct pipe will not take the grant back, once it has said so.
 	disowned *pipe.Error
 }
@@ -120,7 +120,7 @@ func (k *keeper) accept(next offer) {
 func (k *keeper) watch(ctx context.Context, s *seat) (elsewhere *offer) {
 	timer := time.NewTimer(silenceLimit)
 	defer timer.Stop()
-	var asking backoff
+	var asking retries
 	for {
 		select {
 		case <-s.ended:
@@ -135,7 +135,7 @@ func (k *keeper) watch(ctx context.Context, s *seat) (elsewhere *offer) {
 		}
 		if silence := s.conn.silence(); silence < silenceLimit || k.renewal == "" {
 			timer.Reset(max(silenceLimit-silence, heartbeat))
-			asking = backoff{}
+			asking = retries{}
 			continue
 		}
 		next, err := k.ask(ctx, pipe.ErrTimeout)
@@ -157,7 +157,7 @@ func (k *keeper) noteLoss(s *seat) bool {
 	if !s.cause.Temporary || unread || k.pipe.leaving {
 		return false
 	}
-	k.renewal, k.lostAt, k.backoff = s.renewal, time.Now(), backoff{}
+	k.renewal, k.lostAt, k.backoff = s.renewal, time.Now(), retries{}
 	k.pipe.announce(Event{Kind: EventReconnecting, Err: s.cause})
 	return true
 }

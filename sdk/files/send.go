@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/culvert/culvert/internal/util/backoff"
 	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
@@ -21,9 +21,9 @@ const (
 	defaultResumeWait = 2 * time.Minute
 	// maxRestarts gives up on a file that is still being written.
 	maxRestarts = 3
-	firstPause  = 100 * time.Millisecond
-	maxPause    = time.Second
 )
+
+var resumeBackoff = backoff.Exponential{First: 100 * time.Millisecond, Max: time.Second}
 
 // SendOptions adjust [Send]. The zero value works.
 type SendOptions struct {
@@ -100,11 +100,11 @@ func (d *delivery) run(ctx context.Context) error {
 		return pipe.ErrTooLarge.Errorf("a name has at most %d bytes, and metadata %d", maxNameSize, MaxMetadataSize)
 	}
 	var stuckSince time.Time
-	for pause := firstPause; ; pause = min(2*pause, maxPause) {
+	for retry := 0; ; retry++ {
 		answeredBefore := d.answered
 		err := d.tryCurrentVersion(ctx)
 		if stuckSince.IsZero() || d.stored > d.resumed || d.answered != answeredBefore {
-			stuckSince, pause = time.Now(), firstPause
+			stuckSince, retry = time.Now(), 0
 		}
 		switch {
 		case err == nil:
@@ -122,7 +122,7 @@ func (d *delivery) run(ctx context.Context) error {
 		case !isOutage(err), time.Since(stuckSince) >= d.patience(err):
 			return err
 		}
-		if err := wait.Sleep(ctx, pause/2+rand.N(pause/2)); err != nil {
+		if err := wait.Sleep(ctx, resumeBackoff.Jittered(retry)); err != nil {
 			return err
 		}
 	}

@@ -13,15 +13,14 @@ import (
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/brokerclient"
 	"github.com/culvert/culvert/internal/control/token"
+	"github.com/culvert/culvert/internal/util/backoff"
 	"github.com/culvert/culvert/pipe"
 )
 
 const (
 	// timeout abandons a report in time for another to arrive before the relay is called dead.
-	timeout = 2 * Interval
-	// A failed report is retried quickly, so that a broker which has just started soon has its relays.
-	firstRetry, lastRetry = 25 * time.Millisecond, Interval / 2
-	farewellTimeout       = Interval / 2
+	timeout         = 2 * Interval
+	farewellTimeout = Interval / 2
 	// A game server waits for each of its orders to be obeyed before it gives the next. So for one Interval after
 	// an order, the relay asks for more this often.
 	followUpInterval = 50 * time.Millisecond
@@ -30,6 +29,9 @@ const (
 	// roomWeight counts a room as that many members, for its metadata.
 	roomWeight = 1000
 )
+
+// retryBackoff is quick, so that a broker which has just started soon has its relays.
+var retryBackoff = backoff.Exponential{First: 25 * time.Millisecond, Max: Interval / 2}
 
 // Node is the relay that a [Loop] speaks for. One goroutine calls it.
 type Node interface {
@@ -113,7 +115,7 @@ func (l *Loop) Registered() <-chan struct{} { return l.registered }
 // Run reports until ctx ends, then says that the relay is stopping. It fails only if the secret or the pin is
 // wrong from the start: a relay that has players outlasts anything a broker does.
 func (l *Loop) Run(ctx context.Context) error {
-	retry := firstRetry
+	retries := 0
 	var complaint time.Time // when a failure was last logged; zero while reports succeed
 	var flushed chan<- error
 	for {
@@ -130,7 +132,7 @@ func (l *Loop) Run(ctx context.Context) error {
 			if !complaint.IsZero() {
 				l.log.Info("broker reached")
 			}
-			retry, complaint = firstRetry, time.Time{}
+			retries, complaint = 0, time.Time{}
 			if more {
 				wait = min(wait, time.Millisecond) // a pause, so that no broker can make this loop spin
 			} else if time.Since(l.obeyedAt) < Interval {
@@ -143,7 +145,8 @@ func (l *Loop) Run(ctx context.Context) error {
 				l.log.Warn("heartbeat failed; traffic is unaffected, and the relay keeps trying", "error", err)
 				complaint = time.Now()
 			}
-			wait, retry = min(wait, retry), min(2*retry, lastRetry)
+			wait = min(wait, retryBackoff.Step(retries))
+			retries++
 		}
 		select {
 		case <-time.After(wait):

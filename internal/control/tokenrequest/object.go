@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"math"
 	"net/http"
 	"slices"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/util/spelling"
-	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -29,12 +29,12 @@ func readObject(path string, text []byte, known ...string) *object {
 	text = bytes.TrimPrefix(text, []byte("\ufeff")) // a body saved on Windows, or written by .NET's StreamWriter
 	if path == "" && !json.Valid(text) {            // any other object is a part of that one
 		err := json.Unmarshal(text, new(json.RawMessage))
-		o.err = reply.Invalid("%s is not valid JSON (%v): send one object", subject, err)
+		o.err = refuse(api.ErrInvalidRequest, "%s is not valid JSON (%v): send one object", subject, err)
 		return o
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	if first, _ := decoder.Token(); first != json.Delim('{') {
-		o.err = reply.Invalid("%s must be a JSON object, with the fields %s", subject, strings.Join(known, ", "))
+		o.err = refuse(api.ErrInvalidRequest, "%s must be a JSON object, with the fields %s", subject, strings.Join(known, ", "))
 	}
 	for o.err == nil && decoder.More() {
 		// The text is valid JSON, so neither read can fail.
@@ -57,7 +57,7 @@ func (o *object) fail(field, format string, args ...any) {
 		field = o.path + "." + field
 	}
 	if o.err == nil {
-		o.err = reply.Invalid("%s "+format, append([]any{field}, args...)...)
+		o.err = refuse(api.ErrInvalidRequest, "%s "+format, append([]any{field}, args...)...)
 	}
 }
 
@@ -142,6 +142,10 @@ func unknownField(subject, field string, known []string) *api.Error {
 	if meant := spelling.Nearest(field, known); meant != "" {
 		cure = `did you mean "` + meant + `"?`
 	}
-	return reply.Refuse(http.StatusBadRequest, api.ErrUnknownField, "%s has the unknown field %q: %s The fields are %s",
+	return refuse(api.ErrUnknownField, "%s has the unknown field %q: %s The fields are %s",
 		subject, field, cure, strings.Join(known, ", "))
+}
+
+func refuse(code api.Reason, format string, args ...any) *api.Error {
+	return &api.Error{Status: http.StatusBadRequest, Code: code, Message: fmt.Sprintf(format, args...)}
 }

@@ -1,8 +1,8 @@
 package tokenrequest
 
 import (
+	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/grant"
-	"github.com/culvert/culvert/internal/web/reply"
 )
 
 // ParseChange reads an [api.PermissionChange] as rules that lack their At. Its error is an [*api.Error].
@@ -18,7 +18,7 @@ func ParseChange(body []byte, player, pipe string) (rules []grant.Rule, _ error)
 	case fields.err != nil:
 		return nil, fields.err
 	case len(rules) == 0:
-		return nil, reply.Invalid("the body changes nothing: give send, receive or both")
+		return nil, refuse(api.ErrInvalidRequest, "the body changes nothing: give send, receive or both")
 	}
 	return rules, nil
 }

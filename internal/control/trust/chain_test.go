@@ -1,6 +1,7 @@
 package trust_test
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -37,7 +38,7 @@ func (s *savedChain) write(certs ...*x509.Certificate) {
 	must(0, errors.Join(os.WriteFile(s.path, text, 0o600), os.Chtimes(s.path, s.modified, s.modified)))
 }
 
-func (s *savedChain) load(certs ...*x509.Certificate) (*trust.Files, error) {
+func (s *savedChain) load(certs ...*x509.Certificate) (*tls.Config, error) {
 	s.write(certs...)
 	return trust.LoadFiles(s.path, s.path, slog.New(slog.NewTextHandler(&s.log, nil)))
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/culvert/culvert/internal/util/textfile"
 )
 
-// Files is a certificate and key kept in PEM files, and read again when either changes, so that a renewal
+// keyPairFiles is a certificate and key kept in PEM files, and read again when either changes, so that a renewal
 // needs no restart. It is safe for concurrent use.
-type Files struct {
+type keyPairFiles struct {
 	certFile, keyFile string
 	log               *slog.Logger
 
@@ -28,17 +28,17 @@ type Files struct {
 
 type fileVersion struct{ size, modified int64 }
 
-// LoadFiles reads a certificate chain and its key. It refuses a chain that plainly lacks its intermediate.
-func LoadFiles(certFile, keyFile string, log *slog.Logger) (*Files, error) {
-	f := &Files{certFile: certFile, keyFile: keyFile, log: log, complain: rate.Sometimes{Interval: time.Minute}}
+// LoadFiles returns the configuration of a server that shows the operator's certificate, and follows its renewals.
+// It refuses a chain that plainly lacks its intermediate.
+func LoadFiles(certFile, keyFile string, log *slog.Logger) (*tls.Config, error) {
+	f := &keyPairFiles{certFile: certFile, keyFile: keyFile, log: log, complain: rate.Sometimes{Interval: time.Minute}}
 	if err := f.loadIfChanged(); err != nil {
 		return nil, fmt.Errorf("load the TLS certificate: %w", err)
 	}
-	return f, nil
+	return &tls.Config{GetCertificate: f.getCertificate}, nil
 }
 
-// GetCertificate is for [tls.Config].
-func (f *Files) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+func (f *keyPairFiles) getCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err := f.loadIfChanged(); err != nil { // as it is halfway through a renewal, when the files do not match
@@ -49,7 +49,7 @@ func (f *Files) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return f.cert, nil
 }
 
-func (f *Files) loadIfChanged() error {
+func (f *keyPairFiles) loadIfChanged() error {
 	var found [2]fileVersion
 	for i, name := range []string{f.certFile, f.keyFile} {
 		if info, err := os.Stat(name); err == nil { // reading says what is wrong, without repeating a key given as a name
@@ -71,7 +71,7 @@ func (f *Files) loadIfChanged() error {
 	return f.refusal
 }
 
-func (f *Files) take(chain, key []byte) error {
+func (f *keyPairFiles) take(chain, key []byte) error {
 	cert, err := KeyPair(chain, key)
 	if err != nil {
 		return fmt.Errorf("%s with the key %s: %w", f.certFile, f.keyFile, err)

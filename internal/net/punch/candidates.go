@@ -5,8 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/pipe/transport"
+	"github.com/culvert/culvert/internal/net/network"
 )
 
 // firstUserPort keeps knocks away from the system's services. No player's socket or NAT picks a lower port.
@@ -32,14 +31,14 @@ func (s *Socket) candidates(public netip.AddrPort) []netip.AddrPort {
 	}
 	var chosen []netip.AddrPort
 	for _, address := range all {
-		if usable(address, s.onLoopback) && !slices.Contains(chosen, address) && len(chosen) < frame.MaxCandidates {
+		if usable(address, s.onLoopback) && !slices.Contains(chosen, address) && len(chosen) < MaxCandidates {
 			chosen = append(chosen, address)
 		}
 	}
 	return chosen
 }
 
-func localAddresses(network transport.Network) (addrs []netip.Addr) {
+func localAddresses(network network.Network) (addrs []netip.Addr) {
 	if own, ok := network.(interface{ LocalAddresses() []netip.Addr }); ok {
 		return own.LocalAddresses()
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/net/probe"
 )
 
@@ -54,7 +53,7 @@ func (k *knocker) find(address netip.AddrPort) *target {
 // add returns the address's target, or nil if it may not have one.
 func (k *knocker) add(address netip.AddrPort) *target {
 	t := k.find(address)
-	if t == nil && usable(address, k.onLoopback) && len(k.targets) < frame.MaxCandidates+maxLearned {
+	if t == nil && usable(address, k.onLoopback) && len(k.targets) < MaxCandidates+maxLearned {
 		t = &target{address: address, challenge: randomTag(), gap: firstGap}
 		k.targets = append(k.targets, t)
 	}

@@ -1,6 +1,6 @@
-// Package punch makes a QUIC connection between two players, through their NATs.
+// Package punch opens a UDP path between two players, through their NATs, for QUIC to use.
 //
-// Each opens a [Socket] and sends the other its note, by way of the relay. Both then knock at all of the other's
+// Each opens a [Socket] and sends the other its key and candidates, by way of the relay. Both then knock at all of the other's
 // candidates. The leader dials the first address that answers, and the follower accepts from any that has. No other
 // packet reaches QUIC, so strangers get no reply and leave nothing behind.
 package punch
@@ -15,19 +15,19 @@ import (
 	"sync"
 	"time"
 
-	"github.com/culvert/culvert/internal/control/trust"
-	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/net/netaddr"
+	"github.com/culvert/culvert/internal/net/network"
 	"github.com/culvert/culvert/internal/net/probe"
 	"github.com/culvert/culvert/pipe"
-	"github.com/culvert/culvert/pipe/transport"
 )
+
+// MaxCandidates is the most addresses that a socket lists.
+const MaxCandidates = 8
 
 const (
 	addressTries    = 4
 	addressInterval = 250 * time.Millisecond
 	knockTimeout    = 3 * time.Second
-	dialTimeout     = 3 * time.Second
 	maxPacketSize   = 1500
 	// socketBuffer holds a burst of a file. quic-go would set it, but cannot see the socket through its filter.
 	socketBuffer = 2 << 20
@@ -35,24 +35,19 @@ const (
 
 // Socket is one try at a direct connection. A new one for each try gets a new mapping from the NAT.
 type Socket struct {
-	// Note has what the other player needs. Its kind and attempt are the caller's to set.
-	Note frame.Note
+	// Key is what the other player's knocks must show, and Candidates are where to send them.
+	Key        probe.Tag
+	Candidates []netip.AddrPort
 
-	network    transport.Network
+	network    network.Network
 	packets    net.PacketConn
 	onLoopback bool
-	identity   trust.Peer
-	listener   transport.Listener // the follower's
 	buffer     [maxPacketSize]byte
 }
 
 // Open binds a socket, and asks the relay's QUIC port for its public address. Without an answer, or with a relay
 // port of 0, it has only its local ones.
-func Open(ctx context.Context, network transport.Network, relay netip.AddrPort) (*Socket, error) {
-	identity, err := trust.NewPeer()
-	if err != nil {
-		return nil, err
-	}
+func Open(ctx context.Context, network network.Network, relay netip.AddrPort) (*Socket, error) {
 	packets, err := network.ListenPacket(netaddr.LocalAddressFor(relay.Addr()))
 	if err != nil {
 		return nil, err
@@ -60,14 +55,14 @@ func Open(ctx context.Context, network transport.Network, relay netip.AddrPort) 
 	if udp, ok := packets.(*net.UDPConn); ok {
 		_, _ = udp.SetReadBuffer(socketBuffer), udp.SetWriteBuffer(socketBuffer) // smaller ones work too
 	}
-	s := &Socket{network: network, packets: packets, onLoopback: relay.Addr().IsLoopback(), identity: identity}
-	defer s.closeWith(ctx)()
-	s.Note = frame.Note{Key: randomTag(), Certificate: identity.Hash, Candidates: s.candidates(s.askAddress(relay))}
+	s := &Socket{network: network, packets: packets, onLoopback: relay.Addr().IsLoopback()}
+	defer s.CloseWith(ctx)()
+	s.Key, s.Candidates = randomTag(), s.candidates(s.askAddress(relay))
 	return s, nil
 }
 
-// closeWith closes the socket if ctx ends, which is what interrupts a read, until the result is called.
-func (s *Socket) closeWith(ctx context.Context) (stop func()) {
+// CloseWith closes the socket if ctx ends, which is what interrupts a read, until the result is called.
+func (s *Socket) CloseWith(ctx context.Context) (stop func()) {
 	var closing sync.WaitGroup
 	closing.Add(1)
 	unhook := context.AfterFunc(ctx, func() {
@@ -81,13 +76,8 @@ func (s *Socket) closeWith(ctx context.Context) (stop func()) {
 	}
 }
 
-// Close also ends the connection that Connect returned, without telling its peer.
-func (s *Socket) Close() {
-	if s.listener != nil {
-		_ = s.listener.Close() // nothing is left to do about an error
-	}
-	_ = s.packets.Close()
-}
+// Close also closes the hole.
+func (s *Socket) Close() { _ = s.packets.Close() }
 
 // send ignores errors, since one candidate that has no route says nothing of the others.
 func (s *Socket) send(packet []byte, to netip.AddrPort) {
@@ -120,34 +110,11 @@ func (s *Socket) askAddress(relay netip.AddrPort) netip.AddrPort {
 	return netip.AddrPort{}
 }
 
-// Connect returns a connection on which both ends have shown the certificates of their notes. The context bounds
-// this call alone.
-func (s *Socket) Connect(ctx context.Context, other frame.Note, leads bool) (transport.Conn, error) {
-	hole, err := s.knock(ctx, other, leads)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	quic, config := transport.QUIC{Network: holeNetwork{s.network, hole}}, s.identity.Config(other.Certificate)
-	if leads {
-		return quic.Dial(ctx, "quic://"+hole.remote.String(), config)
-	}
-	if s.listener, err = quic.Listen("", config); err != nil {
-		return nil, err
-	}
-	defer s.closeWith(ctx)()
-	conn, err := s.listener.Accept()
-	if err != nil {
-		return nil, pipe.ErrUnreachable.Errorf("the other player answered, and then did not finish its handshake")
-	}
-	return conn, nil
-}
-
-func (s *Socket) knock(ctx context.Context, other frame.Note, leads bool) (*hole, error) {
-	defer s.closeWith(ctx)()
-	k := &knocker{ownKey: s.Note.Key, otherKey: other.Key, onLoopback: s.onLoopback, send: s.send}
-	for _, candidate := range other.Candidates {
+// Knock returns once a path is open. The context bounds this call alone.
+func (s *Socket) Knock(ctx context.Context, otherKey probe.Tag, candidates []netip.AddrPort, leads bool) (*Hole, error) {
+	defer s.CloseWith(ctx)()
+	k := &knocker{ownKey: s.Key, otherKey: otherKey, onLoopback: s.onLoopback, send: s.send}
+	for _, candidate := range candidates {
 		k.add(candidate)
 	}
 	for limit := time.Now().Add(knockTimeout); time.Now().Before(limit); {
@@ -158,10 +125,10 @@ func (s *Socket) knock(ctx context.Context, other frame.Note, leads bool) (*hole
 			return nil, err
 		case !k.handle(time.Now(), packet, from):
 		case leads:
-			return &hole{PacketConn: s.packets, remote: from, knocker: k}, s.packets.SetReadDeadline(time.Time{})
+			return &Hole{PacketConn: s.packets, Remote: from, knocker: k}, s.packets.SetReadDeadline(time.Time{})
 		case isQUIC(packet): // the leader has chosen this address
 			first := slices.Clone(packet)
-			return &hole{PacketConn: s.packets, remote: from, knocker: k, first: first}, s.packets.SetReadDeadline(time.Time{})
+			return &Hole{PacketConn: s.packets, Remote: from, knocker: k, first: first}, s.packets.SetReadDeadline(time.Time{})
 		}
 	}
 	return nil, pipe.ErrUnreachable.Errorf("the other player answered at none of its %d addresses: "+

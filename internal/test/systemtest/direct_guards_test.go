@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/control/peerconn"
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/net/probe"
-	"github.com/culvert/culvert/internal/net/punch"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/sdk"
@@ -65,7 +65,7 @@ func (r *rogue) answer(offer, answer frame.Note) {
 // connect returns a direct connection, or the error of one that shows another certificate than it announced.
 func (r *rogue) connect(honest bool) (*rawClient, error) {
 	w, offer := r.player.w, r.awaitOffer()
-	socket, err := punch.Open(w.Context(), r.host, netip.MustParseAddrPort(relayIP+":7772"))
+	socket, err := peerconn.Open(w.Context(), r.host, netip.MustParseAddrPort(relayIP+":7772"))
 	w.must(err)
 	w.Cleanup(socket.Close)
 	note := socket.Note
