@@ -24,7 +24,6 @@ import (
 	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/net/netaddr"
-	"github.com/culvert/culvert/internal/requestrate"
 	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/pipe/transport"
 )
@@ -40,7 +39,7 @@ type Broker struct {
 	quotas     *quotas
 
 	// Each kind of caller without a key has a limit of its own, so that none can use up another's.
-	strangers, renewers, lookups, checkers, guessers *requestrate.Limiter
+	strangers, renewers, lookups, checkers, guessers *addressLimit
 	publicRoomList                                   bool
 
 	served    http.Handler

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 
-	"github.com/culvert/culvert/internal/requestrate"
+	"github.com/culvert/culvert/internal/limit"
 )
 
 // Limits keep one app, or one address, from using up a broker. Zero means the default. A request past one is
@@ -64,19 +64,17 @@ func (l Limits) withDefaults() Limits {
 }
 
 func (b *Broker) limitAddresses(scale float64, proxies []netip.Prefix) {
-	limit := func(perSecond, burst float64) *requestrate.Limiter {
-		return requestrate.New(requestrate.Config{
-			PerSecond: perSecond * scale, Burst: int(burst * scale), TrustedProxies: proxies,
-			Flag: flagAddressScale, Refused: func() { b.metrics.refusals.Count(flagAddressScale) },
-		})
+	allow := func(perSecond, burst float64) *addressLimit {
+		clients := limit.NewBuckets[netip.Prefix](perSecond*scale, max(int(burst*scale), 1))
+		return &addressLimit{clients: clients, proxies: proxies, refused: b.metrics.refusals.Count}
 	}
 	// The bursts let a LAN party of 200 behind one address start, or lose its relay, all at once.
-	b.strangers, b.renewers, b.lookups, b.checkers = limit(20, 1000), limit(1000, 5000), limit(2, 400), limit(100, 200)
-	b.guessers = limit(1, 20)
+	b.strangers, b.renewers, b.lookups, b.checkers = allow(20, 1000), allow(1000, 5000), allow(2, 400), allow(100, 200)
+	b.guessers = allow(1, 20)
 }
 
 // limited is for a route that takes no key.
-func limited(limiter *requestrate.Limiter, serve route) route {
+func limited(limiter *addressLimit, serve route) route {
 	return func(r *http.Request) (any, error) {
 		if err := limiter.Check(r); err != nil {
 			return nil, err

@@ -11,7 +11,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/grant"
-	"github.com/culvert/culvert/internal/requestrate"
+	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
 )
@@ -47,7 +47,7 @@ type playerInMatch struct{ instance, player string }
 type quotas struct {
 	limits  Limits
 	metrics metrics
-	players *requestrate.Buckets[playerInMatch]
+	players *limit.Buckets[playerInMatch]
 
 	mu        sync.Mutex
 	byAccount map[account]*quota
@@ -57,7 +57,7 @@ func newQuotas(limits Limits, m metrics) *quotas {
 	share := max(float64(limits.MaxAppRequestsPerSecond)/playerShares, 1)
 	return &quotas{
 		limits: limits, metrics: m, byAccount: map[account]*quota{},
-		players: requestrate.NewBuckets[playerInMatch](share, burstOf(share, requestBurstSeconds)),
+		players: limit.NewBuckets[playerInMatch](share, burstOf(share, requestBurstSeconds)),
 	}
 }
 
@@ -104,7 +104,7 @@ func (q *quotas) serve(r *http.Request, a account, serve route) (any, error) {
 // serveRenewal also holds each player to a share, so that one cannot keep the others from renewing.
 func (q *quotas) serveRenewal(r *http.Request, g grant.Grant, serve route) (any, error) {
 	a := account{app: g.Match.App, renewals: true}
-	if share := q.players.Of(playerInMatch{g.Match.Instance, g.Player}); !share.Allow() {
+	if share := q.players.Of(time.Now(), playerInMatch{g.Match.Instance, g.Player}); !share.Allow() {
 		return nil, q.refuse(a, flagAppRequests, 1, "%g renewals a second for one player", share.Limit())
 	}
 	return q.serve(r, a, serve)

@@ -63,7 +63,7 @@ func (r *Relay) collect(metrics chan<- prometheus.Metric) {
 	}
 	if r.rooms != nil {
 		out.gauge(roomsMetric, float64(r.rooms.registry.Len()))
-		out.gauge(roomConnectionsMetric, float64(r.rooms.engine.Peers()))
+		out.gauge(roomConnectionsMetric, float64(r.rooms.connections.Len()))
 		countByReason(out, roomPacketDropsMetric, r.rooms.engine.Drops())
 		countByReason(out, roomDropsMetric, r.rooms.registry.Drops())
 		countByReason(out, roomClosesMetric, r.rooms.registry.Closes())

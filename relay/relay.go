@@ -110,7 +110,7 @@ func (r *Relay) Connections() (count int) {
 		count += r.pipes.players.door.count()
 	}
 	if r.rooms != nil {
-		count += r.rooms.engine.Peers()
+		count += r.rooms.connections.Len()
 	}
 	return count
 }

@@ -26,7 +26,7 @@ func (r reporter) Describe() (heartbeat.Description, heartbeat.State) {
 	}
 	roomConnections := 0
 	if r.rooms != nil {
-		roomConnections = r.rooms.engine.Peers()
+		roomConnections = r.rooms.connections.Len()
 		description.RoomAddress = net.JoinHostPort(r.pipes.publicHost, strconv.Itoa(int(r.rooms.engine.Addr().Port())))
 		description.RoomWeb = r.rooms.webURL()
 		if port := r.rooms.apiPort(); port != 0 {

@@ -16,6 +16,8 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/net/udp"
@@ -39,6 +41,9 @@ type roomServer struct {
 	directory heartbeat.Directory // nil without a broker
 	registry  *room.Registry
 	engine    *litenet.Server
+	// These are for UDP and WebSockets together. Connections that are closing still count.
+	connections *limit.ConnectionCount
+	memory      *memory.Budget
 	// warnTickets keeps hosts from filling the log while the broker is away.
 	warnTickets rate.Sometimes
 
@@ -65,11 +70,12 @@ func newRoomServer(config Config, guard guard, pipes *pipeServer) (_ *roomServer
 		DropBacklog: limits.DropBacklog, CloseBacklog: limits.CloseBacklog, Refused: guard.refusals.Count,
 	}, watcher, codes, config.Logger)
 	s.warnTickets.Interval = time.Minute
+	s.connections = limit.NewConnectionCount(limit.RoomConnections, limits.MaxConnections, guard.perAddress(), guard.refusals.Count)
+	s.memory = memory.NewBudget(guard.queuedBytes(), limits.MaxMessageSize, func() { guard.refusals.Count(limit.QueuedBytes) })
 	s.engine, err = litenet.Listen(litenet.ServerConfig{
 		Address: net.JoinHostPort(bind, strconv.Itoa(config.Rooms.Port)), Network: config.udpNetwork(),
-		Key: config.Rooms.ConnectionKey, MaxPeers: limits.MaxConnections, MaxMessageSize: limits.MaxMessageSize,
+		Key: config.Rooms.ConnectionKey, Connections: s.connections, Memory: s.memory, MaxMessageSize: limits.MaxMessageSize,
 		MaxUnadmittedSize: maxRequestSize, Timeout: limits.Timeout, Logger: config.Logger,
-		PeersPerAddress: guard.perAddress(), MaxQueuedBytes: guard.queuedBytes(), Refused: guard.refusals.Count,
 		Accept: func(now time.Time, peer *litenet.Peer) litenet.Session {
 			return &roomSession{conn: s.registry.Accept(now, roomLink{peer}), peer: peer}
 		},

@@ -51,7 +51,7 @@ func (s *roomServer) listenForWeb(config Config, bind string, hostAPI http.Handl
 		w.url = behindProxy(config.Rooms.PublicWebURL, webRoomsPath)
 	}
 	w.sockets = roomsocket.New(roomsocket.Config{
-		Rooms: s.registry, Engine: s.engine, Key: config.Rooms.ConnectionKey,
+		Rooms: s.registry, Connections: s.connections, Memory: s.memory, Key: config.Rooms.ConnectionKey,
 		MaxMessageSize: limits.MaxMessageSize, MaxUnadmittedSize: maxRequestSize, Timeout: limits.Timeout,
 		Handshakes: s.guard.handshakes(), Turnstile: s.guard.turns,
 	})

@@ -2,9 +2,16 @@ package limit
 
 import (
 	"net/netip"
-
-	"github.com/culvert/culvert/internal/net/netaddr"
+	"slices"
 )
+
+// Client names who holds an address. An IPv6 client is a /64, since one home can use any address in one.
+// Peers with no IP address are all one client.
+func Client(addr netip.Addr) netip.Prefix {
+	addr = addr.Unmap()
+	client, _ := addr.Prefix(min(addr.BitLen(), 64))
+	return client
+}
 
 // PerAddress is how many of something one IPv4 address or IPv6 /64 may hold. The zero value is no limit.
 type PerAddress struct {
@@ -26,7 +33,8 @@ func ForAddresses(given, byDefault int, proxies []netip.Prefix) PerAddress {
 
 // binds is false for a peer with no IP address too.
 func (p PerAddress) binds(addr netip.Addr) bool {
-	return p.Most > 0 && addr.IsValid() && !netaddr.IsProxy(addr.Unmap(), p.Exempt)
+	holds := func(exempt netip.Prefix) bool { return exempt.Contains(addr.Unmap()) }
+	return p.Most > 0 && addr.IsValid() && !slices.ContainsFunc(p.Exempt, holds)
 }
 
 // Census counts what each address holds. Its user locks it.
@@ -40,7 +48,7 @@ func (c *Census) Held(addr netip.Addr) int {
 	if !c.binds(addr) {
 		return 0
 	}
-	return c.held[netaddr.Client(addr)]
+	return c.held[Client(addr)]
 }
 
 // Full reports whether one more would be too many.
@@ -54,7 +62,7 @@ func (c *Census) Add(addr netip.Addr, change int) {
 	if c.held == nil {
 		c.held = map[netip.Prefix]int{}
 	}
-	client := netaddr.Client(addr)
+	client := Client(addr)
 	if c.held[client] += change; c.held[client] == 0 {
 		delete(c.held, client)
 	}

@@ -48,7 +48,23 @@ func TestPaceSharesItsRateAndForgetsQuietAddresses(t *testing.T) {
 			}
 		}
 	}
-	if flooder := allowed[home(0)]; flooder < 340 || flooder > 350 || len(allowed) != 501 || len(pace.clients) > 110 {
-		t.Errorf("the flooder had %d, %d addresses got in, and %d are remembered", flooder, len(allowed), len(pace.clients))
+	if flooder := allowed[home(0)]; flooder < 340 || flooder > 350 || len(allowed) != 501 || len(pace.clients.recent) > 110 {
+		t.Errorf("the flooder had %d, %d addresses got in, and %d are remembered", flooder, len(allowed), len(pace.clients.recent))
+	}
+}
+
+func TestACrowdNeitherGrowsTheTableNorFreesAFlooder(t *testing.T) {
+	const flooder = -1
+	buckets, now := NewBuckets[int](1, 1), time.Unix(1e9, 0)
+	for i := range 3 * generationSize {
+		if i%1000 == 0 && buckets.Of(now, flooder).AllowN(now, 1) != (i == 0) {
+			t.Fatalf("the flooder got the wrong answer after %d others", i)
+		}
+		if !buckets.Of(now, i).AllowN(now, 1) {
+			t.Fatalf("newcomer %d was refused", i)
+		}
+	}
+	if size := len(buckets.recent) + len(buckets.older); size > 2*generationSize {
+		t.Errorf("it remembers %d clients", size)
 	}
 }

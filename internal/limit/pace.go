@@ -2,15 +2,12 @@ package limit
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"runtime"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
-
-	"github.com/culvert/culvert/internal/net/netaddr"
 )
 
 // refill is how long an emptied bucket takes to fill.
@@ -25,8 +22,7 @@ type Pace struct {
 
 	mu      sync.Mutex
 	all     *rate.Limiter
-	clients map[netip.Prefix]*rate.Limiter // only those let through lately, so the overall rate bounds it
-	sweptAt time.Time
+	clients *Buckets[netip.Prefix] // only those let through lately, so the overall rate bounds it
 }
 
 // NewPace allows perSecond in all. An address may begin at once as many as it may hold, and then at most a quarter of
@@ -35,7 +31,7 @@ func NewPace(perSecond int, perAddress PerAddress, refused Refused) *Pace {
 	return &Pace{
 		perAddress: perAddress, refused: refused, name: HandshakesPerSecond, namePerAddress: HandshakesPerAddress,
 		all:     rate.NewLimiter(rate.Limit(perSecond), perSecond*int(refill/time.Second)),
-		clients: map[netip.Prefix]*rate.Limiter{},
+		clients: NewBuckets[netip.Prefix](min(float64(perAddress.Most)/refill.Seconds(), float64(perSecond)/4), perAddress.Most),
 	}
 }
 
@@ -56,31 +52,16 @@ func (p *Pace) Allow(now time.Time, addr netip.Addr) (refusedBy string) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.sweep(now)
-	client := netaddr.Client(addr)
-	own := p.clients[client]
-	if own == nil {
-		own = rate.NewLimiter(min(rate.Limit(float64(p.perAddress.Most)/refill.Seconds()), p.all.Limit()/4), p.perAddress.Most)
-	}
+	client := Client(addr)
 	switch {
-	case own.TokensAt(now) < 1:
+	case p.clients.Tokens(now, client) < 1:
 		refusedBy = p.namePerAddress
 	case !p.all.AllowN(now, 1):
 		refusedBy = p.name
 	default:
-		own.AllowN(now, 1)
-		p.clients[client] = own
+		p.clients.Of(now, client).AllowN(now, 1)
 		return ""
 	}
 	p.refused.By(refusedBy)
 	return refusedBy
-}
-
-func (p *Pace) sweep(now time.Time) {
-	if now.Sub(p.sweptAt) >= refill {
-		p.sweptAt = now
-		maps.DeleteFunc(p.clients, func(_ netip.Prefix, own *rate.Limiter) bool {
-			return own.TokensAt(now) >= float64(own.Burst())
-		})
-	}
 }

@@ -3,7 +3,8 @@ package drop
 
 import (
 	"log/slog"
-	"sync/atomic"
+
+	"github.com/culvert/culvert/internal/util/counter"
 )
 
 // Reason is why a message was discarded.
@@ -30,16 +31,16 @@ var names = [reasons]string{
 
 func (r Reason) String() string { return names[r] }
 
-// Counter counts drops. The zero value is ready, and safe for concurrent use.
-type Counter struct{ counts [reasons]atomic.Uint64 }
+// Names implements [counter.Reason].
+func (Reason) Names() []string { return names[:] }
 
-// Add counts one drop.
-func (c *Counter) Add(r Reason) { c.counts[r].Add(1) }
+// Counter counts drops.
+type Counter struct{ counter.ByReason[Reason] }
 
 // Counts is a copy of the counts so far.
 func (c *Counter) Counts() (counts Counts) {
 	for r := range counts {
-		counts[r] = c.counts[r].Load()
+		counts[r] = c.Count(Reason(r))
 	}
 	return counts
 }

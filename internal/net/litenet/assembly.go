@@ -3,24 +3,17 @@ package litenet
 import (
 	"time"
 
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet/wire"
-)
-
-const (
-	// FreeAssembly is what each connection may hold without drawing on the shared budget, so that peers who exhaust
-	// the budget cannot stop everyone's ordinary messages.
-	FreeAssembly = maxPooledBuffer
-	// ReserveInterval is how often a connection that is held back asks the budget again.
-	ReserveInterval = 50 * time.Millisecond
 )
 
 // assembly joins fragments. A sender's parts are consecutive and the channel is ordered, so one is enough.
 type assembly struct {
 	message  *buffer // nil between messages
 	expected wire.Fragment
-	charged  int64 // against the shared budget
+	charged  int // against the shared budget
 
-	waitingSince time.Time // for the next part or, once charged, for the next FreeAssembly bytes
+	waitingSince time.Time // for the next part or, once charged, for the next memory.Unreserved bytes
 	retryAt      time.Time // zero unless the connection is held back for want of budget
 }
 
@@ -34,50 +27,36 @@ func (a *assembly) mostBytes(limit int) int {
 // reserveAssembly says whether the next packet may be taken. If not, the sender waits as it does in a pause. A large
 // message reserves all that it can need at once, so those that wait hold nothing that another is waiting for.
 func (c *conn) reserveAssembly(now time.Time) bool {
-	a, env := &c.assembly, c.env
+	a := &c.assembly
 	a.retryAt = time.Time{}
 	if a.message == nil || a.charged > 0 || len(c.entries) > 0 || c.state == ended {
 		return true
 	}
 	next := (*c.receiver.held.Front()).data
-	if !next.Fragmented() || len(a.message.bytes)+len(next.Body()) <= FreeAssembly {
+	if !next.Fragmented() || len(a.message.bytes)+len(next.Body()) <= memory.Unreserved {
 		return true
 	}
-	if cost := int64(a.mostBytes(c.maxMessageSize)); env.reserve(cost, c.vital) {
+	if cost := a.mostBytes(c.maxMessageSize); c.memory.Reserve(cost) {
 		a.charged, a.waitingSince = cost, now
 		return true
 	}
-	a.retryAt = now.Add(ReserveInterval)
+	a.retryAt = now.Add(memory.RetryInterval)
 	return false
 }
 
-// reserve draws on the budget for unfinished messages, if there is enough.
-func (env *environment) reserve(cost int64, vital bool) bool {
-	floor := int64(0)
-	if !vital {
-		if floor = env.vitalAssembly; env.queues.vitalFull() { // their messages are what fills the queues of vital peers
-			return false
-		}
-	}
-	if env.assemblyBudget.Add(-cost) >= floor {
-		return true
-	}
-	env.assemblyBudget.Add(cost)
-	return false
-}
-
-// add takes the next fragment. It returns a reason if the connection must end.
-func (a *assembly) add(now time.Time, packet wire.Packet, limit int, env *environment) Reason {
+// addFragment takes the next fragment. It returns a reason if the connection must end.
+func (c *conn) addFragment(now time.Time, packet wire.Packet) Reason {
+	a, env, limit := &c.assembly, c.env, c.maxMessageSize
 	fragment, chunk := packet.Fragment(), packet.Body()
 	if fragment.Part == 0 && fragment.Total > 0 {
 		if a.message != nil {
-			env.drops.add(dropBadFragment) // the unfinished message that this one displaces
-			a.discard(env)
+			env.drops.Add(dropBadFragment) // the unfinished message that this one displaces
+			a.discard(&c.memory)
 		}
 		a.message, a.expected = newBuffer(), fragment
 	}
 	if a.message == nil || fragment != a.expected {
-		env.drops.add(dropBadFragment)
+		env.drops.Add(dropBadFragment)
 		return ""
 	}
 	size := len(a.message.bytes) + len(chunk)
@@ -87,7 +66,7 @@ func (a *assembly) add(now time.Time, packet wire.Packet, limit int, env *enviro
 	if size > cap(a.message.bytes) {
 		a.grow(size, limit)
 	}
-	if a.charged == 0 || size/FreeAssembly > len(a.message.bytes)/FreeAssembly { // a trickle must not keep its charge
+	if a.charged == 0 || size/memory.Unreserved > len(a.message.bytes)/memory.Unreserved { // a trickle must not keep its charge
 		a.waitingSince = now
 	}
 	a.message.bytes = append(a.message.bytes, chunk...)
@@ -98,15 +77,15 @@ func (a *assembly) add(now time.Time, packet wire.Packet, limit int, env *enviro
 // grow goes by what has arrived, never by the count that the sender declared.
 func (a *assembly) grow(size, limit int) {
 	capacity := min(2*size, a.mostBytes(limit))
-	if size <= FreeAssembly {
-		capacity = min(capacity, FreeAssembly)
+	if size <= memory.Unreserved {
+		capacity = min(capacity, memory.Unreserved)
 	}
 	a.message.bytes = append(make([]byte, 0, capacity), a.message.bytes...)
 }
 
-func (a *assembly) discard(env *environment) {
+func (a *assembly) discard(share *memory.Share) {
 	if a.charged > 0 {
-		env.assemblyBudget.Add(a.charged)
+		share.Release(a.charged)
 	}
 	a.message.release()
 	*a = assembly{}

@@ -48,8 +48,8 @@ func TestAStrangerGetsBackNoMoreThanItSent(t *testing.T) {
 			t.Errorf("%x was one answer too many", packet.Data)
 		}
 	}
-	if len(w.accepted) == 0 || w.server.Peers() != 0 {
-		t.Errorf("%d accepted, and %d remain", len(w.accepted), w.server.Peers())
+	if len(w.accepted) == 0 || w.server.peers() != 0 {
+		t.Errorf("%d accepted, and %d remain", len(w.accepted), w.server.peers())
 	}
 	if strings.Count(log.String(), "\n") != 1 || !strings.Contains(log.String(), "1.x") {
 		t.Errorf("the log is %q", log.String())
@@ -69,8 +69,8 @@ func TestEveryTruncationLeavesOthersAlone(t *testing.T) {
 	c.send(Reliable, pattern(0, 5000))
 	w.run(time.Minute)
 	c.remote.expect(Reliable, pattern(0, 5000))
-	if w.server.Peers() != 1 {
-		t.Errorf("%d peers remain", w.server.Peers())
+	if w.server.peers() != 1 {
+		t.Errorf("%d peers remain", w.server.peers())
 	}
 }
 
@@ -146,8 +146,8 @@ func FuzzPeer(f *testing.F) {
 			w.run(time.Duration(len(datagram)) * time.Millisecond)
 		}
 		w.run(3 * time.Second)
-		if r.reason == "" || w.server.Peers() != 0 || w.server.env.assemblyBudget.Load() != defaultBudget/3 {
-			t.Errorf("closed with %q, and %d peers remain", r.reason, w.server.Peers())
+		if r.reason == "" || w.server.peers() != 0 || w.server.env.budget.Held() != 0 {
+			t.Errorf("closed with %q, and %d peers remain", r.reason, w.server.peers())
 		}
 		for _, packet := range w.sent {
 			if !wire.Packet(packet.Data).Valid() {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet/wire"
 )
 
@@ -21,9 +22,7 @@ func TestOnlyAnAdmittedPeerMaySendLargeMessages(t *testing.T) {
 
 func TestASpentAssemblyBudgetHoldsNewcomersBack(t *testing.T) {
 	const size = 1 << 20
-	w := newWorld(t, ServerConfig{MaxMessageSize: size})
-	w.server.env.vitalAssembly = size
-	w.server.env.assemblyBudget.Store(2 * size)
+	w := newWorld(t, ServerConfig{MaxMessageSize: size, Memory: newBudget(6*size, size)})
 	host, client, hoarder := w.connect(), w.connect(), w.admit(address(1))
 	host.remote.peer.Admit(true)
 	part := 0
@@ -34,19 +33,19 @@ func TestASpentAssemblyBudgetHoldsNewcomersBack(t *testing.T) {
 	}
 	hoard(60)
 	host.send(Reliable, pattern(0, size))
-	client.send(Reliable, pattern(1, FreeAssembly), pattern(2, size))
+	client.send(Reliable, pattern(1, memory.Unreserved), pattern(2, size))
 	for range 29 {
 		hoard(1)
 		w.run(time.Second)
 	}
 	host.remote.expect(Reliable, pattern(0, size))
-	client.remote.expect(Reliable, pattern(1, FreeAssembly))
+	client.remote.expect(Reliable, pattern(1, memory.Unreserved))
 
 	w.run(5 * time.Second)
 	hoarder.expectClosed(ReasonStalled)
-	client.remote.expect(Reliable, pattern(1, FreeAssembly), pattern(2, size))
-	if left := w.server.env.assemblyBudget.Load(); left != 2*size {
-		t.Errorf("%d of the budget came back", left)
+	client.remote.expect(Reliable, pattern(1, memory.Unreserved), pattern(2, size))
+	if held := w.server.env.budget.Held(); held != 0 {
+		t.Errorf("%d bytes of the budget never came back", held)
 	}
 }
 
@@ -62,9 +61,7 @@ func TestAClientThatIsHeldBackDoesNotStall(t *testing.T) {
 }
 
 func TestFullQueuesCloseThePeerFurthestBehind(t *testing.T) {
-	w := newWorld(t, ServerConfig{})
-	ledger := &w.server.env.queues
-	ledger.limit = 4 * queueStep
+	w := newWorld(t, ServerConfig{Memory: newBudget(3*QueueCost(4*queueStep), defaultMaxMessageSize)})
 	host, furthest, behind, sender := w.connect(), w.connect(), w.connect(), w.connect()
 	host.remote.peer.Admit(true)
 	steps := func(n int) []byte { return pattern(n, n*queueStep*chunkSize) }
@@ -84,8 +81,8 @@ func TestFullQueuesCloseThePeerFurthestBehind(t *testing.T) {
 	host.expect(Reliable, steps(8))
 	behind.expect(Reliable, steps(2))
 	sender.remote.expect(Reliable, steps(1))
-	if ledger.total != 0 || ledger.vital != 0 || len(ledger.others) != 0 {
-		t.Errorf("%d and %d packets are still counted", ledger.total, ledger.vital)
+	if held := w.server.env.budget.Held(); held != 0 {
+		t.Errorf("%d bytes are still counted", held)
 	}
 }
 

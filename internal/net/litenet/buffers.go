@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet/wire"
 )
 
@@ -39,7 +40,7 @@ func (p *heldPacket) release() {
 }
 
 // maxPooledBuffer keeps one huge message from pinning its memory in the pool.
-const maxPooledBuffer = 64 << 10
+const maxPooledBuffer = memory.Unreserved
 
 type buffer struct{ bytes []byte }
 

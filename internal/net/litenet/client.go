@@ -70,7 +70,7 @@ func dial(ctx context.Context, config DialConfig, accept func(*Peer) Session) (*
 	if err != nil {
 		return nil, err
 	}
-	s := newDriver(newEnvironment(true, config.Timeout, config.MaxMessageSize), sockets[0], clientBatch, false)
+	s := newDriver(newClientEnvironment(config.Timeout, config.MaxMessageSize), sockets[0], clientBatch, false)
 	s.gate = clientGate{s}
 	identity, err := handshake(ctx, s, server, config.Key)
 	if err != nil {
@@ -164,7 +164,7 @@ type clientGate struct{ shard *driver }
 
 func (g clientGate) intercept(_ time.Time, _ wire.Packet, p *Peer) bool {
 	if p == nil {
-		g.shard.env.drops.add(dropUnknownPeer)
+		g.shard.env.drops.Add(dropUnknownPeer)
 	}
 	return p == nil
 }

@@ -2,16 +2,16 @@ package litenet
 
 import (
 	"cmp"
-	"sync/atomic"
 	"time"
 
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet/wire"
+	"github.com/culvert/culvert/internal/util/counter"
 )
 
 const (
 	// maxUnreliableQueue bounds the bytes that wait for the next transmit, which is seldom a millisecond away.
 	maxUnreliableQueue = 256 << 10
-	defaultBudget      = 768 << 20
 )
 
 // environment is what the connections of one server, or the one of a client, have in common.
@@ -19,28 +19,23 @@ type environment struct {
 	isClient       bool
 	timeout        time.Duration
 	maxMessageSize int
-	maxUnadmitted  int          // the limit on a message until Peer.Admit; zero for maxMessageSize
-	assemblyBudget atomic.Int64 // bytes left
-	vitalAssembly  int64        // the part of that budget that only vital peers may use
-	queues         queueLedger
-	drops          dropCounts
+	maxUnadmitted  int // the limit on a message until Peer.Admit; zero for maxMessageSize
+	budget         *memory.Budget
+	drops          counter.ByReason[dropReason]
 }
 
-func newEnvironment(isClient bool, timeout time.Duration, maxMessageSize int) *environment {
-	env := &environment{
+func newEnvironment(isClient bool, timeout time.Duration, maxMessageSize int, budget *memory.Budget) *environment {
+	return &environment{
 		isClient:       isClient,
 		timeout:        cmp.Or(timeout, defaultTimeout),
 		maxMessageSize: cmp.Or(maxMessageSize, defaultMaxMessageSize),
+		budget:         budget,
 	}
-	env.setBudget(defaultBudget)
-	return env
 }
 
-// setBudget gives a third each to unfinished messages, the queues of vital peers, and those of the others.
-func (env *environment) setBudget(bytes int) {
-	env.vitalAssembly = int64(max(bytes/3/2, env.maxMessageSize))
-	env.assemblyBudget.Store(2 * env.vitalAssembly)
-	env.queues.limit = bytes / 3 / packetCost
+// newClientEnvironment has a budget that only ever holds its one protected connection.
+func newClientEnvironment(timeout time.Duration, maxMessageSize int) *environment {
+	return newEnvironment(true, timeout, maxMessageSize, memory.NewBudget(0, cmp.Or(maxMessageSize, defaultMaxMessageSize), nil))
 }
 
 type state uint8
@@ -60,7 +55,7 @@ type conn struct {
 	state    state
 
 	maxMessageSize int
-	vital          bool // never closed to make room
+	memory         memory.Share
 
 	proof addressProof
 
@@ -86,9 +81,11 @@ type conn struct {
 }
 
 func newConn(now time.Time, env *environment, identity wire.Identity) conn {
-	c := conn{env: env, identity: identity, heardAt: now, vital: env.isClient}
+	c := conn{env: env, identity: identity, heardAt: now, memory: memory.Share{Budget: env.budget}}
 	c.maxMessageSize = min(cmp.Or(env.maxUnadmitted, env.maxMessageSize), env.maxMessageSize)
-	if c.proof.confirmed = env.isClient; !env.isClient {
+	if c.proof.confirmed = env.isClient; env.isClient {
+		c.memory.Protect()
+	} else {
 		c.challenge()
 	}
 	return c
@@ -124,7 +121,7 @@ func (c *conn) beginUnreliable(size int) bool {
 		c.unreliable = newBuffer()
 	}
 	if len(c.unreliable.bytes)+size > maxUnreliableQueue {
-		c.env.drops.add(dropQueueFull)
+		c.env.drops.Add(dropQueueFull)
 		return false
 	}
 	c.unreliable.bytes = wire.AppendEntryHeader(c.unreliable.bytes, size)
@@ -187,7 +184,7 @@ func (c *conn) deadline() time.Time {
 func (c *conn) discard() {
 	c.sender.discard()
 	c.receiver.discard()
-	c.assembly.discard(c.env)
+	c.assembly.discard(&c.memory)
 	c.unreliable.release()
 	c.unpacking.release()
 	c.unreliable, c.unpacking, c.entries = nil, nil, nil

@@ -73,7 +73,7 @@ func (c *conn) abort(reason Reason) {
 
 func (c *conn) receiveDisconnect(packet wire.Packet, out *packer) {
 	if packet.Number() != c.identity.Number || packet.ConnectTime() != c.identity.ConnectTime {
-		c.env.drops.add(dropOldConnection)
+		c.env.drops.Add(dropOldConnection)
 		return
 	}
 	c.end(ReasonRemote)

@@ -27,7 +27,7 @@ func (c *conn) receiveControl(now time.Time, packet wire.Packet, out *packer) bo
 			c.end(ReasonPeerNotFound)
 		}
 	default:
-		c.env.drops.add(dropUnexpected)
+		c.env.drops.Add(dropUnexpected)
 	}
 	return true
 }
@@ -35,7 +35,7 @@ func (c *conn) receiveControl(now time.Time, packet wire.Packet, out *packer) bo
 // hear says whether a packet belongs to this connection, and if so takes it as a sign of life.
 func (c *conn) hear(now time.Time, packet wire.Packet) bool {
 	if packet.Number() != c.identity.Number {
-		c.env.drops.add(dropOldConnection)
+		c.env.drops.Add(dropOldConnection)
 		return false
 	}
 	if !c.answered {
@@ -68,7 +68,7 @@ func (c *conn) receive(now time.Time, packet wire.Packet) (mode Mode, message []
 	case wire.Pong:
 		c.receivePong(now, packet)
 	default: // including a Merged inside a Merged
-		c.env.drops.add(dropUnexpected)
+		c.env.drops.Add(dropUnexpected)
 	}
 	return 0, nil, false
 }
@@ -84,9 +84,9 @@ func (c *conn) admits(message []byte) bool {
 func (c *conn) isNewest(packet wire.Packet) bool {
 	switch seq := packet.Seq(); {
 	case packet.Kind() != wire.Channeled || packet.Fragmented() || !seq.Valid():
-		c.env.drops.add(dropMalformed)
+		c.env.drops.Add(dropMalformed)
 	case seq.Since(c.sequencedIn) <= 0:
-		c.env.drops.add(dropSuperseded)
+		c.env.drops.Add(dropSuperseded)
 	default:
 		c.sequencedIn = seq
 		return true
@@ -100,9 +100,9 @@ func (c *conn) receiveReliable(now time.Time, packet wire.Packet) {
 		c.receiver.pop().release()
 	}
 	if packet.Channel() != wire.ChannelOrdered {
-		c.env.drops.add(dropUnknownChannel)
+		c.env.drops.Add(dropUnknownChannel)
 	} else if !c.receiver.accept(now, packet) {
-		c.env.drops.add(dropOutOfWindow)
+		c.env.drops.Add(dropOutOfWindow)
 		if c.holdingBack() {
 			c.receiver.ackAt = now // the library ignores the repeat, and our client learns that it is being heard
 		}
@@ -112,9 +112,9 @@ func (c *conn) receiveReliable(now time.Time, packet wire.Packet) {
 func (c *conn) receiveAck(now time.Time, packet wire.Packet) {
 	switch bitmap, ok := packet.Bitmap(); {
 	case packet.Channel() != wire.ChannelOrdered:
-		c.env.drops.add(dropUnknownChannel)
+		c.env.drops.Add(dropUnknownChannel)
 	case !ok:
-		c.env.drops.add(dropMalformed)
+		c.env.drops.Add(dropMalformed)
 	case c.env.isClient && c.sender.start.Since(packet.Seq()) == wire.Window:
 		c.sender.waitingSince = time.Time{} // the server has all that it will take for now, which is no stall
 	default:
@@ -152,7 +152,7 @@ func (c *conn) reclaim() {
 		c.unpacking, c.entries = nil, nil
 	}
 	if c.assembly.complete() {
-		c.assembly.discard(c.env)
+		c.assembly.discard(&c.memory)
 	}
 }
 
@@ -160,7 +160,7 @@ func (c *conn) reclaim() {
 func (c *conn) unpack(now time.Time) (message []byte, ok bool) {
 	if len(c.entries) > 0 {
 		if message, c.entries, ok = wire.NextEntry(c.entries); !ok {
-			c.env.drops.add(dropMalformed)
+			c.env.drops.Add(dropMalformed)
 		}
 		return message, ok
 	}
@@ -171,7 +171,7 @@ func (c *conn) unpack(now time.Time) (message []byte, ok bool) {
 	case !packet.Fragmented():
 		return packet.Body(), true
 	default:
-		if reason := c.assembly.add(now, packet, c.maxMessageSize, c.env); reason != "" {
+		if reason := c.addFragment(now, packet); reason != "" {
 			c.abort(reason)
 		} else if c.assembly.complete() {
 			return c.assembly.message.bytes, true

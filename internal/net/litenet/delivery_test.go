@@ -34,8 +34,8 @@ func TestReliableDataSurvivesABadNetwork(t *testing.T) {
 			w.run(4 * time.Minute)
 			c.expect(Reliable, messages...)
 			c.remote.expect(Reliable, messages...)
-			if left := w.server.env.assemblyBudget.Load(); left != defaultBudget/3 || c.peer.Backlog() != 0 {
-				t.Errorf("afterwards the budget is %d and the backlog %d", left, c.peer.Backlog())
+			if held := w.server.env.budget.Held(); held != 0 || c.peer.Backlog() != 0 {
+				t.Errorf("afterwards the budget is %d and the backlog %d", held, c.peer.Backlog())
 			}
 		})
 	}

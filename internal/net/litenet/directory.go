@@ -3,23 +3,18 @@ package litenet
 import (
 	"maps"
 	"math/rand/v2"
-	"net/netip"
 	"slices"
 	"sync"
 
-	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/net/litenet/wire"
 )
 
 // directory lists a server's peers by id. It is the one lock that shards share, and no message passes through it.
 type directory struct {
-	limit   int
-	refused limit.Refused
+	connections Connections
 
-	mu     sync.Mutex
-	census limit.Census
-	peers  map[int32]*Peer
-	guests int
+	mu    sync.Mutex
+	peers map[int32]*Peer
 }
 
 // add gives p its id, unless the server is full. The id is all that proves a client's identity when its address
@@ -27,7 +22,8 @@ type directory struct {
 func (d *directory) add(p *Peer) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if p.origin = p.remote.Addr(); !d.charge(p.origin) {
+	p.origin = p.remote.Addr()
+	if refusedBy := d.connections.Add(p.origin); refusedBy != "" {
 		return false
 	}
 	id := rand.Int32()
@@ -43,39 +39,8 @@ func (d *directory) remove(p *Peer) {
 	defer d.mu.Unlock()
 	if d.peers[p.conn.identity.ID] == p {
 		delete(d.peers, p.conn.identity.ID)
-		d.census.Add(p.origin, -1)
+		d.connections.Remove(p.origin)
 	}
-}
-
-// charge takes a place for an address, if there is one.
-func (d *directory) charge(addr netip.Addr) bool {
-	switch {
-	case d.census.Full(addr):
-		d.refused.By(limit.ConnectionsPerAddress)
-	case len(d.peers)+d.guests >= d.limit:
-		d.refused.By(limit.RoomConnections)
-	default:
-		d.census.Add(addr, 1)
-		return true
-	}
-	return false
-}
-
-func (d *directory) addGuest(addr netip.Addr) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.charge(addr) {
-		return false
-	}
-	d.guests++
-	return true
-}
-
-func (d *directory) removeGuest(addr netip.Addr) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.guests--
-	d.census.Add(addr, -1)
 }
 
 func (d *directory) find(identity wire.Identity) *Peer {
@@ -85,12 +50,6 @@ func (d *directory) find(identity wire.Identity) *Peer {
 		return p
 	}
 	return nil
-}
-
-func (d *directory) len() int {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return len(d.peers) + d.guests
 }
 
 func (d *directory) all() []*Peer {

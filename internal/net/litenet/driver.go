@@ -34,7 +34,7 @@ func newDriver(env *environment, socket udp.Socket, batch int, coalesce bool) *d
 	s := &driver{env: env, socket: socket, peers: map[netip.AddrPort]*Peer{}}
 	s.Loop = shard.New(shard.Config[*Peer]{
 		Socket: socket, Batch: batch, Coalesce: coalesce, Receive: s.receive, Serve: s.transmit,
-		SendFailed: func(count int) { env.drops[dropSendFailed].Add(uint64(count)) },
+		SendFailed: func(count int) { env.drops.AddMany(dropSendFailed, count) },
 	})
 	s.packer.emit = func(datagram []byte) { s.Send(datagram, s.remote, s.local) }
 	return s
@@ -43,11 +43,11 @@ func newDriver(env *environment, socket udp.Socket, batch int, coalesce bool) *d
 func (s *driver) receive(now time.Time, packet *udp.Packet) {
 	datagram := wire.Packet(packet.Data)
 	if len(datagram) > wire.MaxDatagram {
-		s.env.drops.add(dropOversized)
+		s.env.drops.Add(dropOversized)
 		return
 	}
 	if !datagram.Valid() {
-		s.env.drops.add(dropMalformed)
+		s.env.drops.Add(dropMalformed)
 		return
 	}
 	s.remote, s.local = packet.Remote, packet.Local

@@ -39,12 +39,12 @@ func startHub(t testing.TB, network udp.Network, address string) (server *Server
 	if err != nil {
 		t.Fatal(err)
 	}
-	server = newServer(ServerConfig{Network: network, Key: testKey, Accept: func(_ time.Time, p *Peer) Session {
+	server = newServer(withDefaults(ServerConfig{Network: network, Accept: func(_ time.Time, p *Peer) Session {
 		mu.Lock()
 		defer mu.Unlock()
 		peers = append(peers, p)
 		return &funcSession{message: broadcast}
-	}}, sockets)
+	}}), sockets)
 	ctx, cancel := context.WithCancel(context.Background())
 	result := make(chan error)
 	go func() { result <- server.Run(ctx) }()
@@ -117,8 +117,8 @@ func TestShardsForwardToEachOtherOverLoopback(t *testing.T) {
 			t.Errorf("client %d closed with %s", i, sessions[i].reason)
 		}
 	}
-	if server.Peers() != 0 {
-		t.Errorf("%d peers remain", server.Peers())
+	if server.peers() != 0 {
+		t.Errorf("%d peers remain", server.peers())
 	}
 }
 

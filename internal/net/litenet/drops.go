@@ -1,7 +1,5 @@
 package litenet
 
-import "sync/atomic"
-
 type dropReason uint8
 
 const (
@@ -41,14 +39,4 @@ var dropNames = [dropReasons]string{
 	dropSendFailed:     "send_failed",
 }
 
-type dropCounts [dropReasons]atomic.Uint64
-
-func (d *dropCounts) add(reason dropReason) { d[reason].Add(1) }
-
-func (d *dropCounts) byName() map[string]uint64 {
-	counts := make(map[string]uint64, dropReasons)
-	for reason, name := range dropNames {
-		counts[name] = d[reason].Load()
-	}
-	return counts
-}
+func (dropReason) Names() []string { return dropNames[:] }

@@ -39,7 +39,7 @@ func (g *serverGate) forget(now time.Time, p *Peer) {
 func (g *serverGate) request(now time.Time, request wire.Packet, current *Peer) {
 	out, drops := &g.shard.packer, &g.server.env.drops
 	if request.ProtocolID() != wire.ProtocolID {
-		drops.add(dropWrongProtocol)
+		drops.Add(dropWrongProtocol)
 		g.answer(wire.InvalidProtocol)
 		return
 	}
@@ -56,7 +56,7 @@ func (g *serverGate) request(now time.Time, request wire.Packet, current *Peer) 
 	if known {
 		if identity.ConnectTime <= previous.ConnectTime {
 			if current == nil || identity.ConnectTime < previous.ConnectTime || !current.grant(now, request, out) {
-				drops.add(dropOldConnection)
+				drops.Add(dropOldConnection)
 			}
 			return
 		}
@@ -96,7 +96,7 @@ func (g *serverGate) hasKey(request wire.Packet) bool {
 }
 
 func (g *serverGate) refuse(request wire.Packet, reason dropReason) {
-	g.server.env.drops.add(reason)
+	g.server.env.drops.Add(reason)
 	out := &g.shard.packer
 	out.alone(wire.AppendDisconnect(out.blank(), request.Number(), request.ConnectTime(), nil))
 }
@@ -106,7 +106,7 @@ func (g *serverGate) refuse(request wire.Packet, reason dropReason) {
 func (g *serverGate) resume(identity wire.Identity) {
 	p := g.server.directory.find(identity)
 	if p == nil {
-		g.server.env.drops.add(dropUnknownPeer)
+		g.server.env.drops.Add(dropUnknownPeer)
 		out := &g.shard.packer
 		out.alone(wire.AppendResumeRefusal(out.blank()))
 		return
@@ -162,7 +162,7 @@ func (g *serverGate) stranger(datagram wire.Packet) {
 			g.server.logger.Warn("refused a LiteNetLib 1.x client; rooms need 2.x", "addr", g.shard.remote)
 		})
 	}
-	g.server.env.drops.add(reason)
+	g.server.env.drops.Add(reason)
 	switch kind := datagram.Kind(); {
 	case kind == wire.Disconnect:
 		g.answer(wire.ShutdownOk)

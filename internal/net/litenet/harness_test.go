@@ -2,12 +2,15 @@ package litenet
 
 import (
 	"bytes"
+	"cmp"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet/wire"
 	"github.com/culvert/culvert/internal/net/udp"
 )
@@ -134,9 +137,24 @@ type flight struct {
 
 var serverAddr = address(7777)
 
+func mostPeers(n int) Connections {
+	return limit.NewConnectionCount("most", n, limit.PerAddress{}, nil)
+}
+
+func newBudget(bytes, largestMessage int) *memory.Budget {
+	return memory.NewBudget(bytes, largestMessage, func() {})
+}
+
+func withDefaults(config ServerConfig) ServerConfig {
+	config.Key, config.Connections = testKey, cmp.Or(config.Connections, mostPeers(0))
+	config.Memory = cmp.Or(config.Memory, newBudget(768<<20, defaultMaxMessageSize))
+	return config
+}
+
+func (s *Server) peers() int { return s.directory.connections.(*limit.ConnectionCount).Len() }
+
 func newWorld(t testing.TB, config ServerConfig) *world {
 	w := &world{t: t, now: epoch, random: rand.New(rand.NewPCG(1, 2)), delay: 10 * time.Millisecond}
-	config.Key = testKey
 	config.Accept = func(_ time.Time, p *Peer) Session {
 		w.accepted = append(w.accepted, &recorder{t: t, peer: p})
 		return w.accepted[len(w.accepted)-1]
@@ -151,7 +169,7 @@ func newWorld(t testing.TB, config ServerConfig) *world {
 		packet.Data = bytes.Clone(packet.Data)
 		w.sent = append(w.sent, packet)
 	}}
-	w.server = newServer(config, []udp.Socket{socket, socket})
+	w.server = newServer(withDefaults(config), []udp.Socket{socket, socket})
 	return w
 }
 
@@ -199,7 +217,7 @@ func (w *world) admit(from netip.AddrPort) *recorder {
 func (w *world) connect() *testClient {
 	c := &testClient{addr: address(1000 + len(w.clients))}
 	identity := w.ask(c.addr, request(1))[0].Identity()
-	env := newEnvironment(true, w.server.env.timeout, 0)
+	env := newClientEnvironment(w.server.env.timeout, 0)
 	c.recorder = &recorder{t: w.t, peer: newPeer(w.now, env, identity, serverAddr)}
 	c.peer.session, c.remote = c.recorder, w.accepted[len(w.accepted)-1]
 	c.shard = newDriver(env, writeOnly{write: func(packet udp.Packet) {

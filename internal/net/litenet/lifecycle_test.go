@@ -25,8 +25,8 @@ func TestCloseDeliversWhatIsQueuedAndThenTheFinalMessage(t *testing.T) {
 	c.remote.expect(Reliable)
 	c.remote.expect(Unreliable)
 	c.remote.expectClosed(ReasonLocal)
-	if !bytes.Equal(c.data, final) || w.server.Peers() != 0 {
-		t.Errorf("Disconnect carried %q, and %d peers remain", c.data, w.server.Peers())
+	if !bytes.Equal(c.data, final) || w.server.peers() != 0 {
+		t.Errorf("Disconnect carried %q, and %d peers remain", c.data, w.server.peers())
 	}
 }
 
@@ -144,7 +144,7 @@ func TestAClientDoubtsThatItWasForgottenAsItWasAccepted(t *testing.T) {
 }
 
 func TestReconnecting(t *testing.T) {
-	w, from := newWorld(t, ServerConfig{MaxPeers: 1}), address(1)
+	w, from := newWorld(t, ServerConfig{Connections: mostPeers(1)}), address(1)
 	old := w.admit(from)
 	w.ask(from, wire.AppendConnectRequest(nil, 5, loopback4, "wrong"))
 	w.ask(from, request(0))
@@ -168,7 +168,7 @@ func TestReconnecting(t *testing.T) {
 }
 
 func TestAFullServerRefusesUntilSomeoneLeaves(t *testing.T) {
-	w := newWorld(t, ServerConfig{MaxPeers: 1})
+	w := newWorld(t, ServerConfig{Connections: mostPeers(1)})
 	first := w.admit(address(1))
 	if kind := w.ask(address(2), request(1))[0].Kind(); kind != wire.Disconnect {
 		t.Errorf("a full server answered with kind %d", kind)

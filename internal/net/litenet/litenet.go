@@ -67,6 +67,10 @@ const (
 	chunkSize       = MTU - wire.FragmentHeader
 	maxReliableSize = math.MaxUint16 * chunkSize
 
+	packetCost = 1536 // what the allocator gives a heldPacket
+	// queueStep is the unit in which queues are counted. One that is shorter is free, and takes no shared lock.
+	queueStep = 2 * wire.Window
+
 	defaultTimeout        = 30 * time.Second
 	defaultMaxMessageSize = 4 << 20
 )
@@ -78,6 +82,9 @@ func Packets(size int) int {
 	}
 	return (size + chunkSize - 1) / chunkSize
 }
+
+// QueueCost is the memory that a reliable queue of so many packets is charged.
+func QueueCost(packets int) int { return packets / queueStep * queueStep * packetCost }
 
 // MaxUnfragmented is the largest message that fits in one datagram of the MTU.
 func MaxUnfragmented(mode Mode) int { return MTU - headerSize(mode) }

@@ -20,7 +20,6 @@ type Peer struct {
 	moving      bool           // a change of address is under way
 	notifyBelow int
 	notifyAcked bool
-	reported    int        // packets, as last told to the queue ledger
 	origin      netip.Addr // what its place is charged to, even after a move; the directory's lock guards it
 
 	// Only the home shard uses these.
@@ -31,7 +30,7 @@ type Peer struct {
 
 func newPeer(now time.Time, env *environment, identity wire.Identity, remote netip.AddrPort) *Peer {
 	p := &Peer{conn: newConn(now, env, identity), remote: remote}
-	p.entry.Peer = p
+	p.entry.Peer, p.conn.memory.Evict = p, p.overload
 	return p
 }
 
@@ -44,22 +43,22 @@ func (p *Peer) Send(mode Mode, head, body []byte) error {
 	if err == nil {
 		p.markDirty()
 	}
-	changed := p.reportQueue()
+	grew := p.reportQueue()
 	p.mu.Unlock()
-	if changed {
-		p.conn.env.queues.shed()
+	if grew {
+		p.conn.env.budget.Shed()
 	}
 	return err
 }
 
-// Admit lifts ServerConfig.MaxUnadmittedSize. A vital peer is never closed to make room, and has memory for large
-// messages that the others cannot use up.
-func (p *Peer) Admit(vital bool) {
+// Admit lifts ServerConfig.MaxUnadmittedSize. Protect is as in [memory.Share.Protect].
+func (p *Peer) Admit(protect bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.recordQueue(0)
-	p.conn.maxMessageSize, p.conn.vital = p.conn.env.maxMessageSize, vital
-	p.reportQueue()
+	p.conn.maxMessageSize = p.conn.env.maxMessageSize
+	if protect {
+		p.conn.memory.Protect()
+	}
 }
 
 // Backlog counts the reliable messages and fragments that wait for a place in the window of 64 packets.
@@ -134,6 +133,23 @@ func (p *Peer) RTT() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.conn.rtt.smoothed
+}
+
+// reportQueue needs p.mu.
+func (p *Peer) reportQueue() (grew bool) {
+	return p.conn.memory.SetQueued(QueueCost(p.conn.sender.queue.Len()))
+}
+
+func (p *Peer) overload() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.conn.memory.Protected() {
+		p.conn.closure.deaf = true
+		p.conn.hangUp(ReasonOverloaded)
+		p.conn.sender.discard()
+		p.reportQueue()
+		p.markDirty()
+	}
 }
 
 // markDirty needs p.mu, which is always taken before a shard's.

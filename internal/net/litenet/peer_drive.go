@@ -30,7 +30,7 @@ func (p *Peer) receiveMerged(now time.Time, entries []byte) {
 	for {
 		entry, rest, ok := wire.NextEntry(entries)
 		if !ok || !wire.Packet(entry).Valid() {
-			p.conn.env.drops.add(dropMalformed)
+			p.conn.env.drops.Add(dropMalformed)
 			return
 		}
 		p.receivePacket(now, entry)

@@ -15,30 +15,32 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet/wire"
 	"github.com/culvert/culvert/internal/net/udp"
 )
 
 const (
-	maxShards       = 16
-	serverBatch     = 64
-	defaultMaxPeers = 1 << 16
+	maxShards   = 16
+	serverBatch = 64
 )
 
-// ServerConfig describes a server. Only Address and Accept are required.
+// Connections decides whether a server has room for one more, by the address that it first came from.
+type Connections interface {
+	// Add names the limit that refuses the connection, or else counts it until Remove.
+	Add(netip.Addr) (refusedBy string)
+	Remove(netip.Addr)
+}
+
+// ServerConfig describes a server. Address, Connections, Memory and Accept are required.
 type ServerConfig struct {
 	Address string
 	Network udp.Network // nil means the operating system's
 	// Key is what a client must present.
 	Key string
-	// MaxPeers is the number of connections beyond which requests are refused. Zero means 65,536.
-	MaxPeers int
-	// PeersPerAddress bounds them by the address that each first came from.
-	PeersPerAddress limit.PerAddress
-	// MaxQueuedBytes bounds long queues and large unfinished messages together. Zero means 768 MiB.
-	MaxQueuedBytes int
-	Refused        limit.Refused
+	// Connections and Memory may be shared with other transports.
+	Connections Connections
+	Memory      *memory.Budget
 	// MaxMessageSize is the size beyond which a message closes its sender. Zero means 4 MiB.
 	MaxMessageSize int
 	// MaxUnadmittedSize takes its place until Peer.Admit. Zero means that there is no such limit.
@@ -65,9 +67,9 @@ type Server struct {
 // Listen binds the address. Nothing is served until Run.
 func Listen(config ServerConfig) (*Server, error) {
 	switch {
-	case config.Accept == nil:
-		return nil, errors.New("litenet: no Accept function")
-	case config.MaxPeers < 0 || config.MaxMessageSize < 0 || config.MaxUnadmittedSize < 0 || config.Timeout < 0:
+	case config.Accept == nil || config.Connections == nil || config.Memory == nil:
+		return nil, errors.New("litenet: Accept, Connections and Memory are required")
+	case config.MaxMessageSize < 0 || config.MaxUnadmittedSize < 0 || config.Timeout < 0:
 		return nil, errNegativeLimit
 	case len(config.Key) > wire.MaxKey:
 		return nil, errKeyTooLong
@@ -86,20 +88,13 @@ var (
 
 func newServer(config ServerConfig, sockets []udp.Socket) *Server {
 	s := &Server{
-		env:         newEnvironment(false, config.Timeout, config.MaxMessageSize),
+		env:         newEnvironment(false, config.Timeout, config.MaxMessageSize, config.Memory),
 		keyHash:     sha256.Sum256([]byte(config.Key)),
 		accept:      config.Accept,
 		logger:      cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
 		version1Log: rate.Sometimes{Interval: time.Minute},
-		directory: directory{
-			limit: cmp.Or(config.MaxPeers, defaultMaxPeers), refused: config.Refused,
-			census: limit.Census{PerAddress: config.PeersPerAddress}, peers: map[int32]*Peer{},
-		},
+		directory:   directory{connections: config.Connections, peers: map[int32]*Peer{}},
 	}
-	if config.MaxQueuedBytes > 0 {
-		s.env.setBudget(config.MaxQueuedBytes)
-	}
-	s.env.queues.refused = config.Refused
 	s.env.maxUnadmitted = config.MaxUnadmittedSize
 	for _, socket := range sockets {
 		shard := newDriver(s.env, socket, serverBatch, udp.Native && config.Network == nil)
@@ -159,8 +154,5 @@ func (s *Server) Close() error {
 // Addr is the address that was bound.
 func (s *Server) Addr() netip.AddrPort { return s.shards[0].socket.Addr() }
 
-// Peers is the number of connections, guests and closing ones included.
-func (s *Server) Peers() int { return s.directory.len() }
-
 // Drops counts the packets dropped so far. Every reason is present.
-func (s *Server) Drops() map[string]uint64 { return s.env.drops.byName() }
+func (s *Server) Drops() map[string]uint64 { return s.env.drops.ByName() }

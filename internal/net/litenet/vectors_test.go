@@ -125,7 +125,7 @@ type listener struct {
 }
 
 func newListener(t *testing.T, isClient bool, identity wire.Identity) *listener {
-	l := &listener{recorder: &recorder{t: t, peer: newPeer(epoch, newEnvironment(isClient, 0, 0), identity, serverAddr)}}
+	l := &listener{recorder: &recorder{t: t, peer: newPeer(epoch, newEnvironment(isClient, 0, 0, newBudget(768<<20, defaultMaxMessageSize)), identity, serverAddr)}}
 	l.peer.session = l
 	l.onMessage = func(mode Mode, message []byte) {
 		d := delivery{Mode: []string{"ReliableOrdered", "Unreliable", "Sequenced"}[mode], Hex: hex.EncodeToString(message)}

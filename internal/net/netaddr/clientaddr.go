@@ -33,17 +33,9 @@ func ParseProxies(list string) ([]netip.Prefix, error) {
 // Of is the IP address in a peer's address. It is not valid if there is none.
 func Of(remote net.Addr) netip.Addr { return parseHop(fmt.Sprint(remote)) }
 
-// IsProxy reports whether one of the ranges holds the address.
-func IsProxy(addr netip.Addr, proxies []netip.Prefix) bool {
+// isProxy reports whether one of the ranges holds the address.
+func isProxy(addr netip.Addr, proxies []netip.Prefix) bool {
 	return slices.ContainsFunc(proxies, func(proxy netip.Prefix) bool { return proxy.Contains(addr) })
-}
-
-// Client names who holds an address. An IPv6 client is a /64, since one home can use any address in one.
-// Peers with no IP address are all one client.
-func Client(addr netip.Addr) netip.Prefix {
-	addr = addr.Unmap()
-	client, _ := addr.Prefix(min(addr.BitLen(), 64))
-	return client
 }
 
 // Origin reads X-Forwarded-For from the right. Each proxy appends its own peer, so all that is left of the first
@@ -54,7 +46,7 @@ func Origin(r *http.Request, proxies []netip.Prefix) netip.Addr {
 		for hops != "" {
 			comma := strings.LastIndexByte(hops, ',')
 			hop := parseHop(hops[comma+1:])
-			if !hop.IsValid() || !IsProxy(addr, proxies) {
+			if !hop.IsValid() || !isProxy(addr, proxies) {
 				return addr
 			}
 			addr, hops = hop, hops[:max(comma, 0)]

@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+
+	"github.com/culvert/culvert/internal/limit"
 )
 
 func from(peer string, forwarded ...string) *http.Request {
@@ -25,7 +27,7 @@ func TestWhoIsTheClient(t *testing.T) {
 		from("10.0.0.7:5", "10.0.0.7,[2001:db8::1], ::ffff:172.16.3.4"): "2001:db8::/64",
 		from("10.0.0.7:5", "192.0.2.9, unknown"):                        "10.0.0.7/32",
 	} {
-		if got := Client(Origin(request, proxies)).String(); got != want {
+		if got := limit.Client(Origin(request, proxies)).String(); got != want {
 			t.Errorf("%s with %v: got %s, want %s", request.RemoteAddr, request.Header, got, want)
 		}
 	}
@@ -39,7 +41,7 @@ func FuzzForwardedFor(f *testing.F) {
 	proxies := []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}
 	f.Fuzz(func(t *testing.T, invented string) {
 		for _, request := range []*http.Request{from("192.0.2.1:5", invented), from("10.0.0.7:5", invented+",192.0.2.1")} {
-			if got := Client(Origin(request, proxies)).String(); got != "192.0.2.1/32" {
+			if got := limit.Client(Origin(request, proxies)).String(); got != "192.0.2.1/32" {
 				t.Errorf("the client passed for %s", got)
 			}
 		}

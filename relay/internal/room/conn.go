@@ -76,13 +76,13 @@ func (c *Conn) Handle(now time.Time, mode blitz.Channel, message []byte) {
 	case roomkey.MessageType:
 		handle = (*Conn).announceKey
 	default:
-		g.drops.add(dropUnknownType)
+		g.drops.Add(dropUnknownType)
 		return
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.expire(now); c.role == roleGone {
-		g.drops.add(dropWrongRole)
+		g.drops.Add(dropWrongRole)
 		return
 	}
 	handle(c, now, message)
@@ -186,7 +186,7 @@ func (c *Conn) claim(_ time.Time, message []byte) {
 func (c *Conn) acknowledge(_ time.Time, message []byte) {
 	var request blitz.HostPromotionAck
 	if request.Parse(message) != nil {
-		c.registry.drops.add(dropMalformed)
+		c.registry.drops.Add(dropMalformed)
 		return
 	}
 	if !c.hasRole(roleCandidate) {
@@ -194,7 +194,7 @@ func (c *Conn) acknowledge(_ time.Time, message []byte) {
 	}
 	r := c.room.Load()
 	if c.registry.find(request.RoomCode) != r || !r.offer.token.matches(request.ClaimToken) {
-		c.registry.drops.add(dropUnknownTarget)
+		c.registry.drops.Add(dropUnknownTarget)
 		return
 	}
 	r.locked(func() { c.close("promoted", nil) }) // the transports wait for this before they claim
@@ -203,16 +203,16 @@ func (c *Conn) acknowledge(_ time.Time, message []byte) {
 func (c *Conn) kick(now time.Time, message []byte) {
 	var request blitz.Kick
 	if request.Parse(message) != nil {
-		c.registry.drops.add(dropMalformed)
+		c.registry.drops.Add(dropMalformed)
 	} else if c.hasRole(roleHost) && !c.room.Load().kick(now, request.ClientID) {
-		c.registry.drops.add(dropUnknownTarget)
+		c.registry.drops.Add(dropUnknownTarget)
 	}
 }
 
 // hasRole counts the message as dropped if its sender has another role.
 func (c *Conn) hasRole(want role) bool {
 	if c.role != want {
-		c.registry.drops.add(dropWrongRole)
+		c.registry.drops.Add(dropWrongRole)
 	}
 	return c.role == want
 }
@@ -226,7 +226,7 @@ func (c *Conn) refuse(code blitz.ErrorCode) {
 	case c.role == roleNone:
 		c.close("failed_joins", blitz.Error{Code: code})
 	default:
-		c.registry.drops.add(dropMalformed)
+		c.registry.drops.Add(dropMalformed)
 	}
 }
 

@@ -1,9 +1,6 @@
 package room
 
-import (
-	"maps"
-	"sync/atomic"
-)
+import "maps"
 
 // dropReason is why a message was discarded. The protocol has no way to tell its sender.
 type dropReason uint8
@@ -26,18 +23,10 @@ var dropNames = [dropReasons]string{
 	"unsendable",
 }
 
-type dropCounter [dropReasons]atomic.Uint64
-
-func (d *dropCounter) add(reason dropReason) { d[reason].Add(1) }
+func (dropReason) Names() []string { return dropNames[:] }
 
 // Drops counts discarded messages by reason.
-func (g *Registry) Drops() map[string]uint64 {
-	counts := make(map[string]uint64, dropReasons)
-	for reason, name := range dropNames {
-		counts[name] = g.drops[reason].Load()
-	}
-	return counts
-}
+func (g *Registry) Drops() map[string]uint64 { return g.drops.ByName() }
 
 // Closes counts the connections that have ended, by reason.
 func (g *Registry) Closes() map[string]uint64 {

@@ -12,7 +12,7 @@ const minBurst = 2048
 func (c *Conn) forward(now time.Time, mode blitz.Channel, message []byte) {
 	r := c.room.Load()
 	if r == nil {
-		c.registry.drops.add(dropWrongRole)
+		c.registry.drops.Add(dropWrongRole)
 		return
 	}
 	var overrun []*Conn
@@ -24,7 +24,7 @@ func (c *Conn) forward(now time.Time, mode blitz.Channel, message []byte) {
 	case roleClient:
 		r.fromClient(now, c, mode, message)
 	default:
-		c.registry.drops.add(dropWrongRole)
+		c.registry.drops.Add(dropWrongRole)
 	}
 	r.mu.Unlock()
 	if overrun != nil {
@@ -36,9 +36,9 @@ func (c *Conn) forward(now time.Time, mode blitz.Channel, message []byte) {
 func (r *room) accepts(parseErr error, channel, mode blitz.Channel) bool {
 	switch {
 	case parseErr != nil:
-		r.registry.drops.add(dropMalformed)
+		r.registry.drops.Add(dropMalformed)
 	case channel != mode:
-		r.registry.drops.add(dropWrongChannel)
+		r.registry.drops.Add(dropWrongChannel)
 	default:
 		return true
 	}
@@ -55,7 +55,7 @@ func (r *room) fromHost(mode blitz.Channel, message []byte) (overrun []*Conn) {
 	if data.ClientID != blitz.AllClients {
 		i, found := r.findClient(data.ClientID)
 		if !found {
-			r.registry.drops.add(dropUnknownTarget)
+			r.registry.drops.Add(dropUnknownTarget)
 			return nil
 		}
 		targets = r.clients[i : i+1]
@@ -67,7 +67,7 @@ func (r *room) fromHost(mode blitz.Channel, message []byte) (overrun []*Conn) {
 		case mode == blitz.Reliable && backlog+c.link.Packets(len(header)+len(data.Payload)) > limits.CloseBacklog:
 			overrun = append(overrun, c)
 		case mode != blitz.Reliable && backlog >= limits.DropBacklog:
-			r.registry.drops.add(dropBacklog)
+			r.registry.drops.Add(dropBacklog)
 		default:
 			r.pass(c, mode, header, data.Payload)
 		}
@@ -81,16 +81,16 @@ func (r *room) fromClient(now time.Time, c *Conn, mode blitz.Channel, message []
 	switch err := data.Parse(message); {
 	case !r.accepts(err, data.Channel, mode):
 	case r.host == nil:
-		r.registry.drops.add(dropNoHost)
+		r.registry.drops.Add(dropNoHost)
 	case mode != blitz.Reliable && !c.limiter.AllowN(now, len(message)):
-		r.registry.drops.add(dropOverRate)
+		r.registry.drops.Add(dropOverRate)
 	default:
 		header, _ := blitz.HostData{ClientID: c.id, Channel: mode}.AppendBinary(r.header[:0])
 		if mode == blitz.Reliable {
 			r.pass(r.host, mode, header, data.Payload)
 			r.addShare(c, r.host.link.Packets(len(header)+len(data.Payload)))
 		} else if r.overShare(c) {
-			r.registry.drops.add(dropBacklog)
+			r.registry.drops.Add(dropBacklog)
 		} else {
 			r.pass(r.host, mode, header, data.Payload)
 		}
@@ -99,7 +99,7 @@ func (r *room) fromClient(now time.Time, c *Conn, mode blitz.Channel, message []
 
 func (r *room) pass(to *Conn, mode blitz.Channel, header, payload []byte) {
 	if to.link.Send(mode, header, payload) != nil {
-		r.registry.drops.add(dropUnsendable)
+		r.registry.drops.Add(dropUnsendable)
 	} else {
 		r.traffic.Out += uint64(len(header) + len(payload))
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/util/counter"
 	"github.com/culvert/culvert/relay/blitz"
 )
 
@@ -77,7 +78,7 @@ type Registry struct {
 	watcher   Watcher   // may be nil
 	directory Directory // may be nil
 	log       *slog.Logger
-	drops     dropCounter
+	drops     counter.ByReason[dropReason]
 	alarm     chan struct{}
 
 	mu       sync.Mutex

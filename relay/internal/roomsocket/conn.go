@@ -9,6 +9,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/internal/util/fifo"
 	"github.com/culvert/culvert/relay/blitz"
@@ -27,7 +28,6 @@ type conn struct {
 	server *Server
 	ws     *websocket.Conn
 	addr   netip.AddrPort
-	guest  *litenet.Guest
 
 	wakeReader, wakeWriter, wakeOwner signal
 	ending                            chan struct{} // closed once there is a reason
@@ -37,6 +37,7 @@ type conn struct {
 
 	mu          sync.Mutex // taken after the room's locks
 	outbox      outbox
+	memory      memory.Share
 	flight      flight
 	pong        []byte // the answer that the peer's latest ping is owed, or nil
 	notifyBelow int
@@ -61,16 +62,18 @@ func (s signal) raise() {
 
 func newConn(server *Server, ws *websocket.Conn, remote net.Addr) *conn {
 	addr, _ := netip.ParseAddrPort(remote.String()) // a peer's address is numeric
-	return &conn{
+	c := &conn{
 		server: server, ws: ws, addr: netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port()),
 		wakeReader: make(signal, 1), wakeWriter: make(signal, 1), wakeOwner: make(signal, 1), ending: make(chan struct{}),
 		outbox: outbox{drops: &server.drops}, flight: flight{began: time.Now()},
 	}
+	c.memory = memory.Share{Budget: server.config.Memory, Evict: c.overload}
+	return c
 }
 
 // serve sees the connection to its end.
 func (c *conn) serve(ctx context.Context) {
-	defer c.guest.Leave()
+	defer c.release()
 	c.session = c.server.config.Rooms.Accept(time.Now(), c)
 	var pumps sync.WaitGroup
 	pumps.Go(newReader(c).run)
@@ -82,6 +85,28 @@ func (c *conn) serve(ctx context.Context) {
 	c.leaveRoom(why)
 	pumps.Wait()
 	hangUp(c.ws)
+}
+
+// release gives back the connection's part of the relay's limits.
+func (c *conn) release() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.memory.SetQueued(0)
+	c.server.config.Connections.Remove(c.addr.Addr())
+}
+
+// reportQueue needs c.mu.
+func (c *conn) reportQueue() (grew bool) {
+	return c.memory.SetQueued(litenet.QueueCost(c.outbox.packets))
+}
+
+func (c *conn) overload() {
+	c.mu.Lock()
+	protected := c.memory.Protected()
+	c.mu.Unlock()
+	if !protected {
+		c.end(reasonOverloaded)
+	}
 }
 
 func (c *conn) attend(ctx context.Context) reason {
@@ -148,7 +173,7 @@ func (c *conn) endWith(why reason, final []byte) {
 	}
 	if why != reasonClosed && why != reasonShutdown {
 		c.outbox.discard()
-		c.guest.Queued(c.outbox.packets)
+		c.reportQueue()
 	}
 	c.wakeWriter.raise()
 }

@@ -21,14 +21,14 @@ func (c *conn) Send(channel blitz.Channel, head, body []byte) error {
 	grew := false
 	if channel == blitz.Reliable {
 		c.outbox.pushReliable(message)
-		grew = c.guest.Queued(c.outbox.packets)
+		grew = c.reportQueue()
 	} else {
 		c.outbox.pushUnreliable(time.Now(), message)
 	}
 	c.mu.Unlock()
 	c.wakeWriter.raise()
 	if grew {
-		c.guest.Shed()
+		c.server.config.Memory.Shed()
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/net/litenet"
+	"github.com/culvert/culvert/internal/util/counter"
 	"github.com/culvert/culvert/internal/util/fifo"
 )
 
@@ -15,7 +16,7 @@ const (
 
 // outbox is what waits for the writer. The room bounds the reliable part, by its count of packets.
 type outbox struct {
-	drops *dropCounter
+	drops *counter.ByReason[dropReason]
 
 	reliable fifo.Queue[[]byte]
 	packets  int // of those, and of what is left of the one being written
@@ -39,7 +40,7 @@ func (o *outbox) pushReliable(message []byte) {
 func (o *outbox) pushUnreliable(now time.Time, message []byte) {
 	for o.unreliable.Len() == maxUnreliableMessages || o.unreliable.Len() > 0 && o.unreliableBytes+len(message) > maxUnreliableBytes {
 		o.popUnreliable()
-		o.drops.add(dropQueueFull)
+		o.drops.Add(dropQueueFull)
 	}
 	o.unreliable.Push(perishable{message, now})
 	o.unreliableBytes += len(message)
@@ -55,7 +56,7 @@ func (o *outbox) popUnreliable() []byte {
 func (o *outbox) dropOlder(than time.Time) {
 	for o.unreliable.Len() > 0 && o.unreliable.Front().queued.Before(than) {
 		o.popUnreliable()
-		o.drops.add(dropStale)
+		o.drops.Add(dropStale)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"time"
 
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/relay/blitz"
 )
@@ -35,7 +36,7 @@ func (r *reader) await(ready func() bool) bool {
 	for !r.listenIf(ready) {
 		select {
 		case <-r.wakeReader:
-		case <-time.After(litenet.ReserveInterval): // nobody announces free memory
+		case <-time.After(memory.RetryInterval): // nobody announces free memory
 		case <-r.ending:
 			return false
 		}

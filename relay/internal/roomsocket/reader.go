@@ -6,6 +6,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/internal/util/wait"
@@ -22,7 +23,7 @@ type reader struct {
 	admitted, asHost bool
 	turns            turnstile.Reader
 	reserved         int       // of the shared budget, for the message being read
-	gainBy           time.Time // when that message must have grown by litenet.FreeAssembly; zero without one
+	gainBy           time.Time // when that message must have grown by memory.Unreserved; zero without one
 	// staleUntil is the end of a long wait. What precedes the answer to a ping of that time has waited too.
 	staleUntil time.Time
 }
@@ -72,11 +73,13 @@ func (r *reader) readAll(source io.Reader) ([]byte, error) {
 		limit = min(limit, r.server.config.MaxUnadmittedSize)
 	}
 	for message := r.buffer; ; {
-		if len(message) > litenet.FreeAssembly && r.reserved == 0 && !r.reserve(limit) {
-			return nil, reasonClosed
+		if len(message) > memory.Unreserved && r.reserved == 0 {
+			if reserved := r.reserve(limit); !reserved {
+				return nil, reasonClosed
+			}
 		}
 		if len(message) == cap(message) {
-			most := max(litenet.FreeAssembly, r.reserved) + 1 // the byte past a limit shows that it is passed
+			most := max(memory.Unreserved, r.reserved) + 1 // the byte past a limit shows that it is passed
 			message = append(make([]byte, 0, min(2*len(message), most)), message...)
 		}
 		r.heard()
@@ -91,7 +94,7 @@ func (r *reader) readAll(source io.Reader) ([]byte, error) {
 			return message, nil
 		case err != nil:
 			return nil, err
-		case r.reserved > 0 && len(message)/litenet.FreeAssembly > before/litenet.FreeAssembly:
+		case r.reserved > 0 && len(message)/memory.Unreserved > before/memory.Unreserved:
 			r.gainBy = time.Now().Add(r.server.config.Timeout)
 		}
 	}
@@ -99,7 +102,7 @@ func (r *reader) readAll(source io.Reader) ([]byte, error) {
 
 // reserve waits for the memory that a large message can need. It first waits out a pause, so that none is kept idle.
 func (r *reader) reserve(size int) bool {
-	if !r.await(func() bool { return !r.holding() && r.guest.Reserve(size) }) {
+	if !r.await(func() bool { return !r.holding() && r.memory.Reserve(size) }) {
 		return false
 	}
 	r.reserved, r.gainBy = size, time.Now().Add(r.server.config.Timeout)
@@ -108,7 +111,7 @@ func (r *reader) reserve(size int) bool {
 
 func (r *reader) release() {
 	if r.reserved > 0 {
-		r.guest.Release(r.reserved)
+		r.memory.Release(r.reserved)
 		r.reserved, r.gainBy = 0, time.Time{}
 	}
 }
@@ -120,9 +123,9 @@ func (r *reader) route(message []byte) {
 			r.admit(r.deliver(channel, message))
 		}
 	case len(message) > litenet.MaxUnfragmented(litenet.Mode(channel)):
-		r.server.drops.add(dropOversized)
+		r.server.drops.Add(dropOversized)
 	case !r.staleUntil.IsZero():
-		r.server.drops.add(dropStale)
+		r.server.drops.Add(dropStale)
 	default:
 		r.deliver(channel, message)
 	}
@@ -143,7 +146,9 @@ func (r *reader) channelOf(message []byte) blitz.Channel {
 func (r *reader) admit(entered, asHost bool) {
 	if entered && !r.admitted {
 		if r.admitted, r.asHost = true, asHost; asHost {
-			r.guest.MakeVital()
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.memory.Protect()
 		}
 	}
 }

@@ -3,7 +3,6 @@ package roomsocket
 import (
 	"errors"
 	"net"
-	"sync/atomic"
 
 	"github.com/gorilla/websocket"
 )
@@ -68,15 +67,7 @@ var dropNames = [dropReasons]string{
 	"not_websocket", "no_key", "wrong_key", "server_full", "oversized", "stale", "queue_full",
 }
 
-type dropCounter [dropReasons]atomic.Uint64
-
-func (d *dropCounter) add(why dropReason) { d[why].Add(1) }
+func (dropReason) Names() []string { return dropNames[:] }
 
 // Drops counts refused connections and discarded messages. Every reason is present.
-func (s *Server) Drops() map[string]uint64 {
-	counts := make(map[string]uint64, dropReasons)
-	for why, name := range dropNames {
-		counts[name] = s.drops[why].Load()
-	}
-	return counts
-}
+func (s *Server) Drops() map[string]uint64 { return s.drops.ByName() }

@@ -18,9 +18,10 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/culvert/culvert/internal/limit"
-	"github.com/culvert/culvert/internal/net/litenet"
+	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/turnstile"
+	"github.com/culvert/culvert/internal/util/counter"
 	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/relay/internal/room"
 )
@@ -36,11 +37,12 @@ var upgrader = websocket.Upgrader{
 	CheckOrigin: func(*http.Request) bool { return true },
 }
 
-// Config describes a server. Every field is required, and the limits mean what they do in [litenet.ServerConfig].
+// Config describes a server. Every field is required, and the limits mean what they do in LiteNetLib's server.
 type Config struct {
 	Rooms *room.Registry
-	// Engine keeps the count of connections and the budgets of memory, for both transports.
-	Engine                            *litenet.Server
+	// Connections and Memory are shared with LiteNetLib.
+	Connections                       *limit.ConnectionCount
+	Memory                            *memory.Budget
 	Key                               string
 	MaxMessageSize, MaxUnadmittedSize int
 	Timeout                           time.Duration
@@ -55,7 +57,7 @@ type Server struct {
 	config    Config
 	keyHash   [sha256.Size]byte // hashes are compared, so that the time taken does not reveal the key's length
 	strangers *limit.Lobby
-	drops     dropCounter
+	drops     counter.ByReason[dropReason]
 
 	mu      sync.Mutex // orders the start of a connection against the shutdown that waits for it
 	ctx     context.Context
@@ -104,7 +106,7 @@ func (s *Server) begin() bool {
 func (s *Server) greet(w http.ResponseWriter, r *http.Request) *conn {
 	ws, err := upgrader.Upgrade(w, r, nil)
 	if err != nil {
-		s.drops.add(dropNotWebSocket) // Upgrade has answered
+		s.drops.Add(dropNotWebSocket) // Upgrade has answered
 		return nil
 	}
 	defer context.AfterFunc(s.ctx, func() { hangUp(ws) })()
@@ -123,7 +125,7 @@ func (s *Server) greet(w http.ResponseWriter, r *http.Request) *conn {
 		s.refuse(ws, dropWrongKey)
 	default:
 		c := newConn(s, ws, remote)
-		if c.guest = s.config.Engine.AddGuest(c.addr.Addr(), func() { c.end(reasonOverloaded) }); c.guest != nil {
+		if refusedBy := s.config.Connections.Add(c.addr.Addr()); refusedBy == "" {
 			return c
 		}
 		s.refuse(ws, dropServerFull)
@@ -153,7 +155,7 @@ func (s *Server) refuse(ws *websocket.Conn, why dropReason) {
 
 // tell gives the reason in a close frame, which is all that a page can see of a refusal.
 func (s *Server) tell(ws *websocket.Conn, why dropReason) (sent bool) {
-	s.drops.add(why)
+	s.drops.Add(why)
 	deadline := time.Now().Add(closeTimeout)
 	_ = ws.SetReadDeadline(deadline)
 	return ws.WriteControl(websocket.CloseMessage, reason(dropNames[why]).closeFrame(), deadline) == nil

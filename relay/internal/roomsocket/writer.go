@@ -119,7 +119,7 @@ func (w *writer) wrote(size, left int) {
 	defer w.mu.Unlock()
 	w.flight.written += uint64(size + frameOverhead)
 	w.outbox.wrote(left)
-	w.guest.Queued(w.outbox.packets)
+	w.reportQueue()
 	if w.outbox.packets < w.notifyBelow {
 		w.wakeOwner.raise()
 	}
