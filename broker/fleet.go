@@ -144,7 +144,7 @@ func (f *fleet) decide(ctx context.Context, w wish, match store.Match) (store.Re
 			return store.Relay{}, err
 		}
 		if w.app == grant.RoomApp {
-			return f.roomRelay(ctx, time.Now(), match, w.renewing.Seat)
+			return f.roomRelay(ctx, time.Now(), match, w.renewing.Participant)
 		}
 	}
 	if !running(match) {

@@ -36,7 +36,7 @@ func (b *Broker) roomTickets(r *http.Request, request heartbeat.TicketRequest) (
 	grants := make([]grant.Grant, len(request.Members))
 	for i, m := range request.Members {
 		grants[i] = grant.Grant{
-			Player: m.Player, Pipe: m.Pipe, Permissions: m.Permissions, BytesPerSecond: m.BytesPerSecond, Seat: m.Seat,
+			Player: m.Player, Pipe: m.Pipe, Permissions: m.Permissions, BytesPerSecond: m.BytesPerSecond, Participant: m.Participant,
 		}
 	}
 	return b.tickets(r, match, relay, grants, request.TTL)
@@ -74,15 +74,15 @@ func (f *fleet) adoptRoom(ctx context.Context, request heartbeat.TicketRequest) 
 	return match, relay.Relay, err
 }
 
-// roomRelay returns the relay of a room's match, which never moves, if the seat's grants still stand.
-func (f *fleet) roomRelay(ctx context.Context, now time.Time, match store.Match, seat uint64) (store.Relay, error) {
+// roomRelay returns the relay of a room's match, which never moves, if the participant's grants still stand.
+func (f *fleet) roomRelay(ctx context.Context, now time.Time, match store.Match, participant uint64) (store.Relay, error) {
 	relay, err := f.store.Relay(ctx, match.RelayID)
 	if err != nil {
 		return store.Relay{}, err
 	}
 	room := match.Room
 	room.Ended = room.Ended || relay.Exists() && (relay.Run != match.Run || relay.State == heartbeat.Stopping)
-	if err := gone(room.Refusal(seat)); err != nil {
+	if err := gone(room.Refusal(participant)); err != nil {
 		return store.Relay{}, err
 	}
 	if !alive(now, relay) {

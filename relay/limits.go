@@ -141,30 +141,30 @@ func (g guard) handshakes() limit.Handshaking {
 
 // listenOptions are for one port, as each counts its own handshakes.
 func (g guard) listenOptions() transport.ListenOptions {
-	lobby, pace, limits := g.handshakes().NewLobby(), g.handshakes().NewPace(), g.config.HTTPLimits
+	pending, rate, limits := g.handshakes().NewPending(), g.handshakes().NewRate(), g.config.HTTPLimits
 	return transport.ListenOptions{
-		AnswerProbes: true, Handshakes: handshakeLimiter{lobby, pace},
+		AnswerProbes: true, Handshakes: handshakeLimiter{pending, rate},
 		MaxHeaderBytes: limits.MaxHeaderBytes, TrustedProxies: g.config.TrustedProxies,
 		ServeHTTP: func(ctx context.Context, listener net.Listener, handler http.Handler, config *tls.Config) error {
 			return httpserve.Run(ctx, listener, httpserve.WithProbes(handler), httpserve.Config{
-				Limits: httpserve.Limits(limits), TLS: config, Lobby: lobby, Pace: pace, Refused: g.refusals.Count, Abrupt: true,
+				Limits: httpserve.Limits(limits), TLS: config, Pending: pending, HandshakeRate: rate, Refused: g.refusals.Count, Abrupt: true,
 			})
 		},
 	}
 }
 
 type handshakeLimiter struct {
-	lobby *limit.Lobby
-	pace  *limit.Pace
+	pending *limit.Pending
+	rate    *limit.HandshakeRate
 }
 
-func (h handshakeLimiter) Busy() bool { return h.lobby.HalfFull() }
+func (h handshakeLimiter) Busy() bool { return h.pending.HalfFull() }
 
 func (h handshakeLimiter) Begin(from netip.Addr) (end func(), ok bool) {
-	if refusedBy := h.pace.Allow(time.Now(), from); refusedBy != "" {
+	if refusedBy := h.rate.Allow(time.Now(), from); refusedBy != "" {
 		return nil, false
 	}
-	place, refusedBy := h.lobby.Enter(from, nil) // there is no connection to close until its handshake is over
+	place, refusedBy := h.pending.Enter(from, nil) // there is no connection to close until its handshake is over
 	return place.Leave, refusedBy == ""
 }
 

@@ -18,11 +18,11 @@ type door struct {
 	most, capacity int
 	appShare       int // zero for the default
 	hasRooms       bool
-	lobby          *limit.Lobby
+	lobby          *limit.Pending
 	refused        limit.Refused
 
 	mu        sync.Mutex
-	byAddress limit.Census
+	byAddress limit.AddressCounts
 	byApp     map[string]int
 	admitted  int
 	fleetApps int
@@ -32,8 +32,8 @@ func newDoor(g guard) *door {
 	c := g.config
 	return &door{
 		most: c.Limits.connections(), capacity: c.capacity(), appShare: c.Limits.MaxAppShare, hasRooms: c.Rooms != nil,
-		lobby: g.handshakes().NewLobby(), refused: g.refusals.Count,
-		byAddress: limit.Census{PerAddress: g.perAddress()}, byApp: map[string]int{},
+		lobby: g.handshakes().NewPending(), refused: g.refusals.Count,
+		byAddress: limit.AddressCounts{PerAddress: g.perAddress()}, byApp: map[string]int{},
 	}
 }
 
@@ -41,7 +41,7 @@ func newDoor(g guard) *door {
 type stay struct {
 	door    *door
 	addr    netip.Addr
-	waiting *limit.Place
+	waiting *limit.Slot
 	app     string // empty until it is admitted
 }
 

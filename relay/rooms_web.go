@@ -46,7 +46,7 @@ func (s *roomServer) listenForWeb(config Config, bind string, hostAPI http.Handl
 	}
 	limits := config.Rooms.limits()
 	w := &webRooms{listener: listener, url: address.String(), routes: http.NewServeMux(), server: s.guard.http()}
-	w.server.TLS, w.server.Pace = secure, s.guard.handshakes().NewPace()
+	w.server.TLS, w.server.HandshakeRate = secure, s.guard.handshakes().NewRate()
 	if config.Rooms.PublicWebURL != "" {
 		w.url = behindProxy(config.Rooms.PublicWebURL, webRoomsPath)
 	}

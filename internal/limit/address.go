@@ -37,14 +37,14 @@ func (p PerAddress) binds(addr netip.Addr) bool {
 	return p.Most > 0 && addr.IsValid() && !slices.ContainsFunc(p.Exempt, holds)
 }
 
-// Census counts what each address holds. Its user locks it.
-type Census struct {
+// AddressCounts counts what each address holds. Its user locks it.
+type AddressCounts struct {
 	PerAddress
 	held map[netip.Prefix]int
 }
 
 // Held is zero for an address that the limit does not bind.
-func (c *Census) Held(addr netip.Addr) int {
+func (c *AddressCounts) Held(addr netip.Addr) int {
 	if !c.binds(addr) {
 		return 0
 	}
@@ -52,10 +52,10 @@ func (c *Census) Held(addr netip.Addr) int {
 }
 
 // Full reports whether one more would be too many.
-func (c *Census) Full(addr netip.Addr) bool { return c.binds(addr) && c.Held(addr) >= c.Most }
+func (c *AddressCounts) Full(addr netip.Addr) bool { return c.binds(addr) && c.Held(addr) >= c.Most }
 
 // Add changes what the address holds.
-func (c *Census) Add(addr netip.Addr, change int) {
+func (c *AddressCounts) Add(addr netip.Addr, change int) {
 	if !c.binds(addr) {
 		return
 	}

@@ -22,16 +22,16 @@ func (h Handshaking) perAddress() PerAddress {
 	return ForAddresses(h.MostPerAddress, defaultHandshakesPerAddress, h.TrustedProxies)
 }
 
-// NewLobby returns a lobby for one stage of one port's handshakes.
-func (h Handshaking) NewLobby() *Lobby {
-	// A place can cost 200 KB, and a relay has up to four such lobbies.
-	return NewLobby(LobbyConfig{
-		Places: cmp.Or(h.Most, Fit(defaultHandshakes, 1<<20)), PerAddress: h.perAddress(),
+// NewPending is for one stage of one port's handshakes.
+func (h Handshaking) NewPending() *Pending {
+	// A slot can cost 200 KB, and a relay has up to four such sets.
+	return NewPending(PendingConfig{
+		Slots: cmp.Or(h.Most, Fit(defaultHandshakes, 1<<20)), PerAddress: h.perAddress(),
 		Name: Handshakes, NamePerAddress: HandshakesPerAddress, Refused: h.Refused,
 	})
 }
 
-// NewPace returns the pace for one port.
-func (h Handshaking) NewPace() *Pace {
-	return NewPace(cmp.Or(h.MostPerSecond, defaultPace()), h.perAddress(), h.Refused)
+// NewRate is for one port.
+func (h Handshaking) NewRate() *HandshakeRate {
+	return NewHandshakeRate(cmp.Or(h.MostPerSecond, defaultHandshakeRate()), h.perAddress(), h.Refused)
 }

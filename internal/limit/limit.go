@@ -1,5 +1,5 @@
 // Package limit holds what a server's limits have in common: their names, the count of what they refuse, and the
-// ledgers of connections and memory that they are checked against.
+// counts of connections and requests that they are checked against.
 package limit
 
 import (

@@ -8,18 +8,18 @@ import (
 
 func home(n int) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, byte(n >> 8), byte(n)}) }
 
-func TestALobbyThatCanPutNobodyOutKeepsAQuarterForOtherAddresses(t *testing.T) {
-	lobby := Handshaking{Most: 40}.NewLobby()
-	fill := func(addr netip.Addr) (places []*Place) {
-		for place, _ := lobby.Enter(addr, nil); place != nil; place, _ = lobby.Enter(addr, nil) {
-			places = append(places, place)
+func TestPendingConnectionsThatCannotBeEvictedKeepAQuarterForOtherAddresses(t *testing.T) {
+	pending := Handshaking{Most: 40}.NewPending()
+	fill := func(addr netip.Addr) (slots []*Slot) {
+		for slot, _ := pending.Enter(addr, nil); slot != nil; slot, _ = pending.Enter(addr, nil) {
+			slots = append(slots, slot)
 		}
-		return places
+		return slots
 	}
 	first := fill(home(1))
 	for n, want := range []int{crowdedShare, crowdedShare, 2, 0} {
 		if got := len(fill(home(2 + n))); len(first) != 30 || got != want {
-			t.Fatalf("the first address took %d places, and another %d", len(first), got)
+			t.Fatalf("the first address took %d slots, and another %d", len(first), got)
 		}
 	}
 	first[0].Leave()
@@ -37,19 +37,19 @@ func TestOnlyADefaultSparesLoopback(t *testing.T) {
 	}
 }
 
-func TestPaceSharesItsRateAndForgetsQuietAddresses(t *testing.T) {
-	pace, now := NewPace(100, PerAddress{Most: 100}, nil), time.Unix(1e9, 0)
+func TestHandshakeRateSharesItsRateAndForgetsQuietAddresses(t *testing.T) {
+	limiter, now := NewHandshakeRate(100, PerAddress{Most: 100}, nil), time.Unix(1e9, 0)
 	allowed := map[netip.Addr]int{}
 	for n := range 10_000 { // for 10 s
 		now = now.Add(time.Millisecond)
 		for _, addr := range []netip.Addr{home(0), home(1 + n)}[:2-min(n%20, 1)] {
-			if pace.Allow(now, addr) == "" {
+			if limiter.Allow(now, addr) == "" {
 				allowed[addr]++
 			}
 		}
 	}
-	if flooder := allowed[home(0)]; flooder < 340 || flooder > 350 || len(allowed) != 501 || len(pace.clients.recent) > 110 {
-		t.Errorf("the flooder had %d, %d addresses got in, and %d are remembered", flooder, len(allowed), len(pace.clients.recent))
+	if flooder := allowed[home(0)]; flooder < 340 || flooder > 350 || len(allowed) != 501 || len(limiter.clients.recent) > 110 {
+		t.Errorf("the flooder had %d, %d addresses got in, and %d are remembered", flooder, len(allowed), len(limiter.clients.recent))
 	}
 }
 

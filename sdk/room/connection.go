@@ -18,7 +18,7 @@ import (
 // answerTimeout bounds the wait for a role, from a relay that keeps the connection alive but says nothing.
 const answerTimeout = 15 * time.Second
 
-// connection is one stay on the relay. A connection keeps its role for life, so a promotion takes a second one.
+// connection is one LiteNetLib connection to the relay. A connection keeps its role for life, so a promotion takes a second one.
 // It is a litenet.Session, and the room's lock guards it.
 type connection struct {
 	*Room

@@ -32,8 +32,8 @@ type Grant struct {
 	Permissions pipe.Permissions
 	// BytesPerSecond caps what the member sends. Zero leaves it to the relay.
 	BytesPerSecond int
-	// Seat ties the grant of a room's match to one player's stay in that room.
-	Seat uint64
+	// Participant ties the grant of a room's match to one player's time in that room.
+	Participant uint64
 }
 
 // Pass is a token whose signature, audience and lifetime have been checked, but not whether it is spent.

@@ -20,9 +20,9 @@ const ticketsTimeout = 5 * time.Second
 type Room struct {
 	// Revision orders the states, since one in a heartbeat and one in a ticket request can overtake each other.
 	Revision uint64 `json:"revision"`
-	// Seats are those that hold tickets and are still in the room.
-	Seats []uint64 `json:"seats,omitempty"`
-	Ended bool     `json:"ended,omitempty"`
+	// Participants are those that hold tickets and are still in the room.
+	Participants []uint64 `json:"seats,omitempty"`
+	Ended        bool     `json:"ended,omitempty"`
 }
 
 // Latest returns the later of two states.
@@ -33,12 +33,12 @@ func (r Room) Latest(other Room) Room {
 	return r
 }
 
-// Refusal says why a seat's grants are void, or is nil if they stand.
-func (r Room) Refusal(seat uint64) *pipe.Error {
+// Refusal says why a participant's grants are void, or is nil if they stand.
+func (r Room) Refusal(participant uint64) *pipe.Error {
 	switch {
 	case r.Ended:
 		return pipe.ErrMatchEnded.Errorf("the room has ended, and its pipes with it")
-	case !slices.Contains(r.Seats, seat):
+	case !slices.Contains(r.Participants, participant):
 		return pipe.ErrKicked.Errorf("the player is no longer in the room: join it, and ask its host for a new ticket")
 	}
 	return nil
@@ -59,7 +59,7 @@ type TicketMember struct {
 	Player         string `json:"player"`
 	Pipe           string `json:"pipe"`
 	BytesPerSecond int    `json:"bytesPerSecond,omitempty"`
-	Seat           uint64 `json:"seat"`
+	Participant    uint64 `json:"seat"`
 }
 
 // Tickets has the broker sign a room's tickets. Unlike the loop's other methods, it is safe for concurrent use.

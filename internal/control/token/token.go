@@ -43,7 +43,7 @@ type claims struct {
 	Grant          uint64 `json:"grant"`
 	Since          int64  `json:"since"`
 	BytesPerSecond int    `json:"bps,omitempty"`
-	Seat           uint64 `json:"seat,omitempty"`
+	Participant    uint64 `json:"seat,omitempty"`
 	StayInRegion   bool   `json:"stay,omitempty"`
 	Renewed        bool   `json:"renewed,omitempty"`
 	Rules          []rule `json:"rules,omitempty"`
@@ -86,7 +86,7 @@ func newClaims(lease Lease, audience string, expires time.Time) *claims {
 		Grant:          lease.ID,
 		Since:          lease.Since.Unix(),
 		BytesPerSecond: lease.BytesPerSecond,
-		Seat:           lease.Seat,
+		Participant:    lease.Participant,
 		StayInRegion:   lease.Match.StayInRegion,
 	}
 }
@@ -101,7 +101,7 @@ func (c *claims) lease() Lease {
 		Player:         c.Subject,
 		Permissions:    c.Permissions,
 		BytesPerSecond: c.BytesPerSecond,
-		Seat:           c.Seat,
+		Participant:    c.Participant,
 	}}
 }
 

@@ -25,14 +25,14 @@ func (g *gate) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if g.config.Pace != nil {
+		if g.config.HandshakeRate != nil {
 			runtime.Gosched() // or a burst of handshakes would all be ahead of those playing
 		}
 		now, addr := time.Now(), netaddr.Of(conn.RemoteAddr())
 		s := &socket{Conn: conn, config: g.config, acceptedAt: now, unanswered: unanswered{since: now}}
-		refusedBy := g.config.Pace.Allow(now, addr)
+		refusedBy := g.config.HandshakeRate.Allow(now, addr)
 		if refusedBy == "" {
-			s.place, refusedBy = g.config.Lobby.Enter(addr, s.evict)
+			s.place, refusedBy = g.config.Pending.Enter(addr, s.evict)
 		}
 		switch {
 		case refusedBy != "":

@@ -38,7 +38,7 @@ const (
 	defaultTimeout     = 15 * time.Second
 )
 
-// LimitNames are those that a server with no Lobby of its own can report.
+// LimitNames are those that a server with no Pending of its own can report.
 var LimitNames = []string{
 	limit.HTTPConnections, limit.HTTPConnectionsPerAddress, limit.HTTPHandshakesPerSecond,
 	limit.HeaderBytes, limit.BodyBytes, limit.HTTPTimeout,
@@ -57,11 +57,11 @@ type Config struct {
 	Limits         Limits
 	TLS            *tls.Config
 	TrustedProxies []netip.Prefix
-	// Lobby, if set, holds the connections in place of the limits on their number.
-	Lobby *limit.Lobby
-	// Pace, if set, bounds how fast connections are taken, in place of the limit on TLS handshakes.
-	Pace    *limit.Pace
-	Refused limit.Refused
+	// Pending, if set, holds the connections in place of the limits on their number.
+	Pending *limit.Pending
+	// HandshakeRate, if set, bounds how fast connections are taken, in place of the limit on TLS handshakes.
+	HandshakeRate *limit.HandshakeRate
+	Refused       limit.Refused
 	// Abrupt closes connections as soon as the server stops, where no request is worth finishing.
 	Abrupt bool
 	// Logger hears of failed handshakes, at the debug level since any stranger can cause them. It may be nil.
@@ -75,12 +75,12 @@ func (c Config) withDefaults() Config {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	places := cmp.Or(l.MaxConnections, limit.Fit(defaultConnections, 512<<10))
 	perAddress := limit.ForAddresses(l.MaxConnectionsPerAddress, min(defaultPerAddress, (places+1)/2), c.TrustedProxies)
-	if c.Pace == nil && c.TLS != nil {
-		c.Pace = limit.NewHTTPPace(l.MaxHandshakesPerSecond, perAddress, c.Refused)
+	if c.HandshakeRate == nil && c.TLS != nil {
+		c.HandshakeRate = limit.NewHTTPHandshakeRate(l.MaxHandshakesPerSecond, perAddress, c.Refused)
 	}
-	if c.Lobby == nil {
-		c.Lobby = limit.NewLobby(limit.LobbyConfig{
-			Places: places, Name: limit.HTTPConnections, NamePerAddress: limit.HTTPConnectionsPerAddress, Refused: c.Refused,
+	if c.Pending == nil {
+		c.Pending = limit.NewPending(limit.PendingConfig{
+			Slots: places, Name: limit.HTTPConnections, NamePerAddress: limit.HTTPConnectionsPerAddress, Refused: c.Refused,
 			PerAddress: perAddress,
 		})
 	}

@@ -16,7 +16,7 @@ import (
 type socket struct {
 	net.Conn
 	config     *Config
-	place      *limit.Place
+	place      *limit.Slot
 	acceptedAt time.Time
 	inHandler  atomic.Bool // stays set once it is hijacked
 

@@ -117,7 +117,7 @@ func (g *Registry) HostKey(code, token string) (_ *roomkey.Verifier, isHost bool
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if r := g.find([]byte(code)); r != nil && r.hostToken.matches([]byte(token)) {
-		return r.host.seat.Key, true
+		return r.host.participant.Key, true
 	}
 	return nil, false
 }
@@ -173,31 +173,31 @@ func (g *Registry) RemoveHost(now time.Time, code string) error {
 	})
 }
 
-// Seat is one player's stay in a room. Unlike a client id, it is kept through a promotion to host.
-type Seat struct {
+// Participant is one player, from entering a room to leaving it. Unlike a client id, it is kept through a promotion to host.
+type Participant struct {
 	ID uint64
 	// Key is the one that the player first entered with, so that a stolen claim token does not bring a new one.
 	Key *roomkey.Verifier
 }
 
-// Seating gives the seat of a client id, or of the host for 0. It fails with [ErrNoClient] or [ErrNoHost].
-type Seating func(id int32) (Seat, error)
+// FindParticipant finds a client by its id, or the host by 0. It fails with [ErrNoClient] or [ErrNoHost].
+type FindParticipant func(id int32) (Participant, error)
 
-// WithSeating calls do with the room's own spelling of its code. No seat is vacated until it returns.
-func (g *Registry) WithSeating(code string, do func(code string, seatOf Seating) error) error {
-	return g.withRoom(code, func(r *room) error { return do(r.code, r.seatOf) })
+// WithParticipants calls do with the room's own spelling of its code. Nobody leaves until it returns.
+func (g *Registry) WithParticipants(code string, do func(code string, participantOf FindParticipant) error) error {
+	return g.withRoom(code, func(r *room) error { return do(r.code, r.participantOf) })
 }
 
-func (r *room) seatOf(id int32) (Seat, error) {
+func (r *room) participantOf(id int32) (Participant, error) {
 	if id == 0 {
 		if r.host == nil {
-			return Seat{}, ErrNoHost
+			return Participant{}, ErrNoHost
 		}
-		return r.host.seat, nil
+		return r.host.participant, nil
 	}
 	i, found := r.findClient(id)
 	if !found {
-		return Seat{}, ErrNoClient
+		return Participant{}, ErrNoClient
 	}
-	return r.clients[i].seat, nil
+	return r.clients[i].participant, nil
 }

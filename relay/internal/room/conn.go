@@ -36,9 +36,9 @@ type Conn struct {
 	key      *roomkey.Verifier // nil unless it has announced one
 
 	// These change under the registry's lock and, once there is a room, the room's too.
-	role role
-	id   int32 // of a client
-	seat Seat
+	role        role
+	id          int32 // of a client
+	participant Participant
 
 	// The room's lock guards these.
 	limiter *rate.Limiter // of a client
@@ -142,7 +142,7 @@ func (c *Conn) register(_ time.Time, message []byte) {
 		c.refuse(blitz.ErrUnknown)
 		return
 	}
-	r.locked(func() { r.seatHost(c, r.newSeat(c)) })
+	r.locked(func() { r.addHost(c, r.newParticipant(c)) })
 }
 
 func (c *Conn) join(now time.Time, message []byte) {
@@ -160,7 +160,7 @@ func (c *Conn) join(now time.Time, message []byte) {
 	case r.full():
 		c.refuse(blitz.ErrRoomFull)
 	default:
-		r.locked(func() { r.seatClient(now, c) })
+		r.locked(func() { r.addClient(now, c) })
 	}
 }
 
@@ -179,7 +179,7 @@ func (c *Conn) claim(_ time.Time, message []byte) {
 	case r.offer == nil || !r.offer.token.matches(request.ClaimToken):
 		c.refuse(blitz.ErrInvalidHostClaim)
 	default:
-		r.locked(func() { r.seatHost(c, r.closeOffer("claimed")) })
+		r.locked(func() { r.addHost(c, r.closeOffer("claimed")) })
 	}
 }
 
@@ -230,9 +230,9 @@ func (c *Conn) refuse(code blitz.ErrorCode) {
 	}
 }
 
-func (c *Conn) enter(r *room, as role, seat Seat) {
+func (c *Conn) enter(r *room, as role, participant Participant) {
 	c.stopWaiting()
-	c.role, c.seat, c.hosting = as, seat, as == roleHost
+	c.role, c.participant, c.hosting = as, participant, as == roleHost
 	c.room.Store(r)
 }
 

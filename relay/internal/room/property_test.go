@@ -178,9 +178,9 @@ func TestRandomHistories(t *testing.T) {
 			}
 			m.wait(blitz.ClaimLifetime)
 			for code, r := range m.rooms {
-				for seat := range r.lastSeat {
-					if times := m.vacated[fmt.Sprint(code, "/", seat+1)]; times != 1 || !r.persistent {
-						t.Fatalf("seat %d was vacated %d times", seat+1, times)
+				for participant := range r.lastParticipant {
+					if times := m.departures[fmt.Sprint(code, "/", participant+1)]; times != 1 || !r.persistent {
+						t.Fatalf("participant %d left %d times", participant+1, times)
 					}
 				}
 				m.must(m.Delete(m.now, code))

@@ -41,7 +41,7 @@ type Link interface {
 
 // Watcher hears of departures. It is called with the registry locked.
 type Watcher interface {
-	SeatVacated(now time.Time, code string, seat uint64)
+	ParticipantLeft(now time.Time, code string, participant uint64)
 	RoomEnded(now time.Time, code string)
 }
 

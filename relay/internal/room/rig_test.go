@@ -21,19 +21,19 @@ var testLimits = Limits{
 type rig struct {
 	testing.TB
 	*Registry
-	now     time.Time
-	vacated map[string]int // by "code/seat"
-	ended   map[string]int
+	now        time.Time
+	departures map[string]int // by "code/participant"
+	ended      map[string]int
 }
 
 func newRig(t testing.TB) *rig {
-	r := &rig{TB: t, now: time.Unix(1e9, 0), vacated: map[string]int{}, ended: map[string]int{}}
+	r := &rig{TB: t, now: time.Unix(1e9, 0), departures: map[string]int{}, ended: map[string]int{}}
 	r.Registry = NewRegistry(testLimits, r, nil, slog.New(slog.DiscardHandler))
 	return r
 }
 
-func (r *rig) SeatVacated(_ time.Time, code string, seat uint64) {
-	r.vacated[fmt.Sprint(code, "/", seat)]++
+func (r *rig) ParticipantLeft(_ time.Time, code string, participant uint64) {
+	r.departures[fmt.Sprint(code, "/", participant)]++
 }
 
 func (r *rig) RoomEnded(_ time.Time, code string) { r.ended[code]++ }

@@ -21,11 +21,11 @@ type room struct {
 	persistent bool
 
 	// The registry's lock guards these.
-	listing   listing
-	hostToken token
-	offer     *offer
-	lastID    int32
-	lastSeat  uint64
+	listing         listing
+	hostToken       token
+	offer           *offer
+	lastID          int32
+	lastParticipant uint64
 
 	// Changing host or clients takes the registry's lock too, so either lock is enough to read them.
 	mu      sync.Mutex
@@ -75,19 +75,19 @@ func (r *room) kick(now time.Time, id int32) (found bool) {
 
 // The methods below need both locks.
 
-func (r *room) newSeat(c *Conn) Seat {
-	r.lastSeat++
-	return Seat{ID: r.lastSeat, Key: c.key}
+func (r *room) newParticipant(c *Conn) Participant {
+	r.lastParticipant++
+	return Participant{ID: r.lastParticipant, Key: c.key}
 }
 
-func (r *room) vacate(now time.Time, seat Seat) {
+func (r *room) reportLeft(now time.Time, participant Participant) {
 	if w := r.registry.watcher; w != nil {
-		w.SeatVacated(now, r.code, seat.ID)
+		w.ParticipantLeft(now, r.code, participant.ID)
 	}
 }
 
-func (r *room) seatHost(c *Conn, seat Seat) {
-	c.enter(r, roleHost, seat)
+func (r *room) addHost(c *Conn, participant Participant) {
+	c.enter(r, roleHost, participant)
 	r.host, r.hostToken = c, newToken()
 	c.send(blitz.RoomCreated{RoomCode: []byte(r.code), HostToken: r.hostToken})
 	for _, client := range r.clients {
@@ -96,10 +96,10 @@ func (r *room) seatHost(c *Conn, seat Seat) {
 	}
 }
 
-func (r *room) seatClient(now time.Time, c *Conn) {
+func (r *room) addClient(now time.Time, c *Conn) {
 	r.lastID++
 	c.id = r.lastID
-	c.enter(r, roleClient, r.newSeat(c))
+	c.enter(r, roleClient, r.newParticipant(c))
 	if r.host == nil && r.offer == nil {
 		r.makeOffer(now, c)
 		return
@@ -121,7 +121,7 @@ func (r *room) loseClient(now time.Time, c *Conn) {
 	i, _ := r.findClient(c.id)
 	r.clients = slices.Delete(r.clients, i, i+1)
 	r.publish()
-	r.vacate(now, c.seat)
+	r.reportLeft(now, c.participant)
 	if r.host != nil {
 		r.host.send(blitz.Disconnected{ClientID: c.id})
 	}
@@ -129,7 +129,7 @@ func (r *room) loseClient(now time.Time, c *Conn) {
 
 // loseHost follows the host's retirement.
 func (r *room) loseHost(now time.Time) {
-	seat := r.host.seat
+	participant := r.host.participant
 	r.host, r.hostToken = nil, nil
 	if !r.persistent {
 		for _, c := range r.clients {
@@ -138,7 +138,7 @@ func (r *room) loseHost(now time.Time) {
 		r.end(now, "host_left")
 		return
 	}
-	r.vacate(now, seat)
+	r.reportLeft(now, participant)
 	r.settleShares(0)
 	r.seekHost(now)
 }
@@ -163,19 +163,19 @@ func (r *room) makeOffer(now time.Time, c *Conn) {
 	c.send(blitz.HostPromoted{RoomCode: []byte(r.code), MaximumClients: r.capacity, ClaimToken: r.offer.token})
 }
 
-// closeOffer voids the claim token, closes the candidate if it is still there, and returns its seat.
-func (r *room) closeOffer(reason string) (seat Seat) {
+// closeOffer voids the claim token, closes the candidate if it is still there, and returns its participant.
+func (r *room) closeOffer(reason string) (participant Participant) {
 	candidate := r.offer.candidate
 	r.registry.offers.Remove(r.offer.waiting)
 	r.offer = nil
 	if candidate.role != roleGone {
 		candidate.close(reason, nil)
 	}
-	return candidate.seat
+	return candidate.participant
 }
 
 func (r *room) withdrawOffer(now time.Time) {
-	r.vacate(now, r.closeOffer("claim_timeout"))
+	r.reportLeft(now, r.closeOffer("claim_timeout"))
 	r.seekHost(now)
 }
 

@@ -68,8 +68,8 @@ func TestMigration(t *testing.T) {
 	r.connect().send(blitz.HostClaim(first.ack())).expect("0904")
 	second.expect(hostAvailable)
 	third.expect(hostAvailable)
-	if len(r.vacated) > 0 || !r.IsHostToken(strings.ToLower(code), host.hostToken) {
-		t.Fatalf("a promotion vacated %v, or gave no token", r.vacated)
+	if len(r.departures) > 0 || !r.IsHostToken(strings.ToLower(code), host.hostToken) {
+		t.Fatalf("a promotion reported departures %v, or gave no token", r.departures)
 	}
 
 	r.must(r.RemoveHost(r.now, code))
@@ -77,8 +77,8 @@ func TestMigration(t *testing.T) {
 	second.expect(hostUnavailable, "HostPromoted")
 	third.expect(hostUnavailable)
 	if err := r.RemoveHost(r.now, code); !errors.Is(err, ErrNoHost) || r.IsHostToken(code, host.hostToken) ||
-		r.IsHostToken(code, "") || r.vacated[code+"/1"] != 1 {
-		t.Fatalf("the old host lingers: %v, %v", err, r.vacated)
+		r.IsHostToken(code, "") || r.departures[code+"/1"] != 1 {
+		t.Fatalf("the old host lingers: %v, %v", err, r.departures)
 	}
 
 	// A claim that beats the acknowledgement closes the candidate.

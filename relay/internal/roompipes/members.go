@@ -37,7 +37,7 @@ func (ms *Matches) SetPermissions(now time.Time, rooms *room.Registry, code, pla
 		return err
 	}
 	// The room cannot end meanwhile, so no rule is left behind for a match that is over.
-	return rooms.WithSeating(code, func(code string, _ room.Seating) error {
+	return rooms.WithParticipants(code, func(code string, _ room.FindParticipant) error {
 		match, err := ms.ticketed(code, player, pipeName)
 		if err != nil {
 			return err
@@ -55,7 +55,7 @@ func (ms *Matches) ticketed(code, player, pipeName string) (grant.Match, error) 
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	if m := ms.byCode[code]; m != nil {
-		for _, held := range m.seats {
+		for _, held := range m.participants {
 			if slices.Contains(held.players, player) && (pipeName == "" || slices.Contains(held.pipes, pipeName)) {
 				return m.Match, nil
 			}

@@ -25,9 +25,9 @@ func (ms *Matches) Prepare(
 		return signed, err
 	}
 	signed.TTL = request.TTL
-	err = rooms.WithSeating(code, func(code string, seatOf room.Seating) (err error) {
+	err = rooms.WithParticipants(code, func(code string, participantOf room.FindParticipant) (err error) {
 		keys := map[uint64]*roomkey.Verifier{}
-		if signed.Members, err = ms.seat(request.Members, seatOf, keys); err == nil {
+		if signed.Members, err = ms.resolve(request.Members, participantOf, keys); err == nil {
 			signed.Match, err = ms.reserve(now, code, signed.Members, keys)
 		}
 		return err
@@ -35,13 +35,13 @@ func (ms *Matches) Prepare(
 	return signed, err
 }
 
-// seat also notes the key of each seat that it meets.
-func (ms *Matches) seat(
-	members []tokenrequest.Member, seatOf room.Seating, keys map[uint64]*roomkey.Verifier,
+// resolve also notes the key of each participant that it meets.
+func (ms *Matches) resolve(
+	members []tokenrequest.Member, participantOf room.FindParticipant, keys map[uint64]*roomkey.Verifier,
 ) ([]heartbeat.TicketMember, error) {
-	seated := make([]heartbeat.TicketMember, len(members))
+	resolved := make([]heartbeat.TicketMember, len(members))
 	for i, m := range members {
-		seat, err := seatOf(m.ClientID)
+		participant, err := participantOf(m.ClientID)
 		switch {
 		case errors.Is(err, room.ErrNoHost):
 			return nil, reply.Invalid("members[%d] has no virtualClientId, and the room has no host: name a client", i)
@@ -52,12 +52,12 @@ func (ms *Matches) seat(
 			return nil, reply.Refuse(http.StatusForbidden, pipe.ErrNotPermitted,
 				"members[%d].direct would reveal a player's address, which this relay does not allow in rooms: leave it out", i)
 		}
-		seated[i] = heartbeat.TicketMember{
-			Permissions: m.Permissions, Player: m.Player, Pipe: m.Pipe, BytesPerSecond: m.BytesPerSecond, Seat: seat.ID,
+		resolved[i] = heartbeat.TicketMember{
+			Permissions: m.Permissions, Player: m.Player, Pipe: m.Pipe, BytesPerSecond: m.BytesPerSecond, Participant: participant.ID,
 		}
-		keys[seat.ID] = seat.Key
+		keys[participant.ID] = participant.Key
 	}
-	return seated, nil
+	return resolved, nil
 }
 
 func (ms *Matches) reserve(
@@ -69,7 +69,7 @@ func (ms *Matches) reserve(
 	if m == nil {
 		m = ms.newMatch(now, code)
 	}
-	seats, err := ms.withMembers(m.seats, members)
+	participants, err := ms.withMembers(m.participants, members)
 	if err != nil {
 		return heartbeat.Match{}, err
 	}
@@ -80,29 +80,29 @@ func (ms *Matches) reserve(
 		refusal.RetryAfter = time.Duration(float64(len(members)) / float64(m.signing.Limit()) * float64(time.Second))
 		return heartbeat.Match{}, refusal
 	}
-	for seat, key := range keys {
-		seats[seat] = holdings{seats[seat].players, seats[seat].pipes, key}
+	for participant, key := range keys {
+		participants[participant] = holdings{participants[participant].players, participants[participant].pipes, key}
 	}
-	m.seats, ms.byCode[code] = seats, m
+	m.participants, ms.byCode[code] = participants, m
 	m.revision++
 	match := heartbeat.NewMatch(m.Match, 0)
 	match.Room = m.state()
 	return match, nil
 }
 
-// withMembers returns a copy of the seats with the members added, if that is within the limits.
-func (ms *Matches) withMembers(seats map[uint64]holdings, members []heartbeat.TicketMember) (map[uint64]holdings, error) {
+// withMembers returns a copy of the participants with the members added, if that is within the limits.
+func (ms *Matches) withMembers(participants map[uint64]holdings, members []heartbeat.TicketMember) (map[uint64]holdings, error) {
 	grown := map[uint64]holdings{}
-	maps.Copy(grown, seats)
+	maps.Copy(grown, participants)
 	players, pipes := 0, map[string]bool{}
-	for _, held := range seats {
+	for _, held := range participants {
 		players += len(held.players)
 		for _, name := range held.pipes {
 			pipes[name] = true
 		}
 	}
 	for _, m := range members {
-		held := grown[m.Seat]
+		held := grown[m.Participant]
 		if !slices.Contains(held.players, m.Player) {
 			held.players = append(slices.Clip(held.players), m.Player)
 			players++
@@ -110,7 +110,7 @@ func (ms *Matches) withMembers(seats map[uint64]holdings, members []heartbeat.Ti
 		if !slices.Contains(held.pipes, m.Pipe) {
 			held.pipes = append(slices.Clip(held.pipes), m.Pipe)
 		}
-		grown[m.Seat], pipes[m.Pipe] = held, true
+		grown[m.Participant], pipes[m.Pipe] = held, true
 		if players > ms.limits.MaxPlayers || len(pipes) > ms.limits.MaxPipes {
 			return nil, reply.Refuse(http.StatusForbidden, pipe.ErrLimitReached,
 				"a room's tickets may name %d players and %d pipes, counting those still in the room: ask for fewer, "+

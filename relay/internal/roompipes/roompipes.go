@@ -1,5 +1,5 @@
 // Package roompipes gives each room a match of its own, whose tickets the room's host hands out. A player's pipes
-// last as long as that player's stay in the room.
+// last as long as that player is in the room.
 package roompipes
 
 import (
@@ -37,12 +37,12 @@ type Matches struct {
 
 type match struct {
 	grant.Match
-	revision uint64
-	seats    map[uint64]holdings
-	signing  *rate.Limiter // in tickets
+	revision     uint64
+	participants map[uint64]holdings
+	signing      *rate.Limiter // in tickets
 }
 
-// holdings are the names that one seat has had tickets for, and the key that may spend them.
+// holdings are the names that one participant has had tickets for, and the key that may spend them.
 type holdings struct {
 	players, pipes []string
 	key            *roomkey.Verifier
@@ -63,7 +63,7 @@ func (ms *Matches) newMatch(now time.Time, code string) *match {
 }
 
 func (m *match) state() heartbeat.Room {
-	return heartbeat.Room{Revision: m.revision, Seats: slices.Sorted(maps.Keys(m.seats))}
+	return heartbeat.Room{Revision: m.revision, Participants: slices.Sorted(maps.Keys(m.participants))}
 }
 
 // State says which grants of a room's match stand.
@@ -81,7 +81,7 @@ func (ms *Matches) Refusal(g grant.Grant) *pipe.Error {
 	if g.Match.App != grant.RoomApp {
 		return nil
 	}
-	return ms.State(g.Match).Refusal(g.Seat)
+	return ms.State(g.Match).Refusal(g.Participant)
 }
 
 // VerifySignature refuses a room's ticket to all but the player it was made for. A renewed one never crossed the room.
@@ -89,10 +89,10 @@ func (ms *Matches) VerifySignature(pass grant.Pass, join frame.Join) *pipe.Error
 	if pass.Match.App != grant.RoomApp || pass.Renewed {
 		return nil
 	}
-	var key *roomkey.Verifier // with no such seat, Refusal has the last word
+	var key *roomkey.Verifier // with no such participant, Refusal has the last word
 	ms.mu.Lock()
 	if m := ms.byCode[pass.Match.Name]; m != nil && m.Instance == pass.Match.Instance {
-		key = m.seats[pass.Seat].key
+		key = m.participants[pass.Participant].key
 	}
 	ms.mu.Unlock()
 	if key.VerifyJoin(join.Token, join.Signature) {
@@ -102,19 +102,19 @@ func (ms *Matches) VerifySignature(pass grant.Pass, join frame.Join) *pipe.Error
 		"virtualClientId, and join from the program that is in the room, which for a page must be served over https")
 }
 
-// SeatVacated takes a player's pipes away.
-func (ms *Matches) SeatVacated(now time.Time, code string, seat uint64) {
+// ParticipantLeft takes a player's pipes away.
+func (ms *Matches) ParticipantLeft(now time.Time, code string, participant uint64) {
 	ms.mu.Lock()
 	m := ms.byCode[code]
-	if m == nil || len(m.seats[seat].players) == 0 {
+	if m == nil || len(m.participants[participant].players) == 0 {
 		ms.mu.Unlock()
 		return
 	}
-	delete(m.seats, seat)
+	delete(m.participants, participant)
 	m.revision++
-	cause := m.state().Refusal(seat)
+	cause := m.state().Refusal(participant)
 	ms.mu.Unlock()
-	ms.hub.Expel(now, m.Match, cause, func(g grant.Grant) bool { return g.Seat == seat })
+	ms.hub.Expel(now, m.Match, cause, func(g grant.Grant) bool { return g.Participant == participant })
 }
 
 // RoomEnded ends the room's match.

@@ -54,10 +54,10 @@ type Config struct {
 
 // Server upgrades requests and serves their connections, until Shutdown.
 type Server struct {
-	config    Config
-	keyHash   [sha256.Size]byte // hashes are compared, so that the time taken does not reveal the key's length
-	strangers *limit.Lobby
-	drops     counter.ByReason[dropReason]
+	config  Config
+	keyHash [sha256.Size]byte // hashes are compared, so that the time taken does not reveal the key's length
+	pending *limit.Pending
+	drops   counter.ByReason[dropReason]
 
 	mu      sync.Mutex // orders the start of a connection against the shutdown that waits for it
 	ctx     context.Context
@@ -67,7 +67,7 @@ type Server struct {
 
 // New returns a server with no connections.
 func New(config Config) *Server {
-	s := &Server{config: config, keyHash: sha256.Sum256([]byte(config.Key)), strangers: config.Handshakes.NewLobby()}
+	s := &Server{config: config, keyHash: sha256.Sum256([]byte(config.Key)), pending: config.Handshakes.NewPending()}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -111,13 +111,13 @@ func (s *Server) greet(w http.ResponseWriter, r *http.Request) *conn {
 	}
 	defer context.AfterFunc(s.ctx, func() { hangUp(ws) })()
 	remote := netaddr.Remote(r, ws.RemoteAddr(), s.config.Handshakes.TrustedProxies)
-	place, refusedBy := s.strangers.Enter(netaddr.Of(remote), func() { hangUp(ws) })
+	slot, refusedBy := s.pending.Enter(netaddr.Of(remote), func() { hangUp(ws) })
 	if refusedBy != "" {
 		s.tell(ws, dropServerFull)
 		hangUp(ws) // at once, as nothing would bound how many wait for an answer
 		return nil
 	}
-	defer place.Leave()
+	defer slot.Leave()
 	switch right, err := s.readKey(ws); {
 	case err != nil:
 		s.refuse(ws, dropNoKey)

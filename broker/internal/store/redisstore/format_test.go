@@ -32,7 +32,7 @@ func TestStoredFormat(t *testing.T) {
 		Match:   grant.Match{App: "a", Name: "m", Instance: "i", Generation: 1, StayInRegion: true},
 		RelayID: "r", Run: "u", Region: "eu", LastGrant: 2, Ended: []string{"h"}, Expires: at,
 		Rules: grant.Rules{List: []grant.Rule{{Player: "p", Pipe: "v", Effect: grant.Send, Allow: true, At: 3}}},
-		Room:  heartbeat.Room{Revision: 4, Seats: []uint64{5}, Ended: true}, Members: 6,
+		Room:  heartbeat.Room{Revision: 4, Participants: []uint64{5}, Ended: true}, Members: 6,
 	}
 	expectFormat(t, newMatchRecord(match), `
 		"app":"a", "name":"m", "instance":"i", "generation":1, "stayInRegion":true,
