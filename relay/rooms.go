@@ -20,10 +20,8 @@ import (
 	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/internal/net/netaddr"
-	"github.com/culvert/culvert/internal/net/udp"
 	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/internal/web/httpserve"
-	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay/blitz"
 	"github.com/culvert/culvert/relay/internal/room"
 	"github.com/culvert/culvert/relay/internal/roomapi"
@@ -73,7 +71,7 @@ func newRoomServer(config Config, guard guard, pipes *pipeServer) (_ *roomServer
 	s.connections = limit.NewConnectionCount(limit.RoomConnections, limits.MaxConnections, guard.perAddress(), guard.refusals.Count)
 	s.memory = memory.NewBudget(guard.queuedBytes(), limits.MaxMessageSize, func() { guard.refusals.Count(limit.QueuedBytes) })
 	s.engine, err = litenet.Listen(litenet.ServerConfig{
-		Address: net.JoinHostPort(bind, strconv.Itoa(config.Rooms.Port)), Network: config.udpNetwork(),
+		Address: net.JoinHostPort(bind, strconv.Itoa(config.Rooms.Port)), Network: config.Network,
 		Key: config.Rooms.ConnectionKey, Connections: s.connections, Memory: s.memory, MaxMessageSize: limits.MaxMessageSize,
 		MaxUnadmittedSize: maxRequestSize, Timeout: limits.Timeout, Logger: config.Logger,
 		Accept: func(now time.Time, peer *litenet.Peer) litenet.Session {
@@ -94,14 +92,6 @@ func newRoomServer(config Config, guard guard, pipes *pipeServer) (_ *roomServer
 		return nil, errors.Join(err, s.close())
 	}
 	return s, nil
-}
-
-// udpNetwork is nil for the operating system's, whose sockets move datagrams in batches.
-func (c *Config) udpNetwork() udp.Network {
-	if c.Network == transport.System {
-		return nil
-	}
-	return c.Network
 }
 
 // listenForAPI also returns a copy of the API that takes host tokens alone.

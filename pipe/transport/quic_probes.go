@@ -8,6 +8,7 @@ import (
 	"golang.org/x/net/ipv6"
 
 	"github.com/culvert/culvert/internal/net/probe"
+	"github.com/culvert/culvert/internal/net/udp"
 )
 
 // maxWaitingProbes is about a millisecond of replies. More are dropped, as an overloaded path would drop them.
@@ -17,11 +18,11 @@ const maxWaitingProbes = 256
 // quic-go, whose own hook for foreign packets does not say which address they were sent to.
 func answerProbes(socket net.PacketConn) net.PacketConn {
 	r := &responder{waiting: make(chan waitingProbe, maxWaitingProbes), closed: make(chan struct{})}
-	if udp, ok := socket.(*net.UDPConn); ok {
+	if conn, ok := socket.(*net.UDPConn); ok {
 		r.running.Go(func() {
-			r.run(func(p waitingProbe) { _, _, _ = udp.WriteMsgUDP(p.reply, p.source, p.from.(*net.UDPAddr)) })
+			r.run(func(p waitingProbe) { _, _, _ = conn.WriteMsgUDP(p.reply, p.source, p.from.(*net.UDPAddr)) })
 		})
-		return &probedUDPConn{UDPConn: udp, packets: batchSocket(udp), responder: r}
+		return &probedUDPConn{UDPConn: conn, packets: udp.NewConn(conn), responder: r}
 	}
 	r.running.Go(func() {
 		r.run(func(p waitingProbe) { _, _ = socket.WriteTo(p.reply, p.from) })
@@ -109,23 +110,8 @@ func (c *probedPacketConn) Close() error { return c.responder.closeWith(c.Packet
 // probedUDPConn keeps every method of a real socket, so quic-go still uses batches, GSO and ECN on it.
 type probedUDPConn struct {
 	*net.UDPConn
-	packets   packetSocket
+	packets   udp.Conn
 	responder *responder
-}
-
-// packetSocket is the two calls that carry all of a QUIC socket's traffic.
-type packetSocket interface {
-	ReadBatch(messages []ipv4.Message, flags int) (int, error)
-	WriteMsgUDP(payload, control []byte, to *net.UDPAddr) (n, controlN int, err error)
-}
-
-type portableSocket struct {
-	*net.UDPConn
-	batches *ipv4.PacketConn
-}
-
-func (s portableSocket) ReadBatch(messages []ipv4.Message, flags int) (int, error) {
-	return s.batches.ReadBatch(messages, flags)
 }
 
 func (c *probedUDPConn) WriteMsgUDP(payload, control []byte, to *net.UDPAddr) (n, controlN int, err error) {

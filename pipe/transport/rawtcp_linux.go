@@ -10,8 +10,6 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/culvert/culvert/internal/net/rawsocket"
 )
 
 // rawTCP reads and writes without telling Go's scheduler. Telling it would be a tenth of all that a voice frame
@@ -21,10 +19,10 @@ type rawTCP struct {
 	raw              syscall.RawConn
 	reading, writing transfer
 	hasDeadline      atomic.Bool // for writing
-	reads            rawsocket.Streak
+	reads            uint8
 }
 
-// announceEvery is how often a read does tell the scheduler.
+// announceEvery is how often a read does tell the scheduler, whose monitor must wake to preempt a busy reader.
 const announceEvery = 64
 
 // transfer is one direction's call. A closure over these would be allocated each time.
@@ -69,7 +67,7 @@ func (t *transfer) run(name string, wait func(func(uintptr) bool) error, bytes [
 }
 
 func (c *rawTCP) Read(p []byte) (int, error) {
-	if c.reads.Due(announceEvery) || len(p) == 0 {
+	if c.reads++; c.reads%announceEvery == 0 || len(p) == 0 {
 		return c.TCPConn.Read(p)
 	}
 	n, err := c.reading.run("read", c.raw.Read, p)

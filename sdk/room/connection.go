@@ -11,7 +11,6 @@ import (
 	"github.com/culvert/culvert/internal/control/roomkey"
 	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/pipe"
-	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay/blitz"
 )
 
@@ -41,10 +40,7 @@ func (r *Room) run(ctx context.Context, request encoding.BinaryAppender) {
 // connect makes a request on a new connection, and sees that connection to its end. It returns the next request.
 func (r *Room) connect(ctx context.Context, request encoding.BinaryAppender) (next encoding.BinaryAppender) {
 	c := &connection{Room: r}
-	config := litenet.DialConfig{Address: r.config.Address, Key: r.config.Key}
-	if r.config.Network != transport.System { // whose sockets the engine opens itself, to read them in batches
-		config.Network = r.config.Network
-	}
+	config := litenet.DialConfig{Address: r.config.Address, Key: r.config.Key, Network: r.config.Network}
 	client, err := litenet.Dial(ctx, config, func(peer *litenet.Peer) litenet.Session {
 		r.mu.Lock()
 		defer r.mu.Unlock()

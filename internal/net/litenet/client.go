@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/net/litenet/wire"
+	"github.com/culvert/culvert/internal/net/network"
 	"github.com/culvert/culvert/internal/net/shard"
 	"github.com/culvert/culvert/internal/net/udp"
 )
@@ -31,7 +32,7 @@ var (
 // DialConfig describes a connection to make. Its zero values mean what ServerConfig's do.
 type DialConfig struct {
 	Address, Key   string
-	Network        udp.Network
+	Network        network.Network
 	MaxMessageSize int
 	Timeout        time.Duration
 }

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/culvert/culvert/internal/net/network"
 	"github.com/culvert/culvert/internal/net/udp"
 	"github.com/culvert/culvert/internal/test/simnet"
 )
@@ -25,7 +26,7 @@ func (s *funcSession) Drained(time.Time)                              {}
 func (s *funcSession) Closed(_ time.Time, reason Reason, _ []byte)    { s.reason = reason }
 
 // startHub runs a server that passes every message to every peer, whichever shard it is on.
-func startHub(t testing.TB, network udp.Network, address string) (server *Server, stop func()) {
+func startHub(t testing.TB, network network.Network, address string) (server *Server, stop func()) {
 	var mu sync.Mutex
 	var peers []*Peer
 	broadcast := func(mode Mode, message []byte) {
@@ -58,7 +59,7 @@ func startHub(t testing.TB, network udp.Network, address string) (server *Server
 	return server, stop
 }
 
-func dialHub(t testing.TB, network udp.Network, server *Server, session Session) *Client {
+func dialHub(t testing.TB, network network.Network, server *Server, session Session) *Client {
 	config := DialConfig{Address: server.Addr().String(), Key: testKey, Network: network}
 	client, err := Dial(t.Context(), config, func(*Peer) Session { return session })
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet/wire"
+	"github.com/culvert/culvert/internal/net/network"
 	"github.com/culvert/culvert/internal/net/udp"
 )
 
@@ -35,7 +36,7 @@ type Connections interface {
 // ServerConfig describes a server. Address, Connections, Memory and Accept are required.
 type ServerConfig struct {
 	Address string
-	Network udp.Network // nil means the operating system's
+	Network network.Network // nil means the operating system's
 	// Key is what a client must present.
 	Key string
 	// Connections and Memory may be shared with other transports.
@@ -97,7 +98,7 @@ func newServer(config ServerConfig, sockets []udp.Socket) *Server {
 	}
 	s.env.maxUnadmitted = config.MaxUnadmittedSize
 	for _, socket := range sockets {
-		shard := newDriver(s.env, socket, serverBatch, udp.Native && config.Network == nil)
+		shard := newDriver(s.env, socket, serverBatch, udp.Native && udp.IsSystem(config.Network))
 		shard.gate = &serverGate{server: s, shard: shard}
 		s.shards = append(s.shards, shard)
 	}

@@ -5,19 +5,7 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/culvert/culvert/internal/net/rawsocket"
 )
-
-// envelope is what one message points to.
-type envelope struct {
-	rawsocket.Envelope
-	segment segmentation // just before control, so that one buffer can hold both
-	control struct {
-		header unix.Cmsghdr
-		info   unix.Inet6Pktinfo // or the shorter IPv4 form
-	}
-}
 
 func (e *envelope) info4() *unix.Inet4Pktinfo {
 	return (*unix.Inet4Pktinfo)(unsafe.Pointer(&e.control.info))
@@ -25,28 +13,43 @@ func (e *envelope) info4() *unix.Inet4Pktinfo {
 
 // headers translates between Packets and the arguments of one system call.
 type headers struct {
-	messages  []rawsocket.Message
+	messages  []mmsghdr
 	envelopes []envelope
 	vectors   []unix.Iovec // for runs
+	fullReads uint8
 }
 
 func (h *headers) reserve(n int) {
 	if n > len(h.messages) {
 		n = max(n, 2*len(h.messages))
-		h.messages, h.envelopes, h.vectors = make([]rawsocket.Message, n), make([]envelope, n), make([]unix.Iovec, n)
+		h.messages, h.envelopes, h.vectors = make([]mmsghdr, n), make([]envelope, n), make([]unix.Iovec, n)
 	}
 }
 
 // expect points message i at data, with room for any address and its packet info.
 func (h *headers) expect(i int, data []byte) {
 	e := &h.envelopes[i]
-	h.messages[i].Header = e.Header(data, unsafe.Slice((*byte)(unsafe.Pointer(&e.control)), unsafe.Sizeof(e.control)))
+	h.messages[i].Header = e.header(data, unsafe.Slice((*byte)(unsafe.Pointer(&e.control)), unsafe.Sizeof(e.control)))
 }
+
+// receive reads into the first n messages. One in so many reads that fill them all wakes the monitor.
+func (h *headers) receive(fd uintptr, n int, wakeEvery uint8) (int, unix.Errno) {
+	received, errno := transfer(unix.SYS_RECVMMSG, fd, h.messages[:n])
+	if received == n {
+		if h.fullReads++; h.fullReads%wakeEvery == 0 {
+			wakeMonitor()
+		}
+	}
+	return received, errno
+}
+
+// wakeMonitor makes an announced call that does nothing else. The monitor also preempts, so while it sleeps a reader
+// that is never out of data would keep its core from all other goroutines.
+func wakeMonitor() { _, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0) }
 
 func (h *headers) unpack(i int, packet *Packet) {
 	message, e := &h.messages[i], &h.envelopes[i]
-	remote := e.Sender()
-	*packet = Packet{Data: packet.Data[:message.Length], Remote: netip.AddrPortFrom(remote.Addr().Unmap(), remote.Port())}
+	*packet = Packet{Data: packet.Data[:message.Length], Remote: unmap(e.sender())}
 	switch control := e.control.header; {
 	case message.Header.Controllen == 0:
 	case control.Level == unix.IPPROTO_IP && control.Type == unix.IP_PKTINFO:
@@ -60,7 +63,7 @@ func (h *headers) unpack(i int, packet *Packet) {
 func (h *headers) pack(i int, packet *Packet, bound netip.Addr) {
 	h.expect(i, packet.Data)
 	header, e := &h.messages[i].Header, &h.envelopes[i]
-	header.Namelen = e.SetRecipient(packet.Remote, bound.Is4())
+	header.Namelen = e.setRecipient(packet.Remote, bound.Is4())
 
 	control := &e.control.header
 	switch {

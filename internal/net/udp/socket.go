@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/netip"
 	"time"
+
+	"github.com/culvert/culvert/internal/net/network"
 )
 
 // kernelBuffer is asked for in each direction, to ride out a pause of the reader. The system may grant less.
@@ -36,17 +38,15 @@ type Socket interface {
 	Close() error
 }
 
-// Network stands in for the operating system's, as a simulated one does.
-type Network interface {
-	ListenPacket(address string) (net.PacketConn, error)
-}
+// IsSystem reports whether a network is the operating system's, as a nil one is.
+func IsSystem(on network.Network) bool { return on == nil || on == network.System }
 
 // Listen binds between one and n sockets to one address, and fails if anyone else has it. The system sends all that
 // comes from one remote address to the same socket. A wildcard serves both IPv4 and IPv6 where the machine has both.
-// A nil network is the system's. Any other gives one socket, which is not native.
-func Listen(network Network, address string, n int) ([]Socket, error) {
-	if network != nil {
-		conn, err := network.ListenPacket(address)
+// Any network but the system's gives one socket, which is not native.
+func Listen(on network.Network, address string, n int) ([]Socket, error) {
+	if !IsSystem(on) {
+		conn, err := on.ListenPacket(address)
 		if err != nil {
 			return nil, err
 		}

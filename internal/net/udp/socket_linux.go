@@ -8,12 +8,10 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/culvert/culvert/internal/net/rawsocket"
 )
 
-// announceEvery is how often a full read tells the scheduler.
-const announceEvery = 16
+// socketWakeEvery is how often a full read tells the scheduler.
+const socketWakeEvery = 16
 
 // native is a non-blocking socket served by recvmmsg and sendmmsg.
 type native struct {
@@ -22,8 +20,7 @@ type native struct {
 	waiter  *waiter
 	in, out headers
 	// segments says whether the kernel takes runs of datagrams.
-	segments  bool
-	fullReads rawsocket.Streak
+	segments bool
 
 	// A closure over ReadBatch's variables would be allocated on each call, so they live here.
 	tryReceive func(uintptr) bool
@@ -63,16 +60,13 @@ func (s *native) receive(packets []Packet) (int, error) {
 	for i := range packets {
 		s.in.expect(i, packets[i].Data[:cap(packets[i].Data)])
 	}
-	n, errno := rawsocket.Transfer(unix.SYS_RECVMMSG, uintptr(s.fd), s.in.messages[:len(packets)])
+	n, errno := s.in.receive(uintptr(s.fd), len(packets), socketWakeEvery)
 	if errno == unix.EBADF || errno == unix.ENOTSOCK || errno == unix.ENOSYS {
 		return 0, os.NewSyscallError("recvmmsg", errno)
 	}
 	// Any other error is an empty queue, a passing shortage, or news of some earlier datagram.
 	for i := range n {
 		s.in.unpack(i, &packets[i])
-	}
-	if n == len(packets) && s.fullReads.Due(announceEvery) {
-		rawsocket.WakeMonitor()
 	}
 	return n, nil
 }
@@ -82,7 +76,7 @@ func (s *native) WriteBatch(packets []Packet) (failed int) {
 	for inRuns := s.segments; len(packets) > 0; inRuns = false {
 		messages := s.pack(packets, inRuns)
 		for len(messages) > 0 {
-			n, errno := rawsocket.Transfer(unix.SYS_SENDMMSG, uintptr(s.fd), messages)
+			n, errno := transfer(unix.SYS_SENDMMSG, uintptr(s.fd), messages)
 			if n == 0 && messages[0].Header.Iovlen > 1 {
 				// A run cannot be fragmented for a narrow path, and some devices take none, so the rest go singly.
 				s.segments = errno != unix.EIO
@@ -101,7 +95,7 @@ func (s *native) WriteBatch(packets []Packet) (failed int) {
 	return failed
 }
 
-func (s *native) pack(packets []Packet, inRuns bool) []rawsocket.Message {
+func (s *native) pack(packets []Packet, inRuns bool) []mmsghdr {
 	messages := 0
 	for i := 0; i < len(packets); messages++ {
 		s.out.pack(messages, &packets[i], s.addr.Addr())

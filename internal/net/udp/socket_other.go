@@ -16,3 +16,5 @@ func spread(conn *net.UDPConn, _ int) ([]Socket, error) {
 	}
 	return []Socket{Wrap(conn)}, nil
 }
+
+func newConn(conn *net.UDPConn) Conn { return newPortableConn(conn) }

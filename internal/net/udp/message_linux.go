@@ -1,4 +1,4 @@
-package rawsocket
+package udp
 
 import (
 	"encoding/binary"
@@ -10,14 +10,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Message is the kernel's struct mmsghdr.
-type Message struct {
+// mmsghdr is the kernel's struct of that name.
+type mmsghdr struct {
 	Header unix.Msghdr
 	Length uint32
 }
 
-// Transfer calls recvmmsg or sendmmsg without waiting, and returns how many messages it moved.
-func Transfer(call, fd uintptr, messages []Message) (int, unix.Errno) {
+// transfer calls recvmmsg or sendmmsg without waiting, and returns how many messages it moved. It does not tell Go's
+// scheduler: the call cannot block, and each that is announced wakes the runtime's monitor thread, which then polls.
+func transfer(call, fd uintptr, messages []mmsghdr) (int, unix.Errno) {
 	for {
 		n, _, errno := unix.RawSyscall6(call, fd,
 			uintptr(unsafe.Pointer(&messages[0])), uintptr(len(messages)), unix.MSG_DONTWAIT, 0, 0)
@@ -30,14 +31,19 @@ func Transfer(call, fd uintptr, messages []Message) (int, unix.Errno) {
 	}
 }
 
-// Envelope is what a message's header points to.
-type Envelope struct {
+// envelope is what a message's header points to.
+type envelope struct {
 	payload unix.Iovec
 	name    unix.RawSockaddrInet6 // or the shorter IPv4 form
+	segment segmentation          // just before control, so that one buffer can hold both
+	control struct {
+		header unix.Cmsghdr
+		info   unix.Inet6Pktinfo // or the shorter IPv4 form
+	}
 }
 
-// Header points at the envelope and both buffers, with room for any address.
-func (e *Envelope) Header(payload, control []byte) unix.Msghdr {
+// header points at the envelope and both buffers, with room for any address.
+func (e *envelope) header(payload, control []byte) unix.Msghdr {
 	e.payload.Base = unsafe.SliceData(payload)
 	e.payload.SetLen(len(payload))
 	h := unix.Msghdr{
@@ -48,8 +54,8 @@ func (e *Envelope) Header(payload, control []byte) unix.Msghdr {
 	return h
 }
 
-// Sender is the address that the kernel wrote. On an IPv6 socket, an IPv4 one is mapped.
-func (e *Envelope) Sender() netip.AddrPort {
+// sender is the address that the kernel wrote. On an IPv6 socket, an IPv4 one is mapped.
+func (e *envelope) sender() netip.AddrPort {
 	addr := netip.AddrFrom16(e.name.Addr)
 	if e.name.Family == unix.AF_INET {
 		addr = netip.AddrFrom4(e.name4().Addr)
@@ -59,8 +65,8 @@ func (e *Envelope) Sender() netip.AddrPort {
 	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(e.port()))
 }
 
-// SetRecipient writes an address in the form that the socket's family takes, and returns its length.
-func (e *Envelope) SetRecipient(to netip.AddrPort, ipv4Socket bool) (length uint32) {
+// setRecipient writes an address in the form that the socket's family takes, and returns its length.
+func (e *envelope) setRecipient(to netip.AddrPort, ipv4Socket bool) (length uint32) {
 	if addr := to.Addr(); ipv4Socket && addr.Is4() {
 		*e.name4(), length = unix.RawSockaddrInet4{Family: unix.AF_INET, Addr: addr.As4()}, unix.SizeofSockaddrInet4
 	} else {
@@ -71,12 +77,12 @@ func (e *Envelope) SetRecipient(to netip.AddrPort, ipv4Socket bool) (length uint
 	return length
 }
 
-func (e *Envelope) name4() *unix.RawSockaddrInet4 {
+func (e *envelope) name4() *unix.RawSockaddrInet4 {
 	return (*unix.RawSockaddrInet4)(unsafe.Pointer(&e.name))
 }
 
 // port is in network order, at the same offset in both families.
-func (e *Envelope) port() []byte { return (*[2]byte)(unsafe.Pointer(&e.name.Port))[:] }
+func (e *envelope) port() []byte { return (*[2]byte)(unsafe.Pointer(&e.name.Port))[:] }
 
 func scopeID(zone string) uint32 {
 	if zone == "" {

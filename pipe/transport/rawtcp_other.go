@@ -1,0 +1,7 @@
+//go:build !linux
+
+package transport
+
+import "net"
+
+func newRawTCP(conn *net.TCPConn) net.Conn { return conn }
