@@ -16,7 +16,7 @@ func (b *Broker) adminRoutes() routeTable {
 			if err != nil {
 				return nil, err
 			}
-			return b.serveMatch(r, app, serve)
+			return b.serveMatch(r, nil, app, serve)
 		}
 	}
 	table := routeTable{

@@ -69,9 +69,9 @@ func appInPath(r *http.Request) (string, error) {
 }
 
 // endAnyMatch spares a room's match, because the room could never have another.
-func (b *Broker) endAnyMatch(r *http.Request, match store.Match) (any, error) {
+func (b *Broker) endAnyMatch(r *http.Request, use *usage, match store.Match) (any, error) {
 	if match.App == grant.RoomApp {
 		return nil, reply.Invalid("a room's match ends with its room: use DELETE /v1/admin/rooms/%s", match.Name)
 	}
-	return b.endMatch(r, match)
+	return b.endMatch(r, use, match)
 }

@@ -74,7 +74,7 @@ func (b *Broker) describeRoom(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	queued, err := b.fleet.order(r.Context(), room.RelayID, room.Run, heartbeat.Order{Action: heartbeat.InspectRoom, Code: room.Code})
+	queued, err := b.fleet.order(r.Context(), nil, room.RelayID, room.Run, heartbeat.Order{Action: heartbeat.InspectRoom, Code: room.Code})
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (b *Broker) endRoom(r *http.Request) (any, error) {
 }
 
 func (b *Broker) kickClient(r *http.Request) (any, error) {
-	id, err := strconv.ParseInt(r.PathValue("id"), 10, 32)
+	id, err := strconv.ParseInt(pathName(r, "id"), 10, 32)
 	if err != nil || id < 1 {
 		return nil, reply.Invalid("the id in the path must be a virtual client id, from 1 up")
 	}
@@ -115,7 +115,7 @@ func (b *Broker) removeFromRoom(r *http.Request, order heartbeat.Order) error {
 }
 
 func (b *Broker) roomInPath(r *http.Request) (room store.Room, err error) {
-	code, wellFormed := parseCode(r.PathValue("code"))
+	code, wellFormed := parseCode(pathName(r, "code"))
 	if !wellFormed {
 		return room, reply.Invalid("%s", codeFormat)
 	}

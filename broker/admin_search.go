@@ -73,7 +73,7 @@ func (s playerSearch) ask(ctx context.Context, player string) (map[string]uint64
 		orders.SetLimit(concurrentUpdates)
 		for i, relay := range relays {
 			orders.Go(func() error {
-				queued, err := s.order(ctx, relay.ID, relay.Run, heartbeat.Order{Action: heartbeat.Find, Player: player})
+				queued, err := s.order(ctx, nil, relay.ID, relay.Run, heartbeat.Order{Action: heartbeat.Find, Player: player})
 				serials[i] = queued.LastOrder
 				if errors.Is(err, api.ErrUnavailable) {
 					return nil // one busy relay must not hide the others' answers

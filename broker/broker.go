@@ -162,7 +162,7 @@ func (b *Broker) Run(ctx context.Context) error {
 	b.log.Info("broker listening", "address", b.listener.Addr().String(), "url", b.URL(), "pin", b.pin)
 	ctx, stop := context.WithCancel(ctx)
 	var chores sync.WaitGroup
-	chores.Go(func() { b.fleet.pulse(ctx) })
+	chores.Go(func() { b.fleet.watchStore(ctx) })
 	chores.Go(func() { b.metrics.refusals.Report(ctx, b.log) })
 	defer func() {
 		stop()

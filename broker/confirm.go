@@ -30,8 +30,8 @@ var (
 
 // confirm returns once one run of a relay has obeyed an order, which must be safe to repeat. Until then the order
 // exists only in the store, so it is queued again if the store loses it.
-func (f *fleet) confirm(ctx context.Context, id, run string, order heartbeat.Order) error {
-	queued, err := f.order(ctx, id, run, order)
+func (f *fleet) confirm(ctx context.Context, use *usage, id, run string, order heartbeat.Order) error {
+	queued, err := f.order(ctx, use, id, run, order)
 	for deadline := time.Now().Add(confirmTimeout); err == nil && time.Now().Before(deadline); {
 		var relay store.Relay
 		if relay, err = f.pollRelay(ctx, id); err != nil {
@@ -48,7 +48,7 @@ func (f *fleet) confirm(ctx context.Context, id, run string, order heartbeat.Ord
 				return cmp.Or(err, errRelaySilent)
 			}
 		case !sameRecord:
-			queued, err = f.order(ctx, id, run, order)
+			queued, err = f.order(ctx, use, id, run, order)
 		}
 	}
 	return cmp.Or(err, errRelaySilent)
@@ -64,9 +64,9 @@ func (f *fleet) pollRelay(ctx context.Context, id string) (store.Relay, error) {
 }
 
 // confirmRules returns nil once nobody can get round a match's new rules.
-func (f *fleet) confirmRules(ctx context.Context, match store.Match, rules grant.Rules) error {
+func (f *fleet) confirmRules(ctx context.Context, use *usage, match store.Match, rules grant.Rules) error {
 	order := heartbeat.Order{Action: heartbeat.Apply, Match: heartbeat.NewMatch(match.Match, 0), Rules: rules}
-	outcome := f.confirm(ctx, match.RelayID, match.Run, order)
+	outcome := f.confirm(ctx, use, match.RelayID, match.Run, order)
 	if !errors.Is(outcome, errRunOver) && !errors.Is(outcome, errRelaySilent) {
 		return outcome
 	}
@@ -89,7 +89,7 @@ func holds(match store.Match, instance string, rules grant.Rules) bool {
 
 // confirmUnstored is for an order that is kept nowhere but in its relay's queue.
 func (f *fleet) confirmUnstored(ctx context.Context, id, run string, order heartbeat.Order) error {
-	err := f.confirm(ctx, id, run, order)
+	err := f.confirm(ctx, nil, id, run, order)
 	if errors.Is(err, errRunOver) || errors.Is(err, errRelaySilent) {
 		return unanswered(id)
 	}

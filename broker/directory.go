@@ -20,7 +20,7 @@ const (
 )
 
 func (b *Broker) directoryRoutes() routeTable {
-	list := b.keyed(func(r *http.Request, _ string) (any, error) { return b.listRooms(r) })
+	list := b.keyed(func(r *http.Request, _ *usage) (any, error) { return b.listRooms(r) })
 	forStrangers := limited(b.strangers, b.listRooms)
 	return routeTable{
 		"/v1/rooms/{code}": {http.MethodGet: limited(b.lookups, b.findRoom)},
@@ -34,7 +34,7 @@ func (b *Broker) directoryRoutes() routeTable {
 }
 
 func (b *Broker) findRoom(r *http.Request) (any, error) {
-	code, wellFormed := parseCode(r.PathValue("code"))
+	code, wellFormed := parseCode(pathName(r, "code"))
 	if !wellFormed {
 		return nil, reply.Refuse(http.StatusNotFound, api.ErrUnknownRoom, "%s", codeFormat)
 	}

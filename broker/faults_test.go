@@ -43,7 +43,7 @@ func TestLosingPartOfTheStoreAsksForOneFullReport(t *testing.T) {
 	withFaultyStore(t, func(h harness, faulty *faultyStore) {
 		beat := func() string {
 			time.Sleep(heartbeat.Interval)
-			_, _ = h.broker.fleet.untilRebuilt(h.Context()) // the pulse, which cannot fail here
+			_, _ = h.broker.fleet.untilRebuilt(h.Context()) // the store check, which cannot fail here
 			return h.beat(report("a", "1", "eu")).Registration
 		}
 		first, second := beat(), beat()

@@ -40,13 +40,13 @@ type fleet struct {
 	refused limit.Refused
 	// soleRelay says that no match can predate this broker, so that there is never a rebuild to wait for.
 	soleRelay bool
-	// wholeSince is when the store last may have lost something, in Unix microseconds.
-	wholeSince atomic.Int64
-	relayReads singleflight.Group
+	// intactSince is when the store last may have lost something, in Unix microseconds.
+	intactSince atomic.Int64
+	relayReads  singleflight.Group
 }
 
-// wish is what a ticket needs of a match.
-type wish struct {
+// matchRequest is what a ticket needs of a match.
+type matchRequest struct {
 	app, name string
 	ttl       time.Duration
 	// renewing is set for a renewal, which neither makes a match nor starts a grant.
@@ -59,46 +59,46 @@ type wish struct {
 }
 
 // locate returns a match and its live relay, placing or moving it if need be, and keeps it for the token's life.
-func (f *fleet) locate(ctx context.Context, w wish) (match store.Match, relay api.Relay, err error) {
+func (f *fleet) locate(ctx context.Context, use *usage, want matchRequest) (match store.Match, relay api.Relay, err error) {
 	for range maxAttempts {
-		if match, relay, err = f.tryLocate(ctx, w); !errors.Is(err, errRetry) {
+		if match, relay, err = f.tryLocate(ctx, use, want); !errors.Is(err, errRetry) {
 			break
 		}
 	}
 	return match, relay, err
 }
 
-func (f *fleet) tryLocate(ctx context.Context, w wish) (store.Match, api.Relay, error) {
-	seen, err := f.store.Match(ctx, w.app, w.name)
+func (f *fleet) tryLocate(ctx context.Context, use *usage, want matchRequest) (store.Match, api.Relay, error) {
+	seen, err := f.store.Match(ctx, want.app, want.name)
 	if err != nil {
 		return store.Match{}, api.Relay{}, err
 	}
-	if err := billOf(ctx).addRead(seen); err != nil {
+	if err := use.addRead(seen); err != nil {
 		return store.Match{}, api.Relay{}, err
 	}
-	relay, err := f.decide(ctx, w, seen)
+	relay, err := f.decide(ctx, want, seen)
 	if err != nil {
 		return store.Match{}, api.Relay{}, err
 	}
-	if err := billOf(ctx).addTicket(seen, w.ttl); err != nil {
+	if err := use.addTicket(seen, want.ttl); err != nil {
 		return store.Match{}, api.Relay{}, err
 	}
 	now, placed := time.Now(), seen.Match
 	if !running(seen) {
-		placed = grant.Match{App: w.app, Name: w.name, Instance: rand.Text(), StayInRegion: w.stayInRegion}
+		placed = grant.Match{App: want.app, Name: want.name, Instance: rand.Text(), StayInRegion: want.stayInRegion}
 	}
 	if !running(seen) || relay.Run != seen.Run {
 		placed.Generation = grant.Rise(now, seen.Generation)
 	}
-	match, err := f.store.UpdateMatch(ctx, w.app, w.name, func(current store.Match) store.Match {
+	match, err := f.store.UpdateMatch(ctx, want.app, want.name, func(current store.Match) store.Match {
 		if current.Match != seen.Match || !current.Rules.Equal(seen.Rules) {
 			return store.Match{} // another request came first
 		}
 		current = placeOn(current, placed, relay)
-		if w.renewing == nil {
+		if want.renewing == nil {
 			current.LastGrant = grant.Rise(now, current.LastGrant)
 		}
-		return keepUntil(current, now.Add(w.ttl+forgetAfter))
+		return keepUntil(current, now.Add(want.ttl+forgetAfter))
 	})
 	switch {
 	case err != nil:
@@ -129,33 +129,33 @@ func placeOn(current store.Match, placed grant.Match, relay store.Relay) store.M
 // noteMove tells the relay that a match has left, in case it is still there to hear.
 func (f *fleet) noteMove(ctx context.Context, old store.Match, to string) {
 	f.log.Info("match moved", "app", old.App, "match", old.Name, "from", old.RelayID, "to", to)
-	if _, err := f.orderFor(ctx, old, heartbeat.Order{Action: heartbeat.Move}); err != nil {
+	if _, err := f.orderFor(ctx, nil, old, heartbeat.Order{Action: heartbeat.Move}); err != nil {
 		f.log.Warn("a match's old relay will hear of its move only when it next reports it", "error", err)
 	}
 }
 
 // decide returns the relay that a match should be on.
-func (f *fleet) decide(ctx context.Context, w wish, match store.Match) (store.Relay, error) {
-	if err := f.checkRegion(ctx, w.region); err != nil {
+func (f *fleet) decide(ctx context.Context, want matchRequest, match store.Match) (store.Relay, error) {
+	if err := f.checkRegion(ctx, want.region); err != nil {
 		return store.Relay{}, err
 	}
-	if w.renewing != nil {
-		if err := f.checkGrant(ctx, *w.renewing, match); err != nil {
+	if want.renewing != nil {
+		if err := f.checkGrant(ctx, *want.renewing, match); err != nil {
 			return store.Relay{}, err
 		}
-		if w.app == grant.RoomApp {
-			return f.roomRelay(ctx, time.Now(), match, w.renewing.Participant)
+		if want.app == grant.RoomApp {
+			return f.roomRelay(ctx, time.Now(), match, want.renewing.Participant)
 		}
 	}
 	if !running(match) {
-		return f.findRelay(ctx, w, match)
+		return f.findRelay(ctx, want, match)
 	}
 	home, err := f.store.Relay(ctx, match.RelayID)
 	lives := home.Run == match.Run && alive(time.Now(), home)
 	if err != nil || lives && home.State != heartbeat.Drained {
 		return home, err
 	}
-	relay, err := f.findRelay(ctx, w, match)
+	relay, err := f.findRelay(ctx, want, match)
 	if lives && errors.Is(err, api.ErrNoRelay) {
 		return home, nil // a drained relay is better than none
 	}
@@ -163,18 +163,18 @@ func (f *fleet) decide(ctx context.Context, w wish, match store.Match) (store.Re
 }
 
 // findRelay chooses a relay for a new match, or for one that must move.
-func (f *fleet) findRelay(ctx context.Context, w wish, match store.Match) (store.Relay, error) {
+func (f *fleet) findRelay(ctx context.Context, want matchRequest, match store.Match) (store.Relay, error) {
 	// A relay that has yet to report may hold the match, and one that looks dead may only not have been heard.
 	if err := f.awaitRebuild(ctx); err != nil {
 		return store.Relay{}, err
 	}
 	switch {
 	case !running(match):
-		regions, err := w.regions()
+		regions, err := want.regions()
 		if err != nil {
 			return store.Relay{}, err
 		}
-		return f.place(ctx, w.app, regions...)
+		return f.place(ctx, want.app, regions...)
 	case match.StayInRegion:
 		return f.place(ctx, "", match.Region)
 	}

@@ -58,11 +58,7 @@ func (b *Broker) dispatch(w http.ResponseWriter, r *http.Request) {
 		notFound(w, r)
 		return
 	}
-	if r.URL.RawPath != "" || strings.Contains(r.URL.Path, "\x00") {
-		r = r.Clone(r.Context())
-		hideLoneSlashes(r)
-	}
-	b.routes.ServeHTTP(w, r)
+	routeEscaped(b.routes, w, r)
 }
 
 func (b *Broker) byMethod(methods map[string]route) http.HandlerFunc {

@@ -27,7 +27,7 @@ const (
 )
 
 // matchRoute is a route about the caller's own match, as the store had it a moment ago.
-type matchRoute func(*http.Request, store.Match) (any, error)
+type matchRoute func(*http.Request, *usage, store.Match) (any, error)
 
 func (b *Broker) matchRoutes() routeTable {
 	return routeTable{
@@ -41,10 +41,10 @@ func (b *Broker) matchRoutes() routeTable {
 }
 
 func (b *Broker) withMatch(serve matchRoute) route {
-	return b.keyed(func(r *http.Request, app string) (any, error) { return b.serveMatch(r, app, serve) })
+	return b.keyed(func(r *http.Request, use *usage) (any, error) { return b.serveMatch(r, use, use.account.app, serve) })
 }
 
-func (b *Broker) serveMatch(r *http.Request, app string, serve matchRoute) (_ any, err error) {
+func (b *Broker) serveMatch(r *http.Request, use *usage, app string, serve matchRoute) (_ any, err error) {
 	name := pathName(r, "match")
 	if err := pipe.CheckName(name); err != nil {
 		return nil, reply.Invalid("the match in the path %v", err)
@@ -57,15 +57,15 @@ func (b *Broker) serveMatch(r *http.Request, app string, serve matchRoute) (_ an
 	}
 	if match.Rules.Ended && r.Method == http.MethodDelete {
 		// The call that ended it may have failed before its relay was told.
-		return nil, b.fleet.confirmRules(r.Context(), match, match.Rules)
+		return nil, b.fleet.confirmRules(r.Context(), use, match, match.Rules)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := billOf(r.Context()).addRead(match); err != nil {
+	if err := use.addRead(match); err != nil {
 		return nil, err
 	}
-	return serve(r, match)
+	return serve(r, use, match)
 }
 
 func (f *fleet) runningMatch(ctx context.Context, app, name string) (store.Match, error) {
@@ -93,12 +93,12 @@ func unknownIsDone(serve route) route {
 }
 
 // describeMatch asks the relay, since members and their links change too often to be reported unasked.
-func (b *Broker) describeMatch(r *http.Request, match store.Match) (any, error) {
+func (b *Broker) describeMatch(r *http.Request, use *usage, match store.Match) (any, error) {
 	ctx, relay := r.Context(), api.MatchRelay{ID: match.RelayID, Region: match.Region}
-	if err := billOf(ctx).addRequests(lookupRequests - 1); err != nil {
+	if err := use.addRequests(lookupRequests - 1); err != nil {
 		return nil, err
 	}
-	serial, err := b.fleet.orderFor(ctx, match, heartbeat.Order{Action: heartbeat.Inspect})
+	serial, err := b.fleet.orderFor(ctx, use, match, heartbeat.Order{Action: heartbeat.Inspect})
 	if err != nil {
 		return nil, err
 	}
@@ -119,19 +119,19 @@ func (f *fleet) awaitSnapshot(ctx context.Context, instance string, serial uint6
 	return heartbeat.Snapshot{}, err
 }
 
-func (b *Broker) endMatch(r *http.Request, match store.Match) (any, error) {
-	return nil, b.fleet.decree(r.Context(), match, nil)
+func (b *Broker) endMatch(r *http.Request, use *usage, match store.Match) (any, error) {
+	return nil, b.fleet.applyRules(r.Context(), use, match, nil)
 }
 
-func (b *Broker) kick(r *http.Request, match store.Match) (any, error) {
+func (b *Broker) kick(r *http.Request, use *usage, match store.Match) (any, error) {
 	player, name, err := playerAndPipe(r)
 	if err != nil {
 		return nil, err
 	}
-	return nil, b.fleet.decree(r.Context(), match, []grant.Rule{{Player: player, Pipe: name, Effect: grant.Kick}})
+	return nil, b.fleet.applyRules(r.Context(), use, match, []grant.Rule{{Player: player, Pipe: name, Effect: grant.Kick}})
 }
 
-func (b *Broker) permit(r *http.Request, match store.Match) (any, error) {
+func (b *Broker) permit(r *http.Request, use *usage, match store.Match) (any, error) {
 	player, name, err := playerAndPipe(r)
 	if err != nil {
 		return nil, err
@@ -144,7 +144,7 @@ func (b *Broker) permit(r *http.Request, match store.Match) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nil, b.fleet.decree(r.Context(), match, rules)
+	return nil, b.fleet.applyRules(r.Context(), use, match, rules)
 }
 
 // playerAndPipe is strict about the query, since a misspelt or empty pipe would widen a kick to all of them.
@@ -163,9 +163,9 @@ func playerAndPipe(r *http.Request) (player, name string, _ error) {
 	return player, query.Get("pipe"), nil
 }
 
-// decree records new rules, or with none the match's end, and waits until its relay enforces them.
-func (f *fleet) decree(ctx context.Context, seen store.Match, rules []grant.Rule) error {
-	if err := billOf(ctx).addStorage(seen, time.Duration(len(rules))*usualMatchLife); err != nil {
+// applyRules records new rules, or with none the match's end, and waits until its relay enforces them.
+func (f *fleet) applyRules(ctx context.Context, use *usage, seen store.Match, rules []grant.Rule) error {
+	if err := use.addStorage(seen, time.Duration(len(rules))*usualMatchLife); err != nil {
 		return err
 	}
 	now := time.Now()
@@ -190,7 +190,7 @@ func (f *fleet) decree(ctx context.Context, seen store.Match, rules []grant.Rule
 	if err != nil || refusal != nil {
 		return errors.Join(err, refusal)
 	}
-	return f.confirmRules(ctx, match, news)
+	return f.confirmRules(ctx, use, match, news)
 }
 
 func withRules(now time.Time, match store.Match, rules grant.Rules) store.Match {

@@ -79,22 +79,25 @@ func (q *quotas) of(a account) *quota {
 	return q.byAccount[a]
 }
 
-// serve runs a route at an account's expense. The route finds its [bill] in the request's context.
-func (q *quotas) serve(r *http.Request, a account, serve route) (any, error) {
-	b := &bill{quotas: q, account: a, quota: q.of(a)}
+// meteredRoute is a route that charges for its work.
+type meteredRoute func(*http.Request, *usage) (any, error)
+
+// serve runs a route at an account's expense.
+func (q *quotas) serve(r *http.Request, a account, serve meteredRoute) (any, error) {
+	use := &usage{quotas: q, account: a, quota: q.of(a)}
 	select {
-	case b.quota.inProgress <- struct{}{}:
-		defer func() { <-b.quota.inProgress }()
+	case use.quota.inProgress <- struct{}{}:
+		defer func() { <-use.quota.inProgress }()
 	default:
 		return nil, q.refuse(a, flagAppInProgress, 1, "%d requests in progress", q.limits.MaxAppRequestsInProgress)
 	}
-	if err := b.addRequests(1); err != nil {
+	if err := use.addRequests(1); err != nil {
 		return nil, err
 	}
-	body := &billedBody{ReadCloser: r.Body, bill: b}
-	r = r.WithContext(withBill(r.Context(), b))
+	body := &meteredBody{ReadCloser: r.Body, use: use}
+	r = new(*r) // a handler must not change the server's request
 	r.Body = body
-	answer, err := serve(r)
+	answer, err := serve(r, use)
 	if body.refusal != nil {
 		return nil, body.refusal // the route saw only a body that broke off
 	}
@@ -102,7 +105,7 @@ func (q *quotas) serve(r *http.Request, a account, serve route) (any, error) {
 }
 
 // serveRenewal also holds each player to a share, so that one cannot keep the others from renewing.
-func (q *quotas) serveRenewal(r *http.Request, g grant.Grant, serve route) (any, error) {
+func (q *quotas) serveRenewal(r *http.Request, g grant.Grant, serve meteredRoute) (any, error) {
 	a := account{app: g.Match.App, renewals: true}
 	if share := q.players.Of(time.Now(), playerInMatch{g.Match.Instance, g.Player}); !share.Allow() {
 		return nil, q.refuse(a, flagAppRequests, 1, "%g renewals a second for one player", share.Limit())
@@ -119,12 +122,12 @@ func (q *quotas) refuse(a account, flag string, waitSeconds float64, format stri
 }
 
 // keyed is for a route that takes an API key.
-func (b *Broker) keyed(serve func(r *http.Request, app string) (any, error)) route {
+func (b *Broker) keyed(serve meteredRoute) route {
 	return func(r *http.Request) (any, error) {
 		app, err := b.appOf(r)
 		if err != nil {
 			return nil, err
 		}
-		return b.quotas.serve(r, account{app: app}, func(r *http.Request) (any, error) { return serve(r, app) })
+		return b.quotas.serve(r, account{app: app}, serve)
 	}
 }

@@ -243,8 +243,8 @@ func TestRoomsAreOneApp(t *testing.T) {
 func TestDefaultsLetAFullRelayJoinAndRenewAtOnce(t *testing.T) {
 	withLimits(t, Limits{}, func(h harness) {
 		request := httptest.NewRequest("POST", "/", nil)
-		place := func(r *http.Request) (any, error) {
-			return nil, billOf(r.Context()).addTicket(store.Match{}, api.DefaultTTL)
+		place := func(_ *http.Request, use *usage) (any, error) {
+			return nil, use.addTicket(store.Match{}, api.DefaultTTL)
 		}
 		for n := range 10_000 {
 			_, err := h.broker.quotas.serve(request, account{app: "chess"}, place)

@@ -11,15 +11,15 @@ import (
 const (
 	// rebuildTime is how long live relays take to fill an empty store with their full reports.
 	rebuildTime = 3 * heartbeat.Interval
-	// pulseInterval is how often a broker shows the store that it is in use.
-	pulseInterval = 500 * time.Millisecond
+	// storeCheckInterval is how often a broker shows the store that it is in use.
+	storeCheckInterval = 500 * time.Millisecond
 )
 
 // untilRebuilt is how long until the store's silence about a match or a relay means that there is none.
 func (f *fleet) untilRebuilt(ctx context.Context) (time.Duration, error) {
 	age, err := f.store.Age(ctx)
 	if err == nil {
-		f.wholeSince.Store(time.Now().Add(-age).UnixMicro())
+		f.intactSince.Store(time.Now().Add(-age).UnixMicro())
 	}
 	if err != nil || f.soleRelay {
 		return 0, err
@@ -53,9 +53,9 @@ func (f *fleet) unlessRebuilding(ctx context.Context, refusal error) error {
 	return refusal
 }
 
-// pulse keeps the store's age rising until ctx ends, and logs when the store comes and goes.
-func (f *fleet) pulse(ctx context.Context) {
-	for reachable := true; ctx.Err() == nil; _ = wait.Sleep(ctx, pulseInterval) {
+// watchStore keeps the store's age rising until ctx ends, and logs when the store comes and goes.
+func (f *fleet) watchStore(ctx context.Context) {
+	for reachable := true; ctx.Err() == nil; {
 		_, err := f.untilRebuilt(ctx)
 		switch {
 		case ctx.Err() != nil || reachable == (err == nil):
@@ -65,5 +65,6 @@ func (f *fleet) pulse(ctx context.Context) {
 			f.log.Info("store reached")
 		}
 		reachable = err == nil
+		_ = wait.Sleep(ctx, storeCheckInterval) // the loop sees the context end
 	}
 }

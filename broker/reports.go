@@ -99,7 +99,7 @@ func (f *fleet) register(ctx context.Context, report heartbeat.Report) (store.Re
 	var before store.Relay
 	relay, err := f.store.UpdateRelay(ctx, report.Relay.ID, func(current store.Relay) store.Relay {
 		before = current
-		return heard(now, current, report, f.wholeSince.Load())
+		return heard(now, current, report, f.intactSince.Load())
 	})
 	switch {
 	case err != nil:
@@ -118,13 +118,13 @@ func (f *fleet) register(ctx context.Context, report heartbeat.Report) (store.Re
 }
 
 // heard returns a relay's record after a report, or the zero value if a later report or run has overtaken it.
-func heard(now time.Time, current store.Relay, report heartbeat.Report, wholeSince int64) store.Relay {
+func heard(now time.Time, current store.Relay, report heartbeat.Report, intactSince int64) store.Relay {
 	sameRun, live := current.Run == report.Relay.Run, alive(now, current)
 	if sameRun && report.Sequence < current.Sequence || !sameRun && live && report.Started.Before(current.Started) {
 		return store.Relay{}
 	}
 	registration := current.Registration
-	if registered, _ := strconv.ParseInt(registration, 10, 64); !sameRun || !live || registered < wholeSince {
+	if registered, _ := strconv.ParseInt(registration, 10, 64); !sameRun || !live || registered < intactSince {
 		// The relay is new to the store, or its matches may have moved while it was silent, or been lost with a part
 		// of the store: ask for them all. A registration is the time at which that was last done.
 		registration = strconv.FormatUint(grant.Rise(now, uint64(registered)), 10)

@@ -22,14 +22,16 @@ func (b *Broker) issueForRoom(r *http.Request) (any, error) {
 		request.TTL > api.MaxTTL || len(request.Members) > api.MaxMembers {
 		return nil, reply.Invalid("a relay may ask only for a room's tickets, within the limits of /v1/tokens")
 	}
-	return b.quotas.serve(r, account{app: grant.RoomApp}, func(r *http.Request) (any, error) { return b.roomTickets(r, request) })
+	return b.quotas.serve(r, account{app: grant.RoomApp}, func(r *http.Request, use *usage) (any, error) {
+		return b.roomTickets(r, use, request)
+	})
 }
 
-func (b *Broker) roomTickets(r *http.Request, request heartbeat.TicketRequest) (any, error) {
-	if err := billOf(r.Context()).addRequests(len(request.Members) - 1); err != nil {
+func (b *Broker) roomTickets(r *http.Request, use *usage, request heartbeat.TicketRequest) (any, error) {
+	if err := use.addRequests(len(request.Members) - 1); err != nil {
 		return nil, err
 	}
-	match, relay, err := b.fleet.adoptRoom(r.Context(), request)
+	match, relay, err := b.fleet.adoptRoom(r.Context(), use, request)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +45,7 @@ func (b *Broker) roomTickets(r *http.Request, request heartbeat.TicketRequest) (
 }
 
 // adoptRoom records a room's match on the relay that holds the room, and starts a grant.
-func (f *fleet) adoptRoom(ctx context.Context, request heartbeat.TicketRequest) (store.Match, api.Relay, error) {
+func (f *fleet) adoptRoom(ctx context.Context, use *usage, request heartbeat.TicketRequest) (store.Match, api.Relay, error) {
 	now := time.Now()
 	relay, err := f.store.Relay(ctx, request.RelayID)
 	if err != nil {
@@ -57,7 +59,7 @@ func (f *fleet) adoptRoom(ctx context.Context, request heartbeat.TicketRequest) 
 	if err != nil {
 		return store.Match{}, api.Relay{}, err
 	}
-	if err := billOf(ctx).addTicket(seen, request.TTL); err != nil {
+	if err := use.addTicket(seen, request.TTL); err != nil {
 		return store.Match{}, api.Relay{}, err
 	}
 	match, err := f.store.UpdateMatch(ctx, grant.RoomApp, request.Match.Name, func(current store.Match) store.Match {

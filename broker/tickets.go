@@ -12,7 +12,7 @@ import (
 	"github.com/culvert/culvert/internal/web/reply"
 )
 
-func (b *Broker) issue(r *http.Request, app string) (any, error) {
+func (b *Broker) issue(r *http.Request, use *usage) (any, error) {
 	body, err := reply.ReadBody(r, 0)
 	if err != nil {
 		return nil, err
@@ -21,11 +21,11 @@ func (b *Broker) issue(r *http.Request, app string) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := billOf(r.Context()).addRequests(len(request.Members) - 1); err != nil {
+	if err := use.addRequests(len(request.Members) - 1); err != nil {
 		return nil, err
 	}
-	match, relay, err := b.fleet.locate(r.Context(), wish{
-		app: app, name: request.Match, ttl: request.TTL, region: request.Region, stayInRegion: request.StayInRegion,
+	match, relay, err := b.fleet.locate(r.Context(), use, matchRequest{
+		app: use.account.app, name: request.Match, ttl: request.TTL, region: request.Region, stayInRegion: request.StayInRegion,
 		regions: func() ([]string, error) { return b.preferredRegions(r.Context(), request) },
 	})
 	if err != nil {
@@ -62,11 +62,11 @@ func (b *Broker) renew(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, reply.Unauthorized(err.Error())
 	}
-	return b.quotas.serveRenewal(r, lease.Grant, func(r *http.Request) (any, error) { return b.renewLease(r, lease) })
+	return b.quotas.serveRenewal(r, lease.Grant, func(r *http.Request, use *usage) (any, error) { return b.renewLease(r, use, lease) })
 }
 
-func (b *Broker) renewLease(r *http.Request, lease token.Lease) (any, error) {
-	match, relay, err := b.fleet.locate(r.Context(), wish{
+func (b *Broker) renewLease(r *http.Request, use *usage, lease token.Lease) (any, error) {
+	match, relay, err := b.fleet.locate(r.Context(), use, matchRequest{
 		app: lease.Match.App, name: lease.Match.Name, renewing: &lease.Grant, ttl: api.DefaultTTL,
 	})
 	if err != nil {

@@ -91,15 +91,15 @@ func (l Limits) connections() int {
 	return cmp.Or(l.MaxPipeConnections, limit.Fit(defaultMaxConnections, 256<<10))
 }
 
-// guard is a relay's limits in the form that each of its parts takes, with one count of what they all refuse.
-type guard struct {
+// limiters are a relay's limits in the form that each of its parts takes, with one count of what they all refuse.
+type limiters struct {
 	config   *Config
 	turns    *turnstile.Turnstile
 	refusals *limit.Refusals
 }
 
-func newGuard(config *Config) guard {
-	return guard{config, turnstile.New(), limit.NewRefusals(append([]string{
+func newLimiters(config *Config) limiters {
+	return limiters{config, turnstile.New(), limit.NewRefusals(append([]string{
 		limit.Connections, limit.ConnectionsPerAddress, limit.Handshakes, limit.HandshakesPerAddress, limit.HandshakesPerSecond,
 		limit.AppShare, limit.Members, limit.Pipes, limit.Streams, limit.BytesPerSecond, limit.QueuedBytes,
 		limit.QueuedBytesPerConnection, limit.RoomConnections, limit.Rooms,
@@ -107,47 +107,47 @@ func newGuard(config *Config) guard {
 }
 
 // queuedBytes is for each of pipes and rooms.
-func (g guard) queuedBytes() int {
-	all := cmp.Or(g.config.Limits.MaxQueuedBytes, limit.Fit(defaultQueuedBytes, 4))
-	if g.config.hasBroker() && g.config.Rooms != nil {
+func (s limiters) queuedBytes() int {
+	all := cmp.Or(s.config.Limits.MaxQueuedBytes, limit.Fit(defaultQueuedBytes, 4))
+	if s.config.hasBroker() && s.config.Rooms != nil {
 		return all / 2
 	}
 	return all
 }
 
-func (g guard) perAddress() limit.PerAddress {
-	fitted := max(min(defaultMaxPerAddress, g.config.Limits.connections()/2), leastMaxPerAddress)
-	return limit.ForAddresses(g.config.Limits.MaxConnectionsPerAddress, fitted, g.config.TrustedProxies)
+func (s limiters) perAddress() limit.PerAddress {
+	fitted := max(min(defaultMaxPerAddress, s.config.Limits.connections()/2), leastMaxPerAddress)
+	return limit.ForAddresses(s.config.Limits.MaxConnectionsPerAddress, fitted, s.config.TrustedProxies)
 }
 
-func (g guard) hub() hub.Limits {
-	l := g.config.Limits
+func (s limiters) hub() hub.Limits {
+	l := s.config.Limits
 	return hub.Limits{
 		Members: l.MaxMembersPerPipe, Pipes: l.MaxPipesPerConnection, Streams: l.MaxStreamsPerConnection,
 		BytesPerSecond:           cmp.Or(l.MaxMemberBytesPerSecond, defaultBytesPerSecond),
-		QueuedBytes:              g.queuedBytes(),
-		QueuedBytesPerConnection: cmp.Or(l.MaxQueuedBytesPerConnection, max(min(defaultQueuedPerConnection, g.queuedBytes()/2), leastQueuedBytes)),
-		Refused:                  g.refusals.Count,
+		QueuedBytes:              s.queuedBytes(),
+		QueuedBytesPerConnection: cmp.Or(l.MaxQueuedBytesPerConnection, max(min(defaultQueuedPerConnection, s.queuedBytes()/2), leastQueuedBytes)),
+		Refused:                  s.refusals.Count,
 	}
 }
 
-func (g guard) handshakes() limit.Handshaking {
-	l := g.config.Limits
+func (s limiters) handshakes() limit.Handshaking {
+	l := s.config.Limits
 	return limit.Handshaking{
 		Most: l.MaxHandshakes, MostPerAddress: l.MaxHandshakesPerAddress, MostPerSecond: l.MaxHandshakesPerSecond,
-		TrustedProxies: g.config.TrustedProxies, Refused: g.refusals.Count,
+		TrustedProxies: s.config.TrustedProxies, Refused: s.refusals.Count,
 	}
 }
 
 // listenOptions are for one port, as each counts its own handshakes.
-func (g guard) listenOptions() transport.ListenOptions {
-	pending, rate, limits := g.handshakes().NewPending(), g.handshakes().NewRate(), g.config.HTTPLimits
+func (s limiters) listenOptions() transport.ListenOptions {
+	pending, rate, limits := s.handshakes().NewPending(), s.handshakes().NewRate(), s.config.HTTPLimits
 	return transport.ListenOptions{
 		AnswerProbes: true, Handshakes: handshakeLimiter{pending, rate},
-		MaxHeaderBytes: limits.MaxHeaderBytes, TrustedProxies: g.config.TrustedProxies,
+		MaxHeaderBytes: limits.MaxHeaderBytes, TrustedProxies: s.config.TrustedProxies,
 		ServeHTTP: func(ctx context.Context, listener net.Listener, handler http.Handler, config *tls.Config) error {
 			return httpserve.Run(ctx, listener, httpserve.WithProbes(handler), httpserve.Config{
-				Limits: httpserve.Limits(limits), TLS: config, Pending: pending, HandshakeRate: rate, Refused: g.refusals.Count, Abrupt: true,
+				Limits: httpserve.Limits(limits), TLS: config, Pending: pending, HandshakeRate: rate, Refused: s.refusals.Count, Abrupt: true,
 			})
 		},
 	}
@@ -168,9 +168,9 @@ func (h handshakeLimiter) Begin(from netip.Addr) (end func(), ok bool) {
 	return place.Leave, refusedBy == ""
 }
 
-func (g guard) http() httpserve.Config {
+func (s limiters) http() httpserve.Config {
 	return httpserve.Config{
-		Limits: httpserve.Limits(g.config.HTTPLimits), TrustedProxies: g.config.TrustedProxies,
-		Refused: g.refusals.Count, Logger: g.config.Logger,
+		Limits: httpserve.Limits(s.config.HTTPLimits), TrustedProxies: s.config.TrustedProxies,
+		Refused: s.refusals.Count, Logger: s.config.Logger,
 	}
 }

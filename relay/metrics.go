@@ -57,7 +57,7 @@ func (r *Relay) collect(metrics chan<- prometheus.Metric) {
 	for _, state := range []heartbeat.State{heartbeat.Ready, heartbeat.Draining, heartbeat.Drained} {
 		out.gauge(stateMetric, monitor.Flag(state == current), string(state))
 	}
-	countByReason(out, refusalsMetric, r.guard.refusals.ByLabel())
+	countByReason(out, refusalsMetric, r.limiters.refusals.ByLabel())
 	if r.pipes != nil {
 		r.pipes.collect(out)
 	}

@@ -27,7 +27,7 @@ import (
 // pipeServer is the half of a relay that needs a broker.
 type pipeServer struct {
 	log         *slog.Logger
-	guard       guard
+	limiters    limiters
 	identity    api.Relay
 	hashes      func() []string
 	listeners   []transport.Listener
@@ -40,7 +40,7 @@ type pipeServer struct {
 	publicHost  string
 }
 
-func newPipeServer(config Config, guard guard, node heartbeat.Node) (*pipeServer, error) {
+func newPipeServer(config Config, limiters limiters, node heartbeat.Node) (*pipeServer, error) {
 	broker, err := brokerClient(config)
 	if err != nil {
 		return nil, err
@@ -49,7 +49,7 @@ func newPipeServer(config Config, guard guard, node heartbeat.Node) (*pipeServer
 		log:      config.Logger,
 		identity: api.Relay{Run: rand.Text(), Region: strings.ToLower(cmp.Or(config.Region, "default"))},
 		broker:   broker,
-		guard:    guard,
+		limiters: limiters,
 	}
 	if err := s.listen(config); err != nil {
 		return nil, err
@@ -62,9 +62,9 @@ func newPipeServer(config Config, guard guard, node heartbeat.Node) (*pipeServer
 		Void:            func(g grant.Grant) *pipe.Error { return s.roomMatches.Refusal(g) },
 
 		DirectMembers: cmp.Or(config.DirectMembers, DefaultDirectMembers),
-		Limits:        guard.hub(),
+		Limits:        limiters.hub(),
 	})
-	s.players = newConnections(s.hub, newDoor(guard), guard.turns, s.log)
+	s.players = newConnections(s.hub, newDoor(limiters), limiters.turns, s.log)
 	limits := config.Rooms.limits()
 	s.roomMatches = roompipes.New(s.hub, roompipes.Limits{
 		MaxPlayers: limits.MaxPipePlayers, MaxPipes: limits.MaxPipes, AllowDirect: limits.AllowDirect,

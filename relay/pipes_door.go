@@ -28,7 +28,7 @@ type door struct {
 	fleetApps int
 }
 
-func newDoor(g guard) *door {
+func newDoor(g limiters) *door {
 	c := g.config
 	return &door{
 		most: c.Limits.connections(), capacity: c.capacity(), appShare: c.Limits.MaxAppShare, hasRooms: c.Rooms != nil,

@@ -10,7 +10,7 @@ import (
 	"github.com/culvert/culvert/pipe"
 )
 
-func doorWith(config Config) *door { return newDoor(newGuard(&config)) }
+func doorWith(config Config) *door { return newDoor(newLimiters(&config)) }
 
 func TestDoorCountsHomesAndForgetsThem(t *testing.T) {
 	d := doorWith(Config{Limits: Limits{MaxConnectionsPerAddress: 1}, TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}})

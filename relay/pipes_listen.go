@@ -106,7 +106,7 @@ func defaultTransports(config Config, id string) []transport.Transport {
 // the very path they would use.
 func (s *pipeServer) listenWith(t transport.Transport, address string, config *tls.Config) (transport.Listener, error) {
 	if configurable, ok := t.(transport.Configurable); ok {
-		return configurable.ListenWith(address, config, s.guard.listenOptions())
+		return configurable.ListenWith(address, config, s.limiters.listenOptions())
 	}
 	return t.Listen(address, config)
 }

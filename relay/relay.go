@@ -18,10 +18,10 @@ import (
 
 // Relay is one run of a relay.
 type Relay struct {
-	log   *slog.Logger
-	guard guard
-	pipes *pipeServer // nil without a broker
-	rooms *roomServer // nil without a connection key
+	log      *slog.Logger
+	limiters limiters
+	pipes    *pipeServer // nil without a broker
+	rooms    *roomServer // nil without a connection key
 
 	drain        drain
 	drainTimeout time.Duration
@@ -43,17 +43,17 @@ func New(config Config) (*Relay, error) {
 		}
 	}
 	r := &Relay{
-		log: config.Logger, guard: newGuard(&config), drain: drain{changed: make(chan struct{}, 1)},
+		log: config.Logger, limiters: newLimiters(&config), drain: drain{changed: make(chan struct{}, 1)},
 		drainTimeout: cmp.Or(config.DrainTimeout, DefaultDrainTimeout),
 	}
 	if config.hasBroker() {
 		node := reporter{Relay: r, regionName: config.RegionName, usageRead: new(usageReading)}
-		if r.pipes, err = newPipeServer(config, r.guard, node); err != nil {
+		if r.pipes, err = newPipeServer(config, r.limiters, node); err != nil {
 			return nil, err
 		}
 	}
 	if config.Rooms != nil {
-		if r.rooms, err = newRoomServer(config, r.guard, r.pipes); err != nil {
+		if r.rooms, err = newRoomServer(config, r.limiters, r.pipes); err != nil {
 			return nil, errors.Join(err, r.Close())
 		}
 	}
@@ -151,7 +151,7 @@ func (r *Relay) Run(ctx context.Context) error {
 	if r.rooms != nil {
 		group.Go(func() error { return r.rooms.run(ctx) })
 	}
-	group.Go(func() error { r.guard.refusals.Report(ctx, r.log); return nil })
+	group.Go(func() error { r.limiters.refusals.Report(ctx, r.log); return nil })
 	r.steer(ctx)
 	stop()
 	err := group.Wait()

@@ -34,7 +34,7 @@ const maxRequestSize = 4 << 10
 // roomServer is the half of a relay that stands in for Blitz Relay.
 type roomServer struct {
 	log       *slog.Logger
-	guard     guard
+	limiters  limiters
 	pipes     *pipeServer         // nil without a broker
 	directory heartbeat.Directory // nil without a broker
 	registry  *room.Registry
@@ -53,9 +53,9 @@ type roomServer struct {
 	web *webRooms // nil when browsers have no way in
 }
 
-func newRoomServer(config Config, guard guard, pipes *pipeServer) (_ *roomServer, err error) {
+func newRoomServer(config Config, limiters limiters, pipes *pipeServer) (_ *roomServer, err error) {
 	limits, bind := config.Rooms.limits(), netaddr.BareHost(config.Bind)
-	s := &roomServer{log: config.Logger, guard: guard, pipes: pipes}
+	s := &roomServer{log: config.Logger, limiters: limiters, pipes: pipes}
 	var watcher room.Watcher
 	var codes room.Directory
 	if pipes != nil {
@@ -65,11 +65,11 @@ func newRoomServer(config Config, guard guard, pipes *pipeServer) (_ *roomServer
 	s.registry = room.NewRegistry(room.Limits{
 		MaxRooms: limits.MaxRooms, RoleTimeout: limits.RoleTimeout, MaxFailedJoins: limits.MaxFailedJoins,
 		MaxMetadataSize: limits.MaxMetadataSize, ClientRate: limits.ClientBytesPerSecond,
-		DropBacklog: limits.DropBacklog, CloseBacklog: limits.CloseBacklog, Refused: guard.refusals.Count,
+		DropBacklog: limits.DropBacklog, CloseBacklog: limits.CloseBacklog, Refused: limiters.refusals.Count,
 	}, watcher, codes, config.Logger)
 	s.warnTickets.Interval = time.Minute
-	s.connections = limit.NewConnectionCount(limit.RoomConnections, limits.MaxConnections, guard.perAddress(), guard.refusals.Count)
-	s.memory = memory.NewBudget(guard.queuedBytes(), limits.MaxMessageSize, func() { guard.refusals.Count(limit.QueuedBytes) })
+	s.connections = limit.NewConnectionCount(limit.RoomConnections, limits.MaxConnections, limiters.perAddress(), limiters.refusals.Count)
+	s.memory = memory.NewBudget(limiters.queuedBytes(), limits.MaxMessageSize, func() { limiters.refusals.Count(limit.QueuedBytes) })
 	s.engine, err = litenet.Listen(litenet.ServerConfig{
 		Address: net.JoinHostPort(bind, strconv.Itoa(config.Rooms.Port)), Network: config.Network,
 		Key: config.Rooms.ConnectionKey, Connections: s.connections, Memory: s.memory, MaxMessageSize: limits.MaxMessageSize,
@@ -163,7 +163,7 @@ func (s *roomServer) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.engine.Run(ctx) })
 	if s.api != nil {
-		group.Go(func() error { return httpserve.Run(ctx, s.apiListener, s.api, s.guard.http()) })
+		group.Go(func() error { return httpserve.Run(ctx, s.apiListener, s.api, s.limiters.http()) })
 	}
 	if s.web != nil {
 		group.Go(func() error { return s.web.run(ctx) })

@@ -45,15 +45,15 @@ func (s *roomServer) listenForWeb(config Config, bind string, hostAPI http.Handl
 		address.Scheme = "wss"
 	}
 	limits := config.Rooms.limits()
-	w := &webRooms{listener: listener, url: address.String(), routes: http.NewServeMux(), server: s.guard.http()}
-	w.server.TLS, w.server.HandshakeRate = secure, s.guard.handshakes().NewRate()
+	w := &webRooms{listener: listener, url: address.String(), routes: http.NewServeMux(), server: s.limiters.http()}
+	w.server.TLS, w.server.HandshakeRate = secure, s.limiters.handshakes().NewRate()
 	if config.Rooms.PublicWebURL != "" {
 		w.url = behindProxy(config.Rooms.PublicWebURL, webRoomsPath)
 	}
 	w.sockets = roomsocket.New(roomsocket.Config{
 		Rooms: s.registry, Connections: s.connections, Memory: s.memory, Key: config.Rooms.ConnectionKey,
 		MaxMessageSize: limits.MaxMessageSize, MaxUnadmittedSize: maxRequestSize, Timeout: limits.Timeout,
-		Handshakes: s.guard.handshakes(), Turnstile: s.guard.turns,
+		Handshakes: s.limiters.handshakes(), Turnstile: s.limiters.turns,
 	})
 	w.routes.Handle("GET "+webRoomsPath, w.sockets)
 	if hostAPI != nil {

@@ -21,6 +21,8 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
 	context.AfterFunc(ctx, stop) // a second signal kills the process, unless a relay is draining
 	adoptMemoryLimit()
+	// QUIC works with a stock system's buffers, and quic-go's line about them would be mixed into a command's output.
+	_ = os.Setenv("QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING", "true") // it fails only for a malformed name
 	root := rootCommand()
 	args := acceptBlitzSyntax(root, os.Args[1:])
 	root.SetArgs(args)

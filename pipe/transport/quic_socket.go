@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"os"
 	"sync"
 
 	"github.com/quic-go/quic-go"
@@ -17,15 +16,15 @@ type quicSocket struct {
 }
 
 func newQUICSocket(packets net.PacketConn, withProbes bool) *quicSocket {
-	silenceBufferWarning()
 	udp, isSystem := packets.(*net.UDPConn)
+	fullFeatured := isSystem && takesQUICOptions(udp)
 	if withProbes {
 		packets = answerProbes(packets)
 	} else if isSystem {
 		packets = &lossySocket{UDPConn: udp}
 	}
-	if isSystem && !takesQUICOptions(udp) {
-		packets = struct{ net.PacketConn }{packets} // quic-go sets no options on this, and moves one packet at a time
+	if !fullFeatured {
+		packets = plainSocket{packets}
 	}
 	t := &quic.Transport{Conn: packets}
 	return &quicSocket{
@@ -45,11 +44,9 @@ func takesQUICOptions(socket *net.UDPConn) bool {
 	return err == nil || errors.Is(err, context.Canceled)
 }
 
-// On a system with stock limits quic-go complains on standard error, which belongs to the game. This variable
-// is its only switch; whoever wants the warning sets it to false.
-var silenceBufferWarning = sync.OnceFunc(func() {
-	const name = "QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING"
-	if _, chosen := os.LookupEnv(name); !chosen {
-		_ = os.Setenv(name, "true")
-	}
-})
+// plainSocket has quic-go set no options, and move one packet at a time. Its buffers are left as they are, which
+// quic-go would otherwise complain of on the game's standard error.
+type plainSocket struct{ net.PacketConn }
+
+func (plainSocket) SetReadBuffer(int) error  { return nil }
+func (plainSocket) SetWriteBuffer(int) error { return nil }

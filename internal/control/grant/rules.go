@@ -38,7 +38,7 @@ type Rule struct {
 	At uint64 `json:"at"`
 }
 
-// Rules are all that has been decreed of one match instance. Copies can be merged in any order with the same
+// Rules are the kicks, mutes and end of one match instance. Copies can be merged in any order with the same
 // result, so the store and a relay can each repair the other. A value is never changed in place.
 type Rules struct {
 	Ended bool `json:"ended,omitempty"`
@@ -50,7 +50,7 @@ func compareSubjects(a, b Rule) int {
 	return cmp.Or(cmp.Compare(a.Player, b.Player), cmp.Compare(a.Pipe, b.Pipe), cmp.Compare(a.Effect, b.Effect))
 }
 
-// IsZero reports whether nothing has been decreed.
+// IsZero reports whether there are none.
 func (r Rules) IsZero() bool { return !r.Ended && len(r.List) == 0 }
 
 // Equal reports whether two copies agree.

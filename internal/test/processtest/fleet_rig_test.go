@@ -149,11 +149,17 @@ type httpAnswer struct {
 // httpCall takes a route of the form "METHOD /path".
 func httpCall(t *testing.T, baseURL, token, route, body string) httpAnswer {
 	t.Helper()
+	return httpCallWith(t, http.Header{}, baseURL, token, route, body)
+}
+
+func httpCallWith(t *testing.T, header http.Header, baseURL, token, route, body string) httpAnswer {
+	t.Helper()
 	method, path, _ := strings.Cut(route, " ")
 	request, err := http.NewRequestWithContext(t.Context(), method, baseURL+path, strings.NewReader(body))
 	if err != nil {
 		t.Fatal(err)
 	}
+	request.Header = header
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}

@@ -2,11 +2,13 @@ package processtest
 
 import (
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/control/roomkey"
 	"github.com/culvert/culvert/internal/test/openapitest"
 	"github.com/culvert/culvert/sdk"
 	"github.com/culvert/culvert/sdk/room"
@@ -111,12 +113,12 @@ func exerciseRooms(rooms, broker watchedAPI, config room.Config) {
 		`{"displayName":"Friday","metadataToAdd":{"map":"dust"},"metadataToRemove":["mode"],"listed":true}`, 200)
 	rooms.call(adminToken, "GET /rooms", "", 200)
 	rooms.call(adminToken, "GET "+hosted+"/clients", "", 200)
-	rooms.join(rooms.call(token, "POST "+hosted+"/tickets",
+	rooms.join(rooms.signed(token, "", "", "POST "+hosted+"/tickets",
 		`{"members":[{"player":"bob","pipe":"voice","virtualClientId":1}],"ttlSeconds":60}`, 200))
-	rooms.call(token, "POST "+hosted+"/tickets", `{"members":[{"player":"a","pipe":"voice","direct":true}]}`, 403)
+	rooms.signed(token, "", "", "POST "+hosted+"/tickets", `{"members":[{"player":"a","pipe":"voice","direct":true}]}`, 403)
 	rooms.awaitText(token, "GET "+hosted+"/members", `"bob"`)
-	rooms.call(token, "PATCH "+hosted+"/players/bob?pipe=voice", `{"send":false}`, 204)
-	rooms.call(token, "PATCH "+hosted+"/players/nobody", `{"send":false}`, 404)
+	rooms.signed(token, "bob", "voice", "PATCH "+hosted+"/players/bob?pipe=voice", `{"send":false}`, 204)
+	rooms.signed(token, "nobody", "", "PATCH "+hosted+"/players/nobody", `{"send":false}`, 404)
 
 	broker.awaitText(apiKey, "GET /v1/rooms?region=eu&limit=1", `"next"`)
 	broker.call("", "GET /v1/rooms/"+host.Code(), "", 200)
@@ -147,6 +149,13 @@ func watchAPI(t *testing.T, file, serverURL string) watchedAPI {
 func (w watchedAPI) call(token, route, body string, status int) httpAnswer {
 	w.t.Helper()
 	return httpCall(w.t, w.url, token, route, body).expect(status)
+}
+
+// signed is call for the routes that need the key of the room's host, which is this process.
+func (w watchedAPI) signed(token, player, pipe, route, body string, status int) httpAnswer {
+	w.t.Helper()
+	signature := roomkey.SignRequest(roomkey.Request{HostToken: token, Player: player, Pipe: pipe, Body: []byte(body)})
+	return httpCallWith(w.t, http.Header{roomkey.Header: {signature}}, w.url, token, route, body).expect(status)
 }
 
 // awaitText makes sure that a list is validated with something in it.

@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -25,7 +24,7 @@ const maxSize = 1 << 20
 var ErrOnlyComments = errors.New("holds only comments: add a value, in quotes if it starts with #")
 
 // Read returns a file's text as UTF-8, with LF line ends and no byte order mark, comment lines or surrounding space.
-// The file may be UTF-16, which is what ">" writes in Windows PowerShell.
+// The file may be UTF-16 with its mark, which is what ">" writes in Windows PowerShell.
 func Read(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -39,9 +38,9 @@ func Read(path string) ([]byte, error) {
 	if len(raw) > maxSize {
 		return nil, fmt.Errorf("%s is over %d bytes: check that it is the right file", path, maxSize)
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(unmarkedEncoding(raw).NewDecoder()), raw)
-	if err != nil {
-		return nil, fmt.Errorf("%s is not text: save it as UTF-8: %w", path, err)
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
+	if err != nil || bytes.Contains(text, []byte{0}) {
+		return nil, fmt.Errorf("%s is not text: save it as UTF-8", path)
 	}
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
@@ -68,15 +67,4 @@ func withoutSecret(path string, err error) error {
 		return err
 	}
 	return fmt.Errorf("%w: give the path of a file, not what it holds (the value is not shown, as it may be a secret)", failure.Err)
-}
-
-// unmarkedEncoding relies on tickets and keys starting with ASCII, which in UTF-16 has a zero byte.
-func unmarkedEncoding(raw []byte) encoding.Encoding {
-	switch bytes.IndexByte(raw, 0) {
-	case 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	case 1:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	}
-	return unicode.UTF8
 }

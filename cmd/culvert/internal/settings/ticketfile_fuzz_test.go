@@ -65,7 +65,7 @@ func resave(t *testing.T, ticket string, form byte) []byte {
 	if form&4 != 0 {
 		text = strings.ReplaceAll(text, "\n", "\r\n")
 	}
-	if form&8 != 0 {
+	if form&(8|16) != 0 { // UTF-16 always has its mark
 		text = "\ufeff" + text
 	}
 	if form&16 == 0 {

@@ -23,13 +23,11 @@ func save(t *testing.T, text string) string {
 func TestReadsTicketsAsPeopleSaveThem(t *testing.T) {
 	forms := []string{ticket, "\ufeff" + ticket + "\r\n", "\r\n[" + ticket + "]", `{"tickets": [` + ticket + `]}`}
 	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
-		for _, mark := range []unicode.BOMPolicy{unicode.UseBOM, unicode.IgnoreBOM} {
-			text, err := unicode.UTF16(order, mark).NewEncoder().String(ticket + "\r\n")
-			if err != nil {
-				t.Fatal(err)
-			}
-			forms = append(forms, text)
+		text, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(ticket + "\r\n")
+		if err != nil {
+			t.Fatal(err)
 		}
+		forms = append(forms, text)
 	}
 	for _, text := range forms {
 		if got, err := ReadTicket(save(t, text)); err != nil || got.Player != "Zoë" || got.Token != "abc" {
@@ -41,6 +39,7 @@ func TestReadsTicketsAsPeopleSaveThem(t *testing.T) {
 func TestSaysWhatIsWrong(t *testing.T) {
 	for text, want := range map[string]string{
 		"\n":                                "is empty",
+		"{\x00}\x00":                        "save it as UTF-8",
 		"eyJhbGci":                          "not a ticket in JSON",
 		`{"tickets": []}`:                   `no "token"`,
 		"[" + ticket + "," + ticket + "]":   "2 tickets",
