@@ -72,7 +72,7 @@ func dial(ctx context.Context, config DialConfig, accept func(*Peer) Session) (*
 		return nil, err
 	}
 	s := newDriver(newClientEnvironment(config.Timeout, config.MaxMessageSize), sockets[0], clientBatch, false)
-	s.gate = clientGate{s}
+	s.role = clientRole{s}
 	identity, err := handshake(ctx, s, server, config.Key)
 	if err != nil {
 		s.socket.Close()
@@ -160,14 +160,14 @@ func handshake(ctx context.Context, s *driver, server netip.AddrPort, key string
 	return wire.Identity{}, cmp.Or(ctx.Err(), ErrNoAnswer)
 }
 
-// clientGate ignores strangers, and stops the shard with its one connection.
-type clientGate struct{ shard *driver }
+// clientRole ignores unknown addresses, and stops the shard with its one connection.
+type clientRole struct{ shard *driver }
 
-func (g clientGate) intercept(_ time.Time, _ wire.Packet, p *Peer) bool {
+func (r clientRole) intercept(_ time.Time, _ wire.Packet, p *Peer) bool {
 	if p == nil {
-		g.shard.env.drops.Add(dropUnknownPeer)
+		r.shard.env.drops.Add(dropUnknownPeer)
 	}
 	return p == nil
 }
 
-func (g clientGate) forget(time.Time, *Peer) { g.shard.Stop() }
+func (r clientRole) forget(time.Time, *Peer) { r.shard.Stop() }

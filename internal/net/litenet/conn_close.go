@@ -19,10 +19,10 @@ const (
 
 // closure is the progress of a connection's end.
 type closure struct {
-	deaf     bool      // nothing more is delivered
-	tries    int       // Disconnects still to send
-	final    []byte    // their data
-	nextStep time.Time // the end of draining, or the next try
+	discarding bool      // nothing more is delivered
+	tries      int       // Disconnects still to send
+	final      []byte    // their data
+	nextStep   time.Time // the end of draining, or the next try
 
 	reason Reason
 	data   []byte // from the peer's Disconnect
@@ -31,7 +31,7 @@ type closure struct {
 // close begins an orderly end. Disconnect is outside the reliable stream and makes the peer discard what it has not
 // delivered, so it waits for the acks. The final message travels both ways, as each kind of transport reads only one.
 func (c *conn) close(final []byte) {
-	c.closure.deaf = true
+	c.closure.discarding = true
 	if c.state != open {
 		return
 	}
@@ -65,8 +65,8 @@ func (c *conn) hangUp(reason Reason) {
 
 // abort is hangUp for a stream that has lost a message, so that nothing after it may be delivered.
 func (c *conn) abort(reason Reason) {
-	if !c.closure.deaf {
-		c.closure.deaf = true
+	if !c.closure.discarding {
+		c.closure.discarding = true
 		c.hangUp(reason)
 	}
 }

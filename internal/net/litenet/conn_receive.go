@@ -78,7 +78,7 @@ func (c *conn) admits(message []byte) bool {
 	if len(message) > c.maxMessageSize {
 		c.abort(ReasonTooLarge)
 	}
-	return !c.closure.deaf
+	return !c.closure.discarding
 }
 
 func (c *conn) isNewest(packet wire.Packet) bool {
@@ -96,7 +96,7 @@ func (c *conn) isNewest(packet wire.Packet) bool {
 
 func (c *conn) receiveReliable(now time.Time, packet wire.Packet) {
 	// A closing connection goes on acknowledging, so that a peer that is closing too need not wait.
-	for c.closure.deaf && c.receiver.ready() {
+	for c.closure.discarding && c.receiver.ready() {
 		c.receiver.pop().release()
 	}
 	if packet.Channel() != wire.ChannelOrdered {
@@ -125,7 +125,7 @@ func (c *conn) receiveAck(now time.Time, packet wire.Packet) {
 // deliverable says whether nextMessage has anything to look at. The end of a connection overrides a pause, since
 // what is held has been acknowledged.
 func (c *conn) deliverable() bool {
-	return (len(c.entries) > 0 || c.receiver.ready()) && !c.closure.deaf && (!c.paused || c.state == ended)
+	return (len(c.entries) > 0 || c.receiver.ready()) && !c.closure.discarding && (!c.paused || c.state == ended)
 }
 
 // nextMessage returns the next reliable message, which is borrowed until the next call. Call it until it has none.

@@ -9,8 +9,8 @@ import (
 	"github.com/culvert/culvert/internal/net/udp"
 )
 
-// gate is where a server's shard and a client's differ. Its methods run on the shard's goroutine.
-type gate interface {
+// role is where a server's shard and a client's differ. Its methods run on the shard's goroutine.
+type role interface {
 	// intercept sees each valid datagram first, with its peer if it has one. It must take those that have none.
 	intercept(now time.Time, datagram wire.Packet, p *Peer) (taken bool)
 	// forget is told of a connection's end just before its Session is.
@@ -23,7 +23,7 @@ type driver struct {
 	*shard.Loop[*Peer]
 	env    *environment
 	socket udp.Socket
-	gate   gate
+	role   role
 	peers  map[netip.AddrPort]*Peer
 	packer packer
 	remote netip.AddrPort // whom the packer's datagrams are for
@@ -52,7 +52,7 @@ func (s *driver) receive(now time.Time, packet *udp.Packet) {
 	}
 	s.remote, s.local = packet.Remote, packet.Local
 	p := s.peers[packet.Remote]
-	if s.gate.intercept(now, datagram, p) {
+	if s.role.intercept(now, datagram, p) {
 		return
 	}
 	s.Heard(now, &p.entry)
@@ -62,20 +62,20 @@ func (s *driver) receive(now time.Time, packet *udp.Packet) {
 }
 
 func (s *driver) transmit(now time.Time, p *Peer) {
-	if !s.aimAt(p) {
+	if !s.addressTo(p) {
 		return
 	}
 	if deadline, over := p.service(now, &s.packer); over {
 		s.detach(p)
-		s.gate.forget(now, p)
+		s.role.forget(now, p)
 		p.finish(now)
 	} else {
 		s.Schedule(&p.entry, deadline)
 	}
 }
 
-// aimAt addresses the packer to p. It returns false if p has ended or moved since it was listed.
-func (s *driver) aimAt(p *Peer) bool {
+// addressTo directs the packer's datagrams to p. It returns false if p has ended or moved since it was listed.
+func (s *driver) addressTo(p *Peer) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.home != s {

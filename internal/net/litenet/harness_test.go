@@ -223,7 +223,7 @@ func (w *world) connect() *testClient {
 	c.shard = newDriver(env, writeOnly{write: func(packet udp.Packet) {
 		w.launch(w.shardFor(c.addr), c.addr, packet.Data)
 	}}, clientBatch, false)
-	c.shard.gate = clientGate{c.shard}
+	c.shard.role = clientRole{c.shard}
 	c.shard.attach(c.peer, serverAddr, netip.Addr{})
 	w.clients = append(w.clients, c)
 	w.run(100 * time.Millisecond)

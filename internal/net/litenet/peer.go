@@ -144,7 +144,7 @@ func (p *Peer) overload() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.conn.memory.Protected() {
-		p.conn.closure.deaf = true
+		p.conn.closure.discarding = true
 		p.conn.hangUp(ReasonOverloaded)
 		p.conn.sender.discard()
 		p.reportQueue()

@@ -99,7 +99,7 @@ func newServer(config ServerConfig, sockets []udp.Socket) *Server {
 	s.env.maxUnadmitted = config.MaxUnadmittedSize
 	for _, socket := range sockets {
 		shard := newDriver(s.env, socket, serverBatch, udp.Native && udp.IsSystem(config.Network))
-		shard.gate = &serverGate{server: s, shard: shard}
+		shard.role = &serverRole{server: s, shard: shard}
 		s.shards = append(s.shards, shard)
 	}
 	return s

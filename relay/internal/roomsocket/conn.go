@@ -19,7 +19,7 @@ import (
 const (
 	// flushTimeout is how long queued messages may hold up the last one, as on LiteNetLib.
 	flushTimeout = 500 * time.Millisecond
-	// closeTimeout is how long the whole farewell may take.
+	// closeTimeout is how long closing may take.
 	closeTimeout = 2 * time.Second
 )
 
@@ -44,7 +44,7 @@ type conn struct {
 	paused      bool
 	held        fifo.Queue[[]byte] // reliable messages that came during a pause
 	heldPackets int
-	deaf        bool // the reader is waiting for the room, so pongs go unread
+	readerWaits bool // the reader is waiting for the room, so pongs go unread
 	reason      reason
 	flushBy     time.Time
 	final       []byte
@@ -79,7 +79,7 @@ func (c *conn) serve(ctx context.Context) {
 	pumps.Go(newReader(c).run)
 	pumps.Go((&writer{conn: c}).run)
 
-	why := c.attend(ctx)
+	why := c.runUntilEnd(ctx)
 	giveUp := time.AfterFunc(closeTimeout, func() { hangUp(c.ws) })
 	defer giveUp.Stop()
 	c.leaveRoom(why)
@@ -109,7 +109,7 @@ func (c *conn) overload() {
 	}
 }
 
-func (c *conn) attend(ctx context.Context) reason {
+func (c *conn) runUntilEnd(ctx context.Context) reason {
 	for {
 		select {
 		case <-c.wakeOwner:
@@ -163,7 +163,7 @@ func (c *conn) reportDrained() {
 
 func (c *conn) end(why reason) { c.endWith(why, nil) }
 
-// endWith begins the farewell. The first reason stands.
+// endWith begins to close. The first reason stands.
 func (c *conn) endWith(why reason, final []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -24,15 +24,15 @@ type flight struct {
 	written, pinged, acked uint64
 	pingedAt               time.Time // zero asks for a ping at once
 	roundTrip              time.Duration
-	recent                 float64 // the bytes acknowledged, fading with a time constant of patience
+	recent                 float64 // the bytes acknowledged, fading with a time constant of maxAge
 	recentAt               time.Time
 }
 
-// patience is the shortest round trip, and maxWait.
-func (f *flight) patience() time.Duration { return f.roundTrip + maxWait }
+// maxAge is the shortest round trip, and maxWait.
+func (f *flight) maxAge() time.Duration { return f.roundTrip + maxWait }
 
 func (f *flight) carried(now time.Time) float64 {
-	return f.recent * math.Exp(-float64(now.Sub(f.recentAt))/float64(f.patience()))
+	return f.recent * math.Exp(-float64(now.Sub(f.recentAt))/float64(f.maxAge()))
 }
 
 func (f *flight) window(now time.Time) uint64 { return max(uint64(f.carried(now)), minWindow) }

@@ -22,12 +22,12 @@ type outbox struct {
 	packets  int // of those, and of what is left of the one being written
 	writing  int // the second part of that
 
-	unreliable      fifo.Queue[perishable]
+	unreliable      fifo.Queue[timedMessage]
 	unreliableBytes int
 	unreliableTurn  bool
 }
 
-type perishable struct {
+type timedMessage struct {
 	message []byte
 	queued  time.Time
 }
@@ -42,7 +42,7 @@ func (o *outbox) pushUnreliable(now time.Time, message []byte) {
 		o.popUnreliable()
 		o.drops.Add(dropQueueFull)
 	}
-	o.unreliable.Push(perishable{message, now})
+	o.unreliable.Push(timedMessage{message, now})
 	o.unreliableBytes += len(message)
 }
 

@@ -54,8 +54,8 @@ func (r *reader) await(ready func() bool) bool {
 func (r *reader) listenIf(ready func() bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.deaf = !ready()
-	return !r.deaf
+	r.readerWaits = !ready()
+	return !r.readerWaits
 }
 
 // deliverHeld goes on until the next pause or, as the connection ends, through it. A message stays in the queue until

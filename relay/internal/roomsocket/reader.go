@@ -102,7 +102,13 @@ func (r *reader) readAll(source io.Reader) ([]byte, error) {
 
 // reserve waits for the memory that a large message can need. It first waits out a pause, so that none is kept idle.
 func (r *reader) reserve(size int) bool {
-	if !r.await(func() bool { return !r.holding() && r.memory.Reserve(size) }) {
+	try := func() bool {
+		if r.holding() {
+			return false
+		}
+		return r.memory.Reserve(size)
+	}
+	if reserved := r.await(try); !reserved {
 		return false
 	}
 	r.reserved, r.gainBy = size, time.Now().Add(r.server.config.Timeout)

@@ -87,7 +87,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer s.serving.Done()
-	if c := s.greet(w, r); c != nil {
+	if c := s.authenticate(w, r); c != nil {
 		c.serve(s.ctx)
 	}
 }
@@ -102,8 +102,8 @@ func (s *Server) begin() bool {
 	return true
 }
 
-// greet returns nil once it has turned the connection away.
-func (s *Server) greet(w http.ResponseWriter, r *http.Request) *conn {
+// authenticate returns nil once it has turned the connection away.
+func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) *conn {
 	ws, err := upgrader.Upgrade(w, r, nil)
 	if err != nil {
 		s.drops.Add(dropNotWebSocket) // Upgrade has answered
@@ -171,7 +171,7 @@ func discardUntilClosed(ws *websocket.Conn) {
 	}
 }
 
-// hangUp goes straight to the socket, as the farewell of TLS would wait on a peer that has stopped reading.
+// hangUp goes straight to the socket, as the closing alert of TLS would wait on a peer that has stopped reading.
 func hangUp(ws *websocket.Conn) {
 	_ = httpserve.Bare(ws.NetConn()).Close() // it may be closed already
 }

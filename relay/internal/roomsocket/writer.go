@@ -65,8 +65,8 @@ func (w *writer) deadline() time.Time { return time.Now().Add(w.server.config.Ti
 func (w *writer) next(now time.Time) (message []byte, over bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.outbox.dropOlder(now.Add(-w.flight.patience()))
-	message = w.outbox.pop(w.deaf || w.flight.hasRoom(now))
+	w.outbox.dropOlder(now.Add(-w.flight.maxAge()))
+	message = w.outbox.pop(w.readerWaits || w.flight.hasRoom(now))
 	if w.reason != "" && (message == nil || now.After(w.flushBy)) {
 		return nil, true
 	}
