@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
@@ -16,7 +17,7 @@ import (
 type addressLimit struct {
 	clients *limit.Buckets[netip.Prefix]
 	proxies []netip.Prefix // whose X-Forwarded-For is believed
-	refused limit.Refused
+	refused limitflag.Refused
 }
 
 // Check counts a request against its client. Its error is an *api.Error with status 429.

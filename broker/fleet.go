@@ -17,7 +17,7 @@ import (
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/control/heartbeat"
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
 )
@@ -37,7 +37,7 @@ var errRetry = errors.New("the match's placement keeps changing")
 type fleet struct {
 	store   store.Store
 	log     *slog.Logger
-	refused limit.Refused
+	refused limitflag.Refused
 	// soleRelay says that no match can predate this broker, so that there is never a rebuild to wait for.
 	soleRelay bool
 	// intactSince is when the store last may have lost something, in Unix microseconds.
@@ -198,9 +198,9 @@ func (f *fleet) place(ctx context.Context, app string, regions ...string) (store
 		}
 	}
 	if roomForOthers {
-		f.refused.By(limit.AppShare)
+		f.refused.By(limitflag.AppShare)
 		return store.Relay{}, reply.TryAgain(api.ErrNoRelay,
-			"app %q has its share of each relay that has room: start another, or raise the relays' --%s", app, limit.AppShare)
+			"app %q has its share of each relay that has room: start another, or raise the relays' --%s", app, limitflag.AppShare)
 	}
 	if len(regions) > 0 && !slices.Contains(regions, "") {
 		return store.Relay{}, reply.TryAgain(api.ErrNoRelay,

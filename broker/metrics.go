@@ -12,6 +12,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/internal/web/monitor"
 )
@@ -61,7 +62,7 @@ func newMetrics() metrics {
 			Name: "culvert_broker_tickets_total", Help: "Tickets signed, new or renewed.",
 		}, []string{"app", "kind"}),
 		refusals: limit.NewRefusals(append([]string{
-			flagAppRequests, flagAppInProgress, flagAppMatches, flagAppOrders, flagAddressScale, limit.AppShare,
+			flagAppRequests, flagAppInProgress, flagAppMatches, flagAppOrders, flagAddressScale, limitflag.AppShare,
 		}, httpserve.LimitNames...)...),
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/pipe/transport"
@@ -100,9 +101,9 @@ type limiters struct {
 
 func newLimiters(config *Config) limiters {
 	return limiters{config, turnstile.New(), limit.NewRefusals(append([]string{
-		limit.Connections, limit.ConnectionsPerAddress, limit.Handshakes, limit.HandshakesPerAddress, limit.HandshakesPerSecond,
-		limit.AppShare, limit.Members, limit.Pipes, limit.Streams, limit.BytesPerSecond, limit.QueuedBytes,
-		limit.QueuedBytesPerConnection, limit.RoomConnections, limit.Rooms,
+		limitflag.Connections, limitflag.ConnectionsPerAddress, limitflag.Handshakes, limitflag.HandshakesPerAddress, limitflag.HandshakesPerSecond,
+		limitflag.AppShare, limitflag.Members, limitflag.Pipes, limitflag.Streams, limitflag.BytesPerSecond, limitflag.QueuedBytes,
+		limitflag.QueuedBytesPerConnection, limitflag.RoomConnections, limitflag.Rooms,
 	}, httpserve.LimitNames...)...)}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -19,7 +20,7 @@ type door struct {
 	appShare       int // zero for the default
 	hasRooms       bool
 	lobby          *limit.Pending
-	refused        limit.Refused
+	refused        limitflag.Refused
 
 	mu        sync.Mutex
 	byAddress limit.AddressCounts
@@ -45,14 +46,14 @@ type stay struct {
 	app     string // empty until it is admitted
 }
 
-var errOutwaited = overLimit(limit.Handshakes, "too many connections have yet to show a ticket")
+var errOutwaited = overLimit(limitflag.Handshakes, "too many connections have yet to show a ticket")
 
 // enter takes what ends the connection, should it have to give way to newer ones.
 func (d *door) enter(addr netip.Addr, end func(*pipe.Error)) (*stay, *pipe.Error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.byAddress.Full(addr) {
-		return nil, d.refuse(limit.ConnectionsPerAddress, "this address has its %d connections", d.byAddress.Most)
+		return nil, d.refuse(limitflag.ConnectionsPerAddress, "this address has its %d connections", d.byAddress.Most)
 	}
 	waiting, refusedBy := d.lobby.Enter(addr, func() { end(errOutwaited) })
 	if refusedBy != "" {
@@ -72,14 +73,14 @@ func (s *stay) admit(app string, standing hub.Standing) *pipe.Error {
 		most += (d.most + 9) / 10
 	}
 	if d.admitted >= most {
-		return d.refuse(limit.Connections, "the relay is full, with %d connections", d.most)
+		return d.refuse(limitflag.Connections, "the relay is full, with %d connections", d.most)
 	}
 	share := d.share()
 	if standing == hub.Joining {
 		share = (share + 100) / 2
 	}
 	if standing < hub.Returning && d.holds(app, share) {
-		return d.refuse(limit.AppShare, "this app has its share of the relay's capacity, and the rest is kept for others")
+		return d.refuse(limitflag.AppShare, "this app has its share of the relay's capacity, and the rest is kept for others")
 	}
 	s.app = app
 	s.waiting.Leave()

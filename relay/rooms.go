@@ -17,6 +17,7 @@ import (
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/internal/net/netaddr"
@@ -68,8 +69,8 @@ func newRoomServer(config Config, limiters limiters, pipes *pipeServer) (_ *room
 		DropBacklog: limits.DropBacklog, CloseBacklog: limits.CloseBacklog, Refused: limiters.refusals.Count,
 	}, watcher, codes, config.Logger)
 	s.warnTickets.Interval = time.Minute
-	s.connections = limit.NewConnectionCount(limit.RoomConnections, limits.MaxConnections, limiters.perAddress(), limiters.refusals.Count)
-	s.memory = memory.NewBudget(limiters.queuedBytes(), limits.MaxMessageSize, func() { limiters.refusals.Count(limit.QueuedBytes) })
+	s.connections = limit.NewConnectionCount(limitflag.RoomConnections, limits.MaxConnections, limiters.perAddress(), limiters.refusals.Count)
+	s.memory = memory.NewBudget(limiters.queuedBytes(), limits.MaxMessageSize, func() { limiters.refusals.Count(limitflag.QueuedBytes) })
 	s.engine, err = litenet.Listen(litenet.ServerConfig{
 		Address: net.JoinHostPort(bind, strconv.Itoa(config.Rooms.Port)), Network: config.Network,
 		Key: config.Rooms.ConnectionKey, Connections: s.connections, Memory: s.memory, MaxMessageSize: limits.MaxMessageSize,

@@ -3,13 +3,15 @@ package limit
 import (
 	"net/netip"
 	"sync"
+
+	"github.com/culvert/culvert/internal/limit/limitflag"
 )
 
 // ConnectionCount counts the connections of one service, on all of its transports. It is safe for concurrent use.
 type ConnectionCount struct {
 	name    string
 	most    int
-	refused Refused
+	refused limitflag.Refused
 
 	mu        sync.Mutex
 	total     int
@@ -17,7 +19,7 @@ type ConnectionCount struct {
 }
 
 // NewConnectionCount takes the limit on the total and its name. A most of zero bounds only each address.
-func NewConnectionCount(name string, most int, perAddress PerAddress, refused Refused) *ConnectionCount {
+func NewConnectionCount(name string, most int, perAddress PerAddress, refused limitflag.Refused) *ConnectionCount {
 	return &ConnectionCount{name: name, most: most, refused: refused, byAddress: AddressCounts{PerAddress: perAddress}}
 }
 
@@ -27,7 +29,7 @@ func (c *ConnectionCount) Add(addr netip.Addr) (refusedBy string) {
 	defer c.mu.Unlock()
 	switch {
 	case c.byAddress.Full(addr):
-		refusedBy = ConnectionsPerAddress
+		refusedBy = limitflag.ConnectionsPerAddress
 	case c.most > 0 && c.total >= c.most:
 		refusedBy = c.name
 	default:

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/culvert/culvert/internal/limit/limitflag"
 )
 
 // refill is how long an emptied bucket takes to fill.
@@ -17,7 +19,7 @@ const refill = 2 * time.Second
 // It is safe for concurrent use.
 type HandshakeRate struct {
 	perAddress           PerAddress
-	refused              Refused
+	refused              limitflag.Refused
 	name, namePerAddress string
 
 	mu      sync.Mutex
@@ -27,18 +29,18 @@ type HandshakeRate struct {
 
 // NewHandshakeRate allows perSecond in all. An address may begin at once as many as it may hold, and then at most a quarter of
 // the overall rate, so that it cannot keep the others out. Exempt addresses count for neither.
-func NewHandshakeRate(perSecond int, perAddress PerAddress, refused Refused) *HandshakeRate {
+func NewHandshakeRate(perSecond int, perAddress PerAddress, refused limitflag.Refused) *HandshakeRate {
 	return &HandshakeRate{
-		perAddress: perAddress, refused: refused, name: HandshakesPerSecond, namePerAddress: HandshakesPerAddress,
+		perAddress: perAddress, refused: refused, name: limitflag.HandshakesPerSecond, namePerAddress: limitflag.HandshakesPerAddress,
 		all:     rate.NewLimiter(rate.Limit(perSecond), perSecond*int(refill/time.Second)),
 		clients: NewBuckets[netip.Prefix](min(float64(perAddress.Most)/refill.Seconds(), float64(perSecond)/4), perAddress.Most),
 	}
 }
 
 // NewHTTPHandshakeRate is for the TLS handshakes of an HTTP port. A perSecond of zero means the default.
-func NewHTTPHandshakeRate(perSecond int, perAddress PerAddress, refused Refused) *HandshakeRate {
+func NewHTTPHandshakeRate(perSecond int, perAddress PerAddress, refused limitflag.Refused) *HandshakeRate {
 	r := NewHandshakeRate(cmp.Or(perSecond, defaultHandshakeRate()), perAddress, refused)
-	r.name, r.namePerAddress = HTTPHandshakesPerSecond, HTTPHandshakesPerSecond
+	r.name, r.namePerAddress = limitflag.HTTPHandshakesPerSecond, limitflag.HTTPHandshakesPerSecond
 	return r
 }
 

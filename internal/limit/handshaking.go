@@ -3,6 +3,8 @@ package limit
 import (
 	"cmp"
 	"net/netip"
+
+	"github.com/culvert/culvert/internal/limit/limitflag"
 )
 
 const (
@@ -15,7 +17,7 @@ const (
 type Handshaking struct {
 	Most, MostPerAddress, MostPerSecond int
 	TrustedProxies                      []netip.Prefix
-	Refused                             Refused
+	Refused                             limitflag.Refused
 }
 
 func (h Handshaking) perAddress() PerAddress {
@@ -27,7 +29,7 @@ func (h Handshaking) NewPending() *Pending {
 	// A slot can cost 200 KB, and a relay has up to four such sets.
 	return NewPending(PendingConfig{
 		Slots: cmp.Or(h.Most, Fit(defaultHandshakes, 1<<20)), PerAddress: h.perAddress(),
-		Name: Handshakes, NamePerAddress: HandshakesPerAddress, Refused: h.Refused,
+		Name: limitflag.Handshakes, NamePerAddress: limitflag.HandshakesPerAddress, Refused: h.Refused,
 	})
 }
 

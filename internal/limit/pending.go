@@ -4,6 +4,8 @@ import (
 	"container/list"
 	"net/netip"
 	"sync"
+
+	"github.com/culvert/culvert/internal/limit/limitflag"
 )
 
 // crowdedShare is what an address may hold once three quarters of the slots are taken, if nobody can be evicted.
@@ -25,7 +27,7 @@ type PendingConfig struct {
 	Slots                int
 	PerAddress           PerAddress
 	Name, NamePerAddress string
-	Refused              Refused
+	Refused              limitflag.Refused
 }
 
 // NewPending returns an empty set.

@@ -2,7 +2,7 @@ package hub
 
 import (
 	"github.com/culvert/culvert/internal/control/grant"
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -36,7 +36,7 @@ func (c *Conn) enter(app string, standing Standing) *pipe.Error {
 	case c.sent.Parent != nil:
 		return nil
 	case standing < Returning && c.hub.strainOn(account) >= squeezed:
-		refusal := c.hub.refuse(limit.QueuedBytes, "the relay is short of memory for queues: try again shortly")
+		refusal := c.hub.refuse(limitflag.QueuedBytes, "the relay is short of memory for queues: try again shortly")
 		refusal.Temporary = true
 		return refusal
 	case c.Admit != nil:

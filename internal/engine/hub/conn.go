@@ -15,7 +15,7 @@ import (
 	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/pipe"
 )
@@ -207,7 +207,7 @@ func (c *Conn) mayHold(g grant.Grant) *pipe.Error {
 			c.player, c.app, g.Player, g.Match.App)
 	}
 	if c.pruneLeaving(); len(c.members)+len(c.leaving) >= c.hub.limits.Pipes {
-		return c.hub.refuse(limit.Pipes, "a connection holds at most %d pipes: leave one first", c.hub.limits.Pipes)
+		return c.hub.refuse(limitflag.Pipes, "a connection holds at most %d pipes: leave one first", c.hub.limits.Pipes)
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/culvert/culvert/internal/control/grant"
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -72,14 +72,14 @@ func (m *member) waste(now time.Time, size int) error {
 		return nil
 	}
 	m.conn.hub.bans.add(now, m.Grant)
-	m.conn.hub.limits.Refused.By(limit.BytesPerSecond)
+	m.conn.hub.limits.Refused.By(limitflag.BytesPerSecond)
 	return errFarOver(wasteBan)
 }
 
 func errFarOver(wait time.Duration) *pipe.Error {
 	return &pipe.Error{
 		Reason: pipe.ErrRateLimited, Temporary: true, RetryAfter: wait,
-		Message: "this player sent far more than its ticket or --" + limit.BytesPerSecond + " allows: wait, then send less",
+		Message: "this player sent far more than its ticket or --" + limitflag.BytesPerSecond + " allows: wait, then send less",
 	}
 }
 
@@ -94,7 +94,7 @@ func (c *Conn) stray(now time.Time, size int) error {
 	if c.strays.spend(now, size, times) {
 		return nil
 	}
-	c.hub.limits.Refused.By(limit.BytesPerSecond)
+	c.hub.limits.Refused.By(limitflag.BytesPerSecond)
 	return &pipe.Error{
 		Reason: pipe.ErrRateLimited, Temporary: true, RetryAfter: time.Second,
 		Message: "too much was sent for no pipe that this connection holds: send between Joined and Ended",

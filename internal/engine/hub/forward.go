@@ -6,7 +6,7 @@ import (
 	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -173,10 +173,10 @@ func (m *member) refuse(now time.Time, reason drop.Reason) {
 			"an unreliable or sequenced message is at most %d bytes, or %d in one frame: split it, or send it reliably",
 			pipe.MaxUnreliableSize, pipe.MaxPacketPayload)
 	case drop.OverRate:
-		m.conn.hub.limits.Refused.By(limit.BytesPerSecond)
+		m.conn.hub.limits.Refused.By(limitflag.BytesPerSecond)
 		cause = pipe.ErrRateLimited.Errorf(
 			"over %d bytes a second: send less, or raise the ticket's bytesPerSecond or the relay's --%s",
-			m.BytesPerSecond, limit.BytesPerSecond)
+			m.BytesPerSecond, limitflag.BytesPerSecond)
 	default:
 		cause = errMayNotSend
 	}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -14,7 +14,7 @@ type Limits struct {
 	Members, Pipes, Streams, BytesPerSecond int
 	// QueuedBytes is for all that waits in the hub, and QueuedBytesPerConnection for what one connection has sent.
 	QueuedBytes, QueuedBytesPerConnection int
-	Refused                               limit.Refused
+	Refused                               limitflag.Refused
 }
 
 func (l Limits) filled() Limits {

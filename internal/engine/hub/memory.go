@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/engine/drop"
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/pipe"
 )
@@ -87,11 +87,11 @@ func (c *Conn) crowdsOut() bool { return c.sent.Held() > modestUse && c.strain()
 func (c *Conn) checkMemory(now time.Time) error {
 	limits := &c.hub.limits
 	if c.sent.Held() > limits.QueuedBytesPerConnection {
-		limits.Refused.By(limit.QueuedBytesPerConnection)
+		limits.Refused.By(limitflag.QueuedBytesPerConnection)
 		return &pipe.Error{
 			Reason: pipe.ErrLimitReached, Temporary: true, RetryAfter: time.Second,
 			Message: "too much of what this connection sent is waiting for its receivers (--" +
-				limit.QueuedBytesPerConnection + "): send on fewer pipes and streams at once",
+				limitflag.QueuedBytesPerConnection + "): send on fewer pipes and streams at once",
 		}
 	}
 	if c.hub.Queued() >= limits.QueuedBytes {

@@ -10,7 +10,7 @@ import (
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -98,7 +98,7 @@ func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string,
 	old, hub := p.memberOf(m.Player), m.conn.hub
 	switch {
 	case old == nil && before >= hub.limits.Members:
-		return 0, hub.refuse(limit.Members, "a pipe holds at most %d members: split it", hub.limits.Members)
+		return 0, hub.refuse(limitflag.Members, "a pipe holds at most %d members: split it", hub.limits.Members)
 	// A join that a client gave up on can arrive after its retry, and a client that was replaced while offline
 	// comes back not knowing it. Neither may undo the newer join. An older grant may be a dead process's.
 	case old != nil && (old.ID == m.ID && old.conn.serial > m.conn.serial || old.ID > m.ID && resuming):

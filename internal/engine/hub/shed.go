@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -22,7 +22,7 @@ const (
 
 var errShed = &pipe.Error{
 	Reason: pipe.ErrSlowReceiver, Temporary: true, RetryAfter: time.Second,
-	Message: "the relay is out of memory for queues (--" + limit.QueuedBytes + "), and this member was furthest behind: " +
+	Message: "the relay is out of memory for queues (--" + limitflag.QueuedBytes + "), and this member was furthest behind: " +
 		"keep reading the pipe's events, and check the link",
 }
 
@@ -44,7 +44,7 @@ func (h *Hub) shed(now time.Time) {
 	for _, m := range h.strainedMembers() {
 		m.expireAssembly(now, hurriedAssemblyLife)
 		if m.conn.box.ControlBacklog() > unreadControl {
-			h.limits.Refused.By(limit.QueuedBytes)
+			h.limits.Refused.By(limitflag.QueuedBytes)
 			m.conn.box.Abandon()
 		}
 		if drag := m.drag(now); drag > 0 {
@@ -57,7 +57,7 @@ func (h *Hub) shed(now time.Time) {
 		if h.Queued() <= goal || l.drag < minDrag {
 			break
 		}
-		h.limits.Refused.By(limit.QueuedBytes)
+		h.limits.Refused.By(limitflag.QueuedBytes)
 		l.conn.expel(now, l.member, errShed)
 	}
 	if h.Queued() > goal {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -76,7 +76,7 @@ func (p *pipeState) openStream(from *member, open frame.StreamOpen) *pipe.Error 
 		}
 	}
 	if hub := from.conn.hub; between >= MaxStreamsToOne || int(from.conn.opened.Load()) >= hub.limits.Streams {
-		return hub.refuse(limit.Streams, "the limit on a player's open streams is %d, and %d to one member: close one first",
+		return hub.refuse(limitflag.Streams, "the limit on a player's open streams is %d, and %d to one member: close one first",
 			hub.limits.Streams, min(hub.limits.Streams, MaxStreamsToOne))
 	}
 

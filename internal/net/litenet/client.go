@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/culvert/culvert/internal/net/litenet/wire"
+	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/net/network"
 	"github.com/culvert/culvert/internal/net/shard"
 	"github.com/culvert/culvert/internal/net/udp"
@@ -67,7 +67,7 @@ func dial(ctx context.Context, config DialConfig, accept func(*Peer) Session) (*
 	if err != nil {
 		return nil, err
 	}
-	sockets, err := udp.Listen(config.Network, localAddress(server.Addr()), 1)
+	sockets, err := udp.Listen(config.Network, netaddr.LocalAddressFor(server.Addr()), 1)
 	if err != nil {
 		return nil, err
 	}
@@ -103,28 +103,11 @@ func resolve(ctx context.Context, address string) (netip.AddrPort, error) {
 	if err != nil {
 		return netip.AddrPort{}, err
 	}
-	addr, err := netip.ParseAddr(host)
-	if host == "" || addr.IsUnspecified() {
+	addr, err := netaddr.Resolve(ctx, cmp.Or(host, "0.0.0.0"))
+	if addr.IsUnspecified() {
 		addr = loopback4
-	} else if err != nil {
-		found, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-		if err != nil {
-			return netip.AddrPort{}, err
-		}
-		addr = found[max(0, slices.IndexFunc(found, func(a netip.Addr) bool { return a.Unmap().Is4() }))]
 	}
-	return netip.AddrPortFrom(addr.Unmap(), uint16(port)), nil
-}
-
-// localAddress opens no port to the outside for a server on this machine.
-func localAddress(server netip.Addr) string {
-	switch {
-	case !server.IsLoopback():
-		return ":0"
-	case server.Is4():
-		return "127.0.0.1:0"
-	}
-	return "[::1]:0"
+	return netip.AddrPortFrom(addr, uint16(port)), err
 }
 
 func handshake(ctx context.Context, s *driver, server netip.AddrPort, key string) (wire.Identity, error) {

@@ -31,8 +31,8 @@ func TestPeersAreServedWhenDirtyOrDueWithNoAllocations(t *testing.T) {
 	entries, arrivals := []Entry[int]{{Peer: 0}, {Peer: 1}, {Peer: 2}, {Peer: 3}}, []udp.Packet{{Data: []byte{9}}}
 	allocations := testing.AllocsPerRun(100, func() {
 		served, batches = served[:0], batches[:0]
-		for i, seconds := range []time.Duration{2, 1, 0, 3} {
-			loop.Schedule(&entries[i], epoch.Add(seconds*time.Second))
+		for i, seconds := range []int{2, 1, 0, 3} {
+			loop.Schedule(&entries[i], epoch.Add(time.Duration(seconds)*time.Second))
 		}
 		loop.Schedule(&entries[2], time.Time{})
 		loop.Turn(epoch.Add(2*time.Second), arrivals)

@@ -13,9 +13,6 @@ type Conn interface {
 	WriteMsgUDP(payload, control []byte, to *net.UDPAddr) (n, controlN int, err error)
 }
 
-// NewConn returns the cheapest way to make those calls on conn, which stays the caller's.
-func NewConn(conn *net.UDPConn) Conn { return newConn(conn) }
-
 type portableConn struct {
 	*net.UDPConn
 	batches *ipv4.PacketConn

@@ -28,7 +28,8 @@ type nativeConn struct {
 	errno            unix.Errno
 }
 
-func newConn(conn *net.UDPConn) Conn {
+// NewConn returns the cheapest way to make a Conn's calls on conn, which stays the caller's.
+func NewConn(conn *net.UDPConn) Conn {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return newPortableConn(conn)

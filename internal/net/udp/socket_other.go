@@ -17,4 +17,5 @@ func spread(conn *net.UDPConn, _ int) ([]Socket, error) {
 	return []Socket{Wrap(conn)}, nil
 }
 
-func newConn(conn *net.UDPConn) Conn { return newPortableConn(conn) }
+// NewConn returns the cheapest way to make a Conn's calls on conn, which stays the caller's.
+func NewConn(conn *net.UDPConn) Conn { return newPortableConn(conn) }

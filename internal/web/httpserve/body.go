@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"os"
 
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 )
 
 // Why a body was not read.
@@ -33,11 +33,11 @@ func ReadBody(r *http.Request, atLeast int) ([]byte, error) {
 	}
 	switch {
 	case max(r.ContentLength, int64(len(body))) > most:
-		config.Refused.By(limit.BodyBytes)
-		return nil, fmt.Errorf("%w: send at most %d bytes (--%s)", ErrBodyTooLarge, most, limit.BodyBytes)
+		config.Refused.By(limitflag.BodyBytes)
+		return nil, fmt.Errorf("%w: send at most %d bytes (--%s)", ErrBodyTooLarge, most, limitflag.BodyBytes)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		config.Refused.By(limit.HTTPTimeout)
-		return nil, fmt.Errorf("%w within %v (--%s): send the request again", ErrBodyCutShort, config.Limits.Timeout, limit.HTTPTimeout)
+		config.Refused.By(limitflag.HTTPTimeout)
+		return nil, fmt.Errorf("%w within %v (--%s): send the request again", ErrBodyCutShort, config.Limits.Timeout, limitflag.HTTPTimeout)
 	case err != nil:
 		return nil, fmt.Errorf("%w: send the request again", ErrBodyCutShort)
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 )
 
 const (
@@ -40,8 +41,8 @@ const (
 
 // LimitNames are those that a server with no Pending of its own can report.
 var LimitNames = []string{
-	limit.HTTPConnections, limit.HTTPConnectionsPerAddress, limit.HTTPHandshakesPerSecond,
-	limit.HeaderBytes, limit.BodyBytes, limit.HTTPTimeout,
+	limitflag.HTTPConnections, limitflag.HTTPConnectionsPerAddress, limitflag.HTTPHandshakesPerSecond,
+	limitflag.HeaderBytes, limitflag.BodyBytes, limitflag.HTTPTimeout,
 }
 
 // Check refuses what no server can work with.
@@ -61,7 +62,7 @@ type Config struct {
 	Pending *limit.Pending
 	// HandshakeRate, if set, bounds how fast connections are taken, in place of the limit on TLS handshakes.
 	HandshakeRate *limit.HandshakeRate
-	Refused       limit.Refused
+	Refused       limitflag.Refused
 	// Abrupt closes connections as soon as the server stops, where no request is worth finishing.
 	Abrupt bool
 	// Logger hears of failed handshakes, at the debug level since any stranger can cause them. It may be nil.
@@ -80,7 +81,7 @@ func (c Config) withDefaults() Config {
 	}
 	if c.Pending == nil {
 		c.Pending = limit.NewPending(limit.PendingConfig{
-			Slots: places, Name: limit.HTTPConnections, NamePerAddress: limit.HTTPConnectionsPerAddress, Refused: c.Refused,
+			Slots: places, Name: limitflag.HTTPConnections, NamePerAddress: limitflag.HTTPConnectionsPerAddress, Refused: c.Refused,
 			PerAddress: perAddress,
 		})
 	}

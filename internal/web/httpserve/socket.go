@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 )
 
 // socket watches the reading of a request's headers, as net/http tells nobody when they are too long or too slow.
@@ -71,9 +72,9 @@ func (s *socket) countCause() {
 	defer s.mu.Unlock()
 	switch u := s.unanswered; {
 	case u.bytes > s.config.Limits.MaxHeaderBytes:
-		s.config.Refused.By(limit.HeaderBytes)
+		s.config.Refused.By(limitflag.HeaderBytes)
 	case !u.since.IsZero() && time.Since(u.since) >= s.config.headerTimeout():
-		s.config.Refused.By(limit.HTTPTimeout)
+		s.config.Refused.By(limitflag.HTTPTimeout)
 	}
 }
 

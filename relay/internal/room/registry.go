@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
-	"github.com/culvert/culvert/internal/limit"
+	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/internal/util/counter"
 	"github.com/culvert/culvert/relay/blitz"
 )
@@ -58,7 +58,7 @@ type Directory interface {
 type Limits struct {
 	MaxRooms int
 	// Refused, which may be nil, hears of each room that is one too many.
-	Refused limit.Refused
+	Refused limitflag.Refused
 	// RoleTimeout is how long a connection may be neither host nor client.
 	RoleTimeout time.Duration
 	// MaxFailedJoins is how many refused requests close a connection.
@@ -176,7 +176,7 @@ func (g *Registry) add(capacity uint16, persistent bool) (*room, error) {
 	case g.draining:
 		return nil, ErrDraining
 	case len(g.rooms) >= g.limits.MaxRooms:
-		g.limits.Refused.By(limit.Rooms)
+		g.limits.Refused.By(limitflag.Rooms)
 		return nil, ErrTooManyRooms
 	}
 	r := &room{registry: g, capacity: capacity, persistent: persistent}

@@ -1,5 +1,5 @@
-// Package limit holds what a server's limits have in common: their names, the count of what they refuse, and the
-// counts of connections and requests that they are checked against.
+// Package limit holds what a server's limits have in common: the counts of connections and requests that they are
+// checked against, and the count of what they refuse.
 package limit
 
 import (
@@ -11,44 +11,8 @@ import (
 	"time"
 )
 
-// Each limit is named after its flag.
-const (
-	Connections           = "max-pipe-connections"
-	ConnectionsPerAddress = "max-connections-per-address"
-	Handshakes            = "max-handshakes"
-	HandshakesPerAddress  = "max-handshakes-per-address"
-	HandshakesPerSecond   = "max-handshakes-per-second"
-	RoomConnections       = "room-max-connections"
-	Rooms                 = "max-rooms"
-	AppShare              = "max-app-share"
-
-	Members                  = "max-members-per-pipe"
-	Pipes                    = "max-pipes-per-connection"
-	Streams                  = "max-streams-per-connection"
-	BytesPerSecond           = "max-member-bytes-per-second"
-	QueuedBytes              = "max-queued-bytes"
-	QueuedBytesPerConnection = "max-queued-bytes-per-connection"
-
-	HTTPConnections           = "max-http-connections"
-	HTTPConnectionsPerAddress = "max-http-connections-per-address"
-	HTTPHandshakesPerSecond   = "max-http-handshakes-per-second"
-	HeaderBytes               = "max-http-header-bytes"
-	BodyBytes                 = "max-http-body-bytes"
-	HTTPTimeout               = "http-timeout"
-)
-
 // reportInterval keeps strangers from filling the log.
 const reportInterval = time.Minute
-
-// Refused is told the name of each limit that turns something away. It must not block, and may be nil.
-type Refused func(limit string)
-
-// By reports one refusal.
-func (r Refused) By(limit string) {
-	if r != nil {
-		r(limit)
-	}
-}
 
 // Refusals counts by limit. It is safe for concurrent use.
 type Refusals struct {
@@ -67,7 +31,7 @@ func NewRefusals(limits ...string) *Refusals {
 	return r
 }
 
-// Count is a [Refused].
+// Count is a [limitflag.Refused].
 func (r *Refusals) Count(limit string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
