@@ -30,7 +30,7 @@ type relayRef struct {
 func refOf(relay store.Relay) relayRef { return relayRef{relay.ID, relay.Region} }
 
 func (b *Broker) listMatches(r *http.Request) (any, error) {
-	ctx, query, holders := r.Context(), r.URL.Query(), b.fleet.newHolders()
+	ctx, query, relays := r.Context(), r.URL.Query(), b.fleet.newRelayCache()
 	limit, err := pageLimit(query)
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func (b *Broker) listMatches(r *http.Request) (any, error) {
 		},
 		key: store.Match.SortKey,
 		show: func(match store.Match) (*matchRow, error) {
-			relay, err := holders.live(ctx, match.RelayID, match.Run)
+			relay, err := relays.live(ctx, match.RelayID, match.Run)
 			if !relay.Exists() {
 				return nil, err
 			}

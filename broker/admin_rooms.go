@@ -32,7 +32,7 @@ type roomDescription struct {
 }
 
 func (b *Broker) listRoomsInUse(r *http.Request) (any, error) {
-	ctx, query, holders := r.Context(), r.URL.Query(), b.fleet.newHolders()
+	ctx, query, relays := r.Context(), r.URL.Query(), b.fleet.newRelayCache()
 	limit, err := pageLimit(query)
 	if err != nil {
 		return nil, err
@@ -49,7 +49,7 @@ func (b *Broker) listRoomsInUse(r *http.Request) (any, error) {
 		},
 		key: func(room store.Room) string { return room.Code },
 		show: func(room store.Room) (*roomRow, error) {
-			relay, err := holders.of(ctx, room)
+			relay, err := relays.of(ctx, room)
 			if !relay.Exists() {
 				return nil, err
 			}

@@ -161,12 +161,12 @@ func (b *Broker) Pin() string { return b.pin }
 func (b *Broker) Run(ctx context.Context) error {
 	b.log.Info("broker listening", "address", b.listener.Addr().String(), "url", b.URL(), "pin", b.pin)
 	ctx, stop := context.WithCancel(ctx)
-	var chores sync.WaitGroup
-	chores.Go(func() { b.fleet.watchStore(ctx) })
-	chores.Go(func() { b.metrics.refusals.Report(ctx, b.log) })
+	var background sync.WaitGroup
+	background.Go(func() { b.fleet.watchStore(ctx) })
+	background.Go(func() { b.metrics.refusals.Report(ctx, b.log) })
 	defer func() {
 		stop()
-		chores.Wait()
+		background.Wait()
 		_ = b.fleet.store.Close() // it holds nothing unwritten
 	}()
 	if err := httpserve.Run(ctx, b.listener, b.served, b.server); err != nil {

@@ -42,7 +42,7 @@ func (b *Broker) findRoom(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	relay, err := b.fleet.newHolders().of(r.Context(), room)
+	relay, err := b.fleet.newRelayCache().of(r.Context(), room)
 	if err != nil {
 		return nil, err
 	}
@@ -73,12 +73,12 @@ func (b *Broker) listRooms(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	page, holders := api.RoomList{Rooms: []api.ListedRoom{}}, b.fleet.newHolders()
+	page, relays := api.RoomList{Rooms: []api.ListedRoom{}}, b.fleet.newRelayCache()
 	if len(rooms) > limit {
 		rooms, page.Next = rooms[:limit], rooms[limit-1].Code
 	}
 	for _, room := range rooms {
-		relay, err := holders.of(r.Context(), room)
+		relay, err := relays.of(r.Context(), room)
 		if err != nil {
 			return nil, err
 		}
@@ -103,27 +103,27 @@ func locate(room store.Room, relay store.Relay) api.RoomLocation {
 	}}
 }
 
-// holders reads each relay once, for the length of a request.
-type holders struct {
+// relayCache reads each relay once, for the length of a request.
+type relayCache struct {
 	store store.Store
 	byID  map[string]store.Relay
 }
 
-func (f *fleet) newHolders() holders { return holders{f.store, map[string]store.Relay{}} }
+func (f *fleet) newRelayCache() relayCache { return relayCache{f.store, map[string]store.Relay{}} }
 
 // of returns the relay run that holds a room, or the zero value if that run is over or there is no such room.
-func (h holders) of(ctx context.Context, room store.Room) (store.Relay, error) {
-	return h.live(ctx, room.RelayID, room.Run)
+func (c relayCache) of(ctx context.Context, room store.Room) (store.Relay, error) {
+	return c.live(ctx, room.RelayID, room.Run)
 }
 
 // live returns the zero value for a run that is over.
-func (h holders) live(ctx context.Context, id, run string) (_ store.Relay, err error) {
-	relay, known := h.byID[id]
+func (c relayCache) live(ctx context.Context, id, run string) (_ store.Relay, err error) {
+	relay, known := c.byID[id]
 	if !known && id != "" {
-		if relay, err = h.store.Relay(ctx, id); err != nil {
+		if relay, err = c.store.Relay(ctx, id); err != nil {
 			return store.Relay{}, err
 		}
-		h.byID[id] = relay
+		c.byID[id] = relay
 	}
 	if relay.Run != run || !alive(time.Now(), relay) {
 		return store.Relay{}, nil
@@ -133,12 +133,12 @@ func (h holders) live(ctx context.Context, id, run string) (_ store.Relay, err e
 
 // recordCodes brings the directory into line with a relay's report, and returns the codes that another holds.
 func (f *fleet) recordCodes(ctx context.Context, relay store.Relay, codes []heartbeat.Code) (taken []string, _ error) {
-	holders, unrecorded := f.newHolders(), 0
+	relays, unrecorded := f.newRelayCache(), 0
 	for _, code := range codes {
 		if folded, wellFormed := parseCode(code.Code); !wellFormed || folded != code.Code {
 			continue
 		}
-		switch isTaken, err := f.recordCode(ctx, holders, relay, code); {
+		switch isTaken, err := f.recordCode(ctx, relays, relay, code); {
 		case errors.Is(err, store.ErrFull): // failing the heartbeat would cost the relay its matches too
 			unrecorded++
 		case err != nil:
@@ -154,13 +154,13 @@ func (f *fleet) recordCodes(ctx context.Context, relay store.Relay, codes []hear
 }
 
 func (f *fleet) recordCode(
-	ctx context.Context, holders holders, relay store.Relay, code heartbeat.Code,
+	ctx context.Context, relays relayCache, relay store.Relay, code heartbeat.Code,
 ) (taken bool, _ error) {
 	rival, err := f.claimCode(ctx, relay, code, relay.Run)
 	if err != nil || !rival.Exists() || code.Gone {
 		return false, err
 	}
-	if holder, err := holders.of(ctx, rival); err != nil || holder.Exists() {
+	if holder, err := relays.of(ctx, rival); err != nil || holder.Exists() {
 		return true, err
 	}
 	// After an outage of the store, a relay's silence proves nothing yet.

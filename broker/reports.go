@@ -99,7 +99,7 @@ func (f *fleet) register(ctx context.Context, report heartbeat.Report) (store.Re
 	var before store.Relay
 	relay, err := f.store.UpdateRelay(ctx, report.Relay.ID, func(current store.Relay) store.Relay {
 		before = current
-		return heard(now, current, report, f.intactSince.Load())
+		return withReport(now, current, report, f.intactSince.Load())
 	})
 	switch {
 	case err != nil:
@@ -117,8 +117,8 @@ func (f *fleet) register(ctx context.Context, report heartbeat.Report) (store.Re
 	return relay, nil
 }
 
-// heard returns a relay's record after a report, or the zero value if a later report or run has overtaken it.
-func heard(now time.Time, current store.Relay, report heartbeat.Report, intactSince int64) store.Relay {
+// withReport returns a relay's record after a report, or the zero value if a later report or run has overtaken it.
+func withReport(now time.Time, current store.Relay, report heartbeat.Report, intactSince int64) store.Relay {
 	sameRun, live := current.Run == report.Relay.Run, alive(now, current)
 	if sameRun && report.Sequence < current.Sequence || !sameRun && live && report.Started.Before(current.Started) {
 		return store.Relay{}

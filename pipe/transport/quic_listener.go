@@ -50,7 +50,7 @@ func (q QUIC) ListenWith(address string, config *tls.Config, options ListenOptio
 		_ = socket.close()
 		return nil, fmt.Errorf("listen for QUIC: %w", err)
 	}
-	l.running.Go(l.sort)
+	l.running.Go(l.dispatch)
 	return l, nil
 }
 
@@ -67,8 +67,8 @@ type quicListener struct {
 	err     error
 }
 
-// sort hands each connection on, by the protocol that it chose.
-func (l *quicListener) sort() {
+// dispatch hands each connection on, by the protocol that it chose.
+func (l *quicListener) dispatch() {
 	defer close(l.stopped)
 	for {
 		var session *quic.Conn

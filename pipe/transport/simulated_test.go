@@ -220,7 +220,7 @@ func TestWebSocketAsABrowserSeesIt(t *testing.T) {
 			},
 		}
 		header := map[string][]string{"Origin": {"https://game.example"}}
-		page, reply, err := dialer.Dial("ws://[2001:db8::1]:7772/v1/pipes", header)
+		page, reply, err := dialer.Dial("ws://[2001:db8::1]:7772/v1/pipes", header) //nolint:bodyclose // it is in memory
 		if err != nil || reply.Header.Get("Sec-WebSocket-Extensions") != "" {
 			w.Fatalf("%v, reply %+v", err, reply)
 		}

@@ -20,7 +20,7 @@ import (
 const (
 	// timeout abandons a report in time for another to arrive before the relay is called dead.
 	timeout         = 2 * Interval
-	farewellTimeout = Interval / 2
+	stoppingTimeout = Interval / 2
 	// A game server waits for each of its orders to be obeyed before it gives the next. So for one Interval after
 	// an order, the relay asks for more this often.
 	followUpInterval = 50 * time.Millisecond
@@ -116,7 +116,7 @@ func (l *Loop) Registered() <-chan struct{} { return l.registered }
 // wrong from the start: a relay that has players outlasts anything a broker does.
 func (l *Loop) Run(ctx context.Context) error {
 	retries := 0
-	var complaint time.Time // when a failure was last logged; zero while reports succeed
+	var warnedAt time.Time // when a failure was last logged; zero while reports succeed
 	var flushed chan<- error
 	for {
 		began := time.Now()
@@ -129,10 +129,10 @@ func (l *Loop) Run(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil:
 		case err == nil:
-			if !complaint.IsZero() {
+			if !warnedAt.IsZero() {
 				l.log.Info("broker reached")
 			}
-			retries, complaint = 0, time.Time{}
+			retries, warnedAt = 0, time.Time{}
 			if more {
 				wait = min(wait, time.Millisecond) // a pause, so that no broker can make this loop spin
 			} else if time.Since(l.obeyedAt) < Interval {
@@ -141,9 +141,9 @@ func (l *Loop) Run(ctx context.Context) error {
 		case l.state == Starting && misconfigured(err):
 			return fmt.Errorf("register with the broker: %w", err)
 		default:
-			if time.Since(complaint) >= time.Minute {
+			if time.Since(warnedAt) >= time.Minute {
 				l.log.Warn("heartbeat failed; traffic is unaffected, and the relay keeps trying", "error", err)
-				complaint = time.Now()
+				warnedAt = time.Now()
 			}
 			wait = min(wait, retryBackoff.Step(retries))
 			retries++
@@ -152,7 +152,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		case <-time.After(wait):
 		case flushed = <-l.flushes:
 		case <-ctx.Done():
-			l.sayFarewell(context.WithoutCancel(ctx))
+			l.reportStopping(context.WithoutCancel(ctx))
 			return nil
 		}
 	}
@@ -287,11 +287,11 @@ func (l *Loop) trust(reply Reply, sent, received time.Time) {
 	l.skewed = skewed
 }
 
-func (l *Loop) sayFarewell(ctx context.Context) {
+func (l *Loop) reportStopping(ctx context.Context) {
 	if l.state == Starting {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, farewellTimeout)
+	ctx, cancel := context.WithTimeout(ctx, stoppingTimeout)
 	defer cancel()
 	l.state = Stopping
 	if _, err := l.send(ctx, Report{}); err != nil {
