@@ -100,7 +100,7 @@ async function joined(t: TestContext, declinePromotion = false): Promise<[Room, 
   const joining = joinRoom("k7m2qx9p", { ...relay, declinePromotion });
   const socket = await dialled;
   socket.onopen?.();
-  assert.match(socket.sent.join(), /^key,403059[0-9a-f]{178},0208/);
+  assert.match(socket.sent.join(), /^key,403059[0-9a-f]{122},0208/);
   socket.says("08");
   socket.sent.length = 0;
   return [await joining, socket];
