@@ -14,9 +14,9 @@ import (
 	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/limit/limitflag"
-	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/pipe/transport"
+	"github.com/culvert/culvert/relay/internal/turnstile"
 )
 
 // Limits bound what players and strangers can hold of a relay. A zero means the default. Those that are "fitted" are

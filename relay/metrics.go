@@ -8,8 +8,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/driver"
 	"github.com/culvert/culvert/internal/engine/drop"
-	"github.com/culvert/culvert/internal/engine/link"
 	"github.com/culvert/culvert/internal/engine/outbox"
 	"github.com/culvert/culvert/internal/web/monitor"
 	"github.com/culvert/culvert/pipe"
@@ -119,7 +119,7 @@ func (t *tally) clone() tally {
 	return clone
 }
 
-func (t *tally) add(usage link.Usage) {
+func (t *tally) add(usage driver.Usage) {
 	// A connection's bytes wait until it has an app, since a counter may not give them back.
 	if usage.App != "" {
 		sum := t.bytes[usage.App]

@@ -4,16 +4,17 @@ import (
 	"context"
 	"log/slog"
 	"math"
+	"runtime"
 	"sync"
 	"time"
 
+	"github.com/culvert/culvert/internal/driver"
 	"github.com/culvert/culvert/internal/engine/hub"
-	"github.com/culvert/culvert/internal/engine/link"
-	"github.com/culvert/culvert/internal/gather"
 	"github.com/culvert/culvert/internal/net/netaddr"
-	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
+	"github.com/culvert/culvert/relay/internal/gather"
+	"github.com/culvert/culvert/relay/internal/turnstile"
 )
 
 // maxRefusing is how many connections may be hearing why they are refused. Any more are only closed.
@@ -23,28 +24,37 @@ const maxRefusing = 256
 type connections struct {
 	hub      *hub.Hub
 	log      *slog.Logger
-	groups   *gather.Groups
+	groups   []writerGroup // many, so that no lock is the whole process's
 	turns    *turnstile.Turnstile
 	door     *door
 	refusing chan struct{}
 
-	mu      sync.Mutex // orders the start of a goroutine against the shutdown that waits for it
-	ctx     context.Context
-	cancel  context.CancelFunc
-	serving sync.WaitGroup
+	mu       sync.Mutex // orders the start of a goroutine against the shutdown that waits for it
+	ctx      context.Context
+	cancel   context.CancelFunc
+	serving  sync.WaitGroup
+	accepted int
 
 	// A connection goes from open to ended in one step, so that a scrape counts it exactly once.
 	countsMu  sync.Mutex
-	open      map[*link.Session]string // to its transport
+	open      map[*driver.Session]string // to its transport
 	ended     tally
 	endedFlow flow
 }
 
+type writerGroup struct {
+	writers *driver.Group
+	gather  gather.Group
+}
+
 func newConnections(h *hub.Hub, door *door, turns *turnstile.Turnstile, log *slog.Logger) *connections {
 	c := &connections{
-		hub: h, log: log, groups: gather.NewGroups(), turns: turns,
+		hub: h, log: log, groups: make([]writerGroup, gather.GroupsPerCore*runtime.GOMAXPROCS(0)), turns: turns,
 		door: door, refusing: make(chan struct{}, maxRefusing),
-		open: map[*link.Session]string{}, ended: newTally(),
+		open: map[*driver.Session]string{}, ended: newTally(),
+	}
+	for i := range c.groups {
+		c.groups[i].writers = driver.NewGroup()
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
@@ -74,11 +84,11 @@ func (c *connections) start(conn transport.Conn) (taken bool) {
 		c.countEnd(nil, pipe.ErrShutdown)
 		return false
 	}
-	var session *link.Session // set before the next connection enters, which is the first that can put it out
+	var session *driver.Session // set before the next connection enters, which is the first that can put it out
 	stay, refusal := c.door.enter(netaddr.Of(conn.Info().RemoteAddr), func(cause *pipe.Error) { session.End(cause) })
 	if refusal == nil {
-		session = link.Accept(conn, c.hub)
-		session.Admit(stay.admit)
+		session = driver.Accept(conn, c.hub, c.nextScheduling())
+		session.Client.Admit = stay.admit
 		c.serving.Go(func() {
 			defer stay.leave()
 			c.serve(session, conn.Info())
@@ -93,15 +103,20 @@ func (c *connections) start(conn transport.Conn) (taken bool) {
 	}
 	c.serving.Go(func() {
 		defer func() { <-c.refusing }()
-		link.Refuse(c.ctx, conn, refusal)
+		driver.Refuse(c.ctx, conn, refusal)
 	})
 	return true
 }
 
-func (c *connections) serve(session *link.Session, info transport.Info) {
+// nextScheduling needs the lock.
+func (c *connections) nextScheduling() driver.Scheduling {
+	c.accepted++
+	group, reader := &c.groups[c.accepted%len(c.groups)], &turnstile.Reader{Turnstile: c.turns}
+	return driver.Scheduling{Group: group.writers, Defer: group.gather.Defer, AfterRead: reader.Took}
+}
+
+func (c *connections) serve(session *driver.Session, info transport.Info) {
 	began := time.Now()
-	session.Gather(c.groups.Next())
-	session.TakeTurns(c.turns)
 	c.countStart(session, info.Transport)
 	summary := session.Serve(c.ctx)
 	c.countEnd(session, summary.Reason)
@@ -115,14 +130,14 @@ func (c *connections) serve(session *link.Session, info transport.Info) {
 		"reconnects", summary.Reconnects, "cause", summary.Cause)
 }
 
-func (c *connections) countStart(session *link.Session, transport string) {
+func (c *connections) countStart(session *driver.Session, transport string) {
 	c.countsMu.Lock()
 	defer c.countsMu.Unlock()
 	c.open[session] = transport
 }
 
 // countEnd takes no session for a connection that was refused.
-func (c *connections) countEnd(session *link.Session, reason pipe.Reason) {
+func (c *connections) countEnd(session *driver.Session, reason pipe.Reason) {
 	c.countsMu.Lock()
 	defer c.countsMu.Unlock()
 	c.ended.closes[reason]++
@@ -151,4 +166,7 @@ func (c *connections) shutDown() {
 	c.cancel()
 	c.mu.Unlock()
 	c.serving.Wait()
+	for i := range c.groups {
+		c.groups[i].writers.Close()
+	}
 }

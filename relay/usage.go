@@ -5,8 +5,8 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/driver"
 	"github.com/culvert/culvert/internal/engine/drop"
-	"github.com/culvert/culvert/internal/engine/link"
 )
 
 // usageLifetime spares the reports that follow one another at once, and lets each steady heartbeat read afresh.
@@ -53,10 +53,10 @@ type flow struct {
 	drops drop.Counts
 }
 
-func (f *flow) add(session *link.Session) {
-	in, out, drops := session.Flow()
+func (f *flow) add(session *driver.Session) {
+	in, out := session.Bytes()
 	f.in, f.out = f.in+in, f.out+out
-	for reason, count := range drops {
+	for reason, count := range session.Outbox.Drops.Counts() {
 		f.drops[reason] += count
 	}
 }

@@ -4,8 +4,8 @@ import (
 	"log/slog"
 	"testing"
 
+	"github.com/culvert/culvert/internal/driver"
 	"github.com/culvert/culvert/internal/engine/hub"
-	"github.com/culvert/culvert/internal/engine/link"
 )
 
 // BenchmarkFlow is what a full relay pays in each heartbeat to add up its connections.
@@ -13,7 +13,7 @@ func BenchmarkFlow(b *testing.B) {
 	h := hub.New(hub.Config{})
 	players := newConnections(h, nil, nil, slog.New(slog.DiscardHandler))
 	for range DefaultCapacity {
-		players.countStart(link.Accept(nil, h), "quic")
+		players.countStart(driver.Accept(nil, h, driver.Scheduling{}), "quic")
 	}
 	for b.Loop() {
 		players.flow()

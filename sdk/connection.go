@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/driver"
 	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/link"
@@ -30,7 +31,7 @@ type connection struct {
 	box    *outbox.Outbox
 	opened time.Time
 	hangUp context.CancelFunc
-	live   atomic.Pointer[liveLink] // nil while dialling
+	live   atomic.Pointer[driver.Conn] // nil while dialling
 
 	offered      uint64 // the capabilities in its Hello
 	capabilities atomic.Uint64
@@ -116,9 +117,9 @@ func (conn *connection) run(ctx context.Context, dial dialFunc) *pipe.Error {
 	if cause != nil {
 		return cause
 	}
-	l := newLiveLink(raw, conn.box, heartbeat)
+	l := driver.New(raw, link.Config{Endpoint: conn, Outbox: conn.box, Heartbeat: heartbeat}, driver.Scheduling{})
 	conn.live.Store(l)
-	return l.Run(ctx, conn, &pipe.Error{Reason: pipe.ErrLeft})
+	return l.Run(ctx, &pipe.Error{Reason: pipe.ErrLeft})
 }
 
 func (conn *connection) endSeats(cause *pipe.Error) {

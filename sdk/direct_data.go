@@ -47,7 +47,7 @@ func (s *seat) onDirectData(now time.Time, link *directLink, data frame.Data) {
 	number, _ := data.Route.Next()
 	from, limit := s.sender(link, number), pipe.MaxPacketPayload
 	if from == nil || !from.Permissions.Send || !s.pipe.permissions.Receive {
-		link.box.Drops.Add(drop.NotPermitted)
+		link.Outbox.Drops.Add(drop.NotPermitted)
 		return
 	}
 	if data.Large {
@@ -58,7 +58,7 @@ func (s *seat) onDirectData(now time.Time, link *directLink, data frame.Data) {
 		limit = pipe.MaxUnreliableSize
 	}
 	if len(data.Payload) > limit {
-		link.box.Drops.Add(drop.TooLarge)
+		link.Outbox.Drops.Add(drop.TooLarge)
 		return
 	}
 	data.Route, data.Payload = nil, slices.Clone(data.Payload)

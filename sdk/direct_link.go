@@ -6,8 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/culvert/culvert/internal/driver"
 	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/engine/link"
 	"github.com/culvert/culvert/internal/engine/outbox"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
@@ -35,11 +37,12 @@ var errRelaySilent = pipe.ErrPathWithdrawn.Errorf("the relay has been silent for
 
 // directLink is one direct connection. Its frames are those that a relay would deliver.
 type directLink struct {
-	*liveLink
+	*driver.Conn
 	path    *directPath
 	streams *streamTable
 	began   time.Time
 	inUse   atomic.Bool
+	cause   chan *pipe.Error
 
 	greeted     bool         // the stream's reader alone uses it
 	otherRTT    atomic.Int64 // the other player's to the relay; 0 until it says
@@ -49,23 +52,25 @@ type directLink struct {
 
 func newDirectLink(path *directPath, conn transport.Conn) *directLink {
 	box, now := outbox.New(outbox.Relay), time.Now()
-	return &directLink{
-		liveLink: newLiveLink(conn, box, directHeartbeat), path: path, streams: newStreamTable(box, PathDirect, path.leads),
-		began: now, lastFitting: now,
-	}
+	l := &directLink{path: path, streams: newStreamTable(box, PathDirect, path.leads), began: now, lastFitting: now}
+	l.cause = make(chan *pipe.Error, 1)
+	l.Conn = driver.New(conn, link.Config{
+		Endpoint: l, Outbox: box, Heartbeat: directHeartbeat, BeatInDatagrams: true,
+		// A closing link lingers for its peer, and traffic must not wait for that.
+		Closing: func(cause *pipe.Error) { l.cause <- cause },
+	}, driver.Scheduling{})
+	return l
 }
 
 // serve returns why the connection has ended.
 func (l *directLink) serve(ctx context.Context) *pipe.Error {
-	l.BeatInDatagrams = true
-	outbox.Control(l.box, frame.Hello{MinVersion: frame.MinVersion, MaxVersion: frame.Version})
+	outbox.Control(l.Outbox, frame.Hello{MinVersion: frame.MinVersion, MaxVersion: frame.Version})
 	l.path.link.Store(l)
 	l.path.announce(time.Now(), nil)
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	// A closing link lingers for its peer, and traffic must not wait for that.
-	watching.Go(func() { l.fallBack(directCause(l.AwaitCause())) })
-	return directCause(l.Run(ctx, l, errWithdrawn))
+	watching.Go(func() { l.fallBack(directCause(<-l.cause)) })
+	return directCause(l.Run(ctx, errWithdrawn))
 }
 
 // directCause keeps another player from passing its word off as the relay's.
@@ -101,7 +106,7 @@ func (l *directLink) Tick(now time.Time) (time.Time, error) {
 		return now.Add(directTick), l.judge(now)
 	case now.Sub(l.reportedAt) >= reportInterval:
 		l.reportedAt = now
-		outbox.Control(l.box, frame.PathReport{RelayRTT: l.relayRTT()})
+		outbox.Control(l.Outbox, frame.PathReport{RelayRTT: l.relayRTT()})
 	}
 	return now.Add(directTick), nil
 }
@@ -125,7 +130,7 @@ func (l *directLink) judge(now time.Time) error {
 		}
 	case direct <= relayed+noise:
 		l.lastFitting = now
-		outbox.Control(l.box, frame.PathReport{RelayRTT: l.relayRTT(), InUse: true})
+		outbox.Control(l.Outbox, frame.PathReport{RelayRTT: l.relayRTT(), InUse: true})
 		l.use(now)
 	}
 	if now.Sub(l.lastFitting) >= slowerLimit {
@@ -195,7 +200,7 @@ func (l *directLink) handleData(now time.Time, body []byte) error {
 	}
 	s := l.path.conn.lockSeat(data.Channel)
 	if s == nil {
-		l.box.Drops.Add(drop.PipeClosed)
+		l.Outbox.Drops.Add(drop.PipeClosed)
 		return nil
 	}
 	defer s.pipe.mu.Unlock()

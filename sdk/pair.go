@@ -76,7 +76,7 @@ func (s *seat) followPath(now time.Time, m *peer, cause *pipe.Error) {
 	if link := p.path.link.Load(); link != p.link {
 		p.leaveLink(now)
 		if p.link = link; link != nil {
-			p.out = link.box.Open(p.channel)
+			p.out = link.Outbox.Open(p.channel)
 		}
 	}
 	if p.link != nil && p.ready && p.link.inUse.Load() {

@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/culvert/culvert/internal/engine/link"
-	"github.com/culvert/culvert/internal/engine/outbox"
-	"github.com/culvert/culvert/pipe/transport"
+	"github.com/culvert/culvert/internal/driver"
 )
 
 // Path is the way that unreliable and sequenced messages and new streams take to a member. Reliable messages always
@@ -62,31 +60,20 @@ func (p *Pipe) StatsTo(player string) Stats {
 	if p.seat == nil {
 		return Stats{}
 	}
-	stats := p.seat.conn.live.Load().stats()
+	stats := statsOf(p.seat.conn.live.Load())
 	if m := p.members[player]; m != nil && m.pair != nil {
 		if stats.PathErr = m.pair.path.failure(); m.Path == PathDirect {
-			stats = m.pair.link.stats()
+			stats = statsOf(m.pair.link.Conn)
 			stats.Path = PathDirect
 		}
 	}
 	return stats
 }
 
-// liveLink is a connection that has been made, to a relay or a member.
-type liveLink struct {
-	*link.Link
-	conn transport.Conn
-	box  *outbox.Outbox
-}
-
-func newLiveLink(conn transport.Conn, box *outbox.Outbox, heartbeat time.Duration) *liveLink {
-	return &liveLink{link.New(conn, box, heartbeat), conn, box}
-}
-
-func (l *liveLink) stats() Stats {
-	info := l.conn.Info()
+func statsOf(conn *driver.Conn) Stats {
+	info := conn.Transport.Info()
 	return Stats{
-		Transport: info.Transport, RTT: l.RTT(), QueueDelay: l.QueueDelay(), Loss: info.Loss,
-		Drops: l.box.Drops.Counts().ByName(),
+		Transport: info.Transport, RTT: conn.RTT(), QueueDelay: conn.QueueDelay(), Loss: info.Loss,
+		Drops: conn.Outbox.Drops.Counts().ByName(),
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/control/trust"
+	"github.com/culvert/culvert/internal/driver"
 	"github.com/culvert/culvert/internal/engine/hub"
-	"github.com/culvert/culvert/internal/engine/link"
 	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
@@ -97,7 +97,7 @@ func (v *venue) serve(conn transport.Conn) {
 		_ = conn.Close() // its dialler sees a lost connection, and tries again
 		return
 	}
-	session := link.Accept(conn, v.hub)
+	session := driver.Accept(conn, v.hub, driver.Scheduling{})
 	v.serving.Go(func() { session.Serve(v.ctx) })
 }
 

@@ -1,200 +1,187 @@
-// Package link drives one connection, at either end: it reads frames for an endpoint, writes what is in an
-// outbox at the pace the path allows, notices a dead peer, and closes with a reason. It owns all of the
-// connection's goroutines and timers, so the hub needs none.
+// Package link is one end of a connection, as a state machine. Bytes from the peer and the time go in. Frames for an
+// endpoint, bytes to write and the next deadline come out. It sends what is in an outbox at the rate that the path
+// allows, notices a dead peer, and closes with a reason. It has no socket, goroutine or clock: a driver has those.
 package link
 
 import (
-	"context"
 	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
-	"github.com/culvert/culvert/internal/turnstile"
-	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
-	"github.com/culvert/culvert/pipe/transport"
 )
 
 const (
 	// Timeout is how long a peer may leave a ping unanswered. It outlasts a game's scene load.
 	Timeout = 30 * time.Second
-	// linger is how long the peer gets to read our Close frame and hang up.
-	linger = 500 * time.Millisecond
+	// Linger is how long the peer gets to read our Close frame and hang up.
+	Linger = 500 * time.Millisecond
 )
 
 // Endpoint is what a link delivers to. An error from either method closes the connection with that error.
 type Endpoint interface {
 	// Handle takes every frame but Ping, Pong and Close. The frame is borrowed until it returns.
-	// Frames from the stream and frames from datagrams come on two goroutines.
+	// Frames from the stream and frames from datagrams may come on two goroutines.
 	Handle(now time.Time, f frame.Frame) error
 	// Tick does what is due, and says when to call it again.
 	Tick(now time.Time) (next time.Time, err error)
 }
 
-// Link is one running connection.
-type Link struct {
-	// BeatInDatagrams, if set before Run, sends an empty datagram in each heartbeat too. One lost packet holds up the
-	// stream for a round trip, which would pass for silence where that is judged finely.
+// Config describes one end of a connection.
+type Config struct {
+	Endpoint Endpoint
+	// Outbox holds what to send. Its writer is woken whenever [Link.Transmit] may have something new.
+	Outbox *outbox.Outbox
+	// Heartbeat is the longest time between two pings.
+	Heartbeat time.Duration
+	// Datagrams says that the transport has them.
+	Datagrams bool
+	// BeatInDatagrams sends an empty datagram in each heartbeat too. One lost packet holds up the stream for a round
+	// trip, which would pass for silence where that is judged finely.
 	BeatInDatagrams bool
+	// Closing, if set, is told the cause as soon as it is known, with none of the link's locks held.
+	Closing func(cause *pipe.Error)
+}
 
-	conn      transport.Conn
-	datagrams transport.DatagramConn // nil if the transport has none
-	box       *outbox.Outbox
-	heartbeat time.Duration
-	origin    time.Time
-
-	bytesIn, bytesOut atomic.Uint64
-	turns             turnstile.Reader // the stream reader's own
-	nextBurst         *time.Timer      // the writer's own, as is the next
-	datagramAt        time.Time        // when the last heartbeat went in a datagram
+// Link is safe for concurrent use, but calls of any one method that takes the time must not overlap.
+type Link struct {
+	config Config
+	origin time.Time
 
 	heardAt atomic.Int64 // since origin
 	cause   atomic.Pointer[pipe.Error]
-	closing chan struct{} // closed once cause is set
+	done    atomic.Bool
 
-	mu      sync.Mutex
-	flight  flight
-	blocked bool       // the writer has data, and waits for a pong
-	beat    bool       // a heartbeat is due
-	pong    frame.Pong // the answer that we owe, if its ID is not 0
+	// What has come from the peer since the link began to close.
+	discardedStream, discardedDatagrams int
+
+	mu         sync.Mutex
+	flight     flight
+	blocked    bool       // there is data to send, and it waits for a pong
+	beat       bool       // a heartbeat is due
+	pong       frame.Pong // the answer that we owe, if its ID is not 0
+	datagramAt time.Time  // when the last heartbeat went in a datagram
+	writeErr   error
+	writesOver bool // Close has been sent, or nothing can be
+
+	// The deadlines, of which only the first is never zero.
+	tickAt  time.Time
+	burstAt time.Time // when the streams may send again
+	failAt  time.Time // when writeErr becomes the cause
+	doneAt  time.Time
 }
 
-// New returns a link that pings at least once in each heartbeat.
-func New(conn transport.Conn, box *outbox.Outbox, heartbeat time.Duration) *Link {
-	now := time.Now()
-	datagrams, _ := conn.(transport.DatagramConn)
-	if reporter, ok := conn.(transport.DropReporter); ok {
-		reporter.OnDatagramDrop(func() { box.Drops.Add(drop.Backlog) })
-	}
-	return &Link{
-		conn: conn, datagrams: datagrams, box: box, heartbeat: heartbeat,
-		origin: now, closing: make(chan struct{}), flight: newFlight(now),
-	}
+// New returns a link whose first deadline is now.
+func New(now time.Time, config Config) *Link {
+	return &Link{config: config, origin: now, flight: newFlight(now), tickAt: now}
 }
 
-// Run serves the connection until it ends, and returns why. When ctx ends, it closes with the given cause.
-func (l *Link) Run(ctx context.Context, endpoint Endpoint, whenDone *pipe.Error) *pipe.Error {
-	var workers sync.WaitGroup
-	hungUp, flooded := make(chan struct{}), make(chan struct{})
-	workers.Go(func() {
-		if l.readStream(endpoint) {
-			close(hungUp)
-		}
-	})
-	if l.datagrams != nil {
-		workers.Go(func() {
-			if l.readDatagrams(endpoint) {
-				close(flooded)
-			}
-		})
-	}
-	workers.Go(l.write)
-
-	timer := time.NewTimer(wait.Soon)
-	defer timer.Stop()
-	for l.cause.Load() == nil {
-		select {
-		case <-timer.C:
-			timer.Reset(l.tick(time.Now(), endpoint))
-		case <-ctx.Done():
-			l.fail(whenDone)
-		case <-l.closing:
-		}
-	}
-
-	// Closing a transport discards what it has not sent, so the peer closes first.
-	timer.Reset(linger)
-	select {
-	case <-hungUp:
-	case <-timer.C:
-	case <-flooded: // a stream stops when it is not read, but datagrams cost as much as ever
-	}
-	_ = l.conn.Close() // the cause is settled, and nothing is left to do about an error
-	workers.Wait()
-	return l.cause.Load()
-}
-
-// tick returns the time until the next one.
-func (l *Link) tick(now time.Time, endpoint Endpoint) time.Duration {
-	overdue := l.Unanswered(now)
+// Deadline is when [Link.Tick] is next due. Any other call that takes the time may bring it forward.
+func (l *Link) Deadline() time.Time {
 	l.mu.Lock()
-	untilBeat := l.heartbeat - now.Sub(l.flight.last.at)
-	if untilBeat <= l.heartbeat/8 {
-		untilBeat = l.heartbeat
-		// Nothing may precede the answer to the peer's first frame.
-		if l.beat = l.heardAt.Load() != 0; l.beat {
-			l.box.Wake()
-		}
+	defer l.mu.Unlock()
+	if !l.doneAt.IsZero() {
+		return l.doneAt
 	}
+	return earliest(earliest(l.tickAt, l.burstAt), l.failAt)
+}
+
+func earliest(a, b time.Time) time.Time {
+	if b.IsZero() || a.Before(b) {
+		return a
+	}
+	return b
+}
+
+func due(now, deadline time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
+
+// Tick does what is due.
+func (l *Link) Tick(now time.Time) {
+	l.mu.Lock()
+	if due(now, l.burstAt) {
+		l.burstAt = time.Time{}
+		l.config.Outbox.Wake()
+	}
+	lingered, writeFailed, tickDue := due(now, l.doneAt), due(now, l.failAt), due(now, l.tickAt)
 	l.mu.Unlock()
 
-	if overdue >= Timeout {
-		cause := pipe.ErrTimeout.Errorf("no answer for %v: check the network, and that the peer still reads", Timeout)
-		cause.Temporary = true
-		l.fail(cause)
+	switch {
+	case lingered:
+		l.done.Store(true)
+	case l.Cause() != nil:
+	case writeFailed:
+		l.Close(now, l.writeErr)
+	case tickDue:
+		l.checkHealth(now)
 	}
-	next, err := endpoint.Tick(now)
-	if err = errors.Join(err, l.box.Err()); err != nil {
-		l.fail(err)
-	}
-	return min(next.Sub(now), untilBeat)
 }
 
-// fail starts to close the link. The first cause stands; one without a reason is the transport's.
-func (l *Link) fail(err error) {
+// checkHealth pings the peer, gives up on one that is silent, and ticks the endpoint.
+func (l *Link) checkHealth(now time.Time) {
+	if l.Unanswered(now) >= Timeout {
+		cause := pipe.ErrTimeout.Errorf("no answer for %v: check the network, and that the peer still reads", Timeout)
+		cause.Temporary = true
+		l.Close(now, cause)
+	}
+	next, err := l.config.Endpoint.Tick(now)
+	if err = errors.Join(err, l.config.Outbox.Err()); err != nil {
+		l.Close(now, err)
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	beatAt := l.flight.last.at.Add(l.config.Heartbeat)
+	if beatAt.Sub(now) <= l.config.Heartbeat/8 {
+		beatAt = now.Add(l.config.Heartbeat)
+		// Nothing may precede the answer to the peer's first frame.
+		if l.beat = l.heardAt.Load() != 0; l.beat {
+			l.config.Outbox.Wake()
+		}
+	}
+	l.tickAt = earliest(next, beatAt)
+}
+
+// Close starts to close the link. The first cause stands; one without a reason is the transport's. Closing a
+// transport discards what it has not sent, so the link is done only when the peer has hung up or had time to.
+func (l *Link) Close(now time.Time, err error) {
 	cause, ok := errors.AsType[*pipe.Error](err)
 	if !ok {
 		cause = &pipe.Error{Reason: pipe.ErrConnectionLost, Message: err.Error(), Temporary: true}
 	}
-	if l.cause.CompareAndSwap(nil, cause) {
-		close(l.closing)
-		l.box.Wake()
+	l.mu.Lock()
+	first := l.cause.CompareAndSwap(nil, cause)
+	if first {
+		l.doneAt = now.Add(Linger)
+	}
+	l.mu.Unlock()
+	if !first {
+		return
+	}
+	if l.config.Outbox.Wake(); l.config.Closing != nil {
+		l.config.Closing(cause)
 	}
 }
 
-// AwaitCause returns why the link is closing as soon as that is known, which is before Run returns.
-func (l *Link) AwaitCause() *pipe.Error {
-	<-l.closing
-	return l.cause.Load()
+// ReadFailed says that the transport's stream has ended.
+func (l *Link) ReadFailed(now time.Time, err error) {
+	l.Close(now, err)
+	l.done.Store(true)
 }
 
-// Silence is how long nothing has come from the peer.
-func (l *Link) Silence(now time.Time) time.Duration {
-	return now.Sub(l.origin) - time.Duration(l.heardAt.Load())
-}
-
-// RTT is the smoothed round trip, or 0 before the first pong.
-func (l *Link) RTT() time.Duration {
+// WriteFailed closes the link after a moment, since a peer that hung up may have said why.
+func (l *Link) WriteFailed(now time.Time, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.flight.smoothed
-}
-
-// QueueDelay is how long the last ping waited on its way to the peer.
-func (l *Link) QueueDelay() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.flight.queue
-}
-
-// LatestRTT is the last round trip that had none of this end's data to wait behind. It follows a change in the
-// path sooner than RTT does.
-func (l *Link) LatestRTT() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.flight.measured {
-		return 0
+	if !l.writesOver {
+		l.writesOver, l.writeErr, l.failAt = true, err, now.Add(Linger)
 	}
-	return l.flight.base
 }
 
-// Unanswered is how long the peer has been silent, or has left a ping waiting. So it shows a cut in either direction.
-func (l *Link) Unanswered(now time.Time) time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return max(l.flight.overdue(now), l.Silence(now))
-}
+// Cause is why the link is closing, or nil.
+func (l *Link) Cause() *pipe.Error { return l.cause.Load() }
+
+// Done reports whether the transport should be closed now.
+func (l *Link) Done() bool { return l.done.Load() }

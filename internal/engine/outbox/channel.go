@@ -67,7 +67,7 @@ func (c *Channel) Push(now time.Time, sender string, m *Message, seq uint64) {
 		c.box.wakeSoon(now)
 		return
 	}
-	c.box.Wake()
+	c.box.wake()
 }
 
 // Farewell queues a control frame that must follow everything the sender has queued.

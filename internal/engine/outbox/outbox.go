@@ -11,7 +11,6 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/gather"
 	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/util/fifo"
 	"github.com/culvert/culvert/pipe"
@@ -37,13 +36,11 @@ const (
 type Outbox struct {
 	// Drops counts every message discarded on this connection.
 	Drops drop.Counter
-	// Gather, if set before the first push, may put off waking the writer for one-packet unreliable messages.
-	Gather *gather.Group
 
 	side Side
-	wake chan struct{}
 
 	mu         sync.Mutex
+	writer     Writer
 	control    []byte
 	account    *memory.Account
 	overflowed bool
@@ -56,24 +53,41 @@ type Outbox struct {
 	stats      Stats
 }
 
-// New returns an empty outbox.
-func New(side Side) *Outbox { return &Outbox{side: side, wake: make(chan struct{}, 1)} }
+// Writer is told when Take may have something new. Its methods are called with the outbox locked, and must not block.
+type Writer interface {
+	Wake()
+	// WakeSoon is for a one-packet unreliable message, which may wait a moment to share its packet with others.
+	WakeSoon(now time.Time)
+}
 
-// Ready receives when Take may have something new.
-func (o *Outbox) Ready() <-chan struct{} { return o.wake }
+// New returns an empty outbox, with no writer yet.
+func New(side Side) *Outbox { return &Outbox{side: side} }
 
-// Wake makes Ready receive.
+// SetWriter names the writer, and wakes it.
+func (o *Outbox) SetWriter(writer Writer) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.writer = writer
+	o.wake()
+}
+
+// Wake wakes the writer.
 func (o *Outbox) Wake() {
-	select {
-	case o.wake <- struct{}{}:
-	default:
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.wake()
+}
+
+// wake and wakeSoon need the lock.
+func (o *Outbox) wake() {
+	if o.writer != nil {
+		o.writer.Wake()
 	}
 }
 
-// wakeSoon needs the lock.
 func (o *Outbox) wakeSoon(now time.Time) {
-	if !o.gathering && (o.Gather == nil || !o.Gather.Defer(now, o)) {
-		o.Wake()
+	if !o.gathering && o.writer != nil {
+		o.writer.WakeSoon(now)
 	}
 	o.gathering = true
 }
@@ -91,7 +105,7 @@ func Control[F frame.Appender](o *Outbox, f F) {
 // controlHasRoom also wakes the writer. Once a control frame has been lost none may follow it.
 func (o *Outbox) controlHasRoom() bool {
 	o.overflowed = o.overflowed || len(o.control) > maxControl
-	o.Wake()
+	o.wake()
 	return !o.overflowed
 }
 

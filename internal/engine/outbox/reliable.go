@@ -19,7 +19,7 @@ func (c *Channel) Grant(bytes uint64) {
 	defer c.box.mu.Unlock()
 	c.credit = addCredit(c.credit, bytes)
 	if c.schedule() {
-		c.box.Wake()
+		c.box.wake()
 	}
 }
 

@@ -39,7 +39,7 @@ func (s *Stream) change(do func()) {
 	s.box.mu.Lock()
 	defer s.box.mu.Unlock()
 	if do(); s.schedule() {
-		s.box.Wake()
+		s.box.wake()
 	}
 }
 

@@ -213,7 +213,7 @@ func TestSplitHealsWhenTheRelayHearsFromABroker(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		alice.says("the players still reach it")
 		bob.hears("alice", "the players still reach it")
-		w.must(w.game.Mute(w.Context(), "match", "bob", "voice"))
+		w.wantErr(w.game.Mute(w.Context(), "match", "bob", "voice"), api.ErrUnconfirmed)
 		carol := w.player("carol", "").join("voice")
 		carol.hearsNothing()
 

@@ -14,9 +14,9 @@ import (
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/control/trust"
+	"github.com/culvert/culvert/internal/driver"
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/hub"
-	"github.com/culvert/culvert/internal/engine/link"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/sdk"
@@ -155,7 +155,7 @@ func (w *world) startBareRelay() *bareRelay {
 			defer serving.Wait()
 			context.AfterFunc(ctx, func() { _ = listener.Close() })
 			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-				serving.Go(func() { link.Serve(ctx, conn, r.Hub) })
+				serving.Go(func() { driver.Accept(conn, r.Hub, driver.Scheduling{}).Serve(ctx) })
 			}
 		})
 	}

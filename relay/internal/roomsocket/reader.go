@@ -8,9 +8,9 @@ import (
 
 	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet"
-	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/relay/blitz"
+	"github.com/culvert/culvert/relay/internal/turnstile"
 )
 
 // keptBuffer holds any message of one packet. A longer one has a buffer of its own.

@@ -20,10 +20,10 @@ import (
 	"github.com/culvert/culvert/internal/limit"
 	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/netaddr"
-	"github.com/culvert/culvert/internal/turnstile"
 	"github.com/culvert/culvert/internal/util/counter"
 	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/relay/internal/room"
+	"github.com/culvert/culvert/relay/internal/turnstile"
 )
 
 const keyTimeout = 5 * time.Second

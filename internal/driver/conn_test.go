@@ -1,4 +1,4 @@
-package link
+package driver
 
 import (
 	"net"
@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/culvert/culvert/internal/engine/link"
 	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
@@ -56,7 +57,7 @@ func TestAClosingLinkSoonStopsTakingAFlood(t *testing.T) {
 				conn = datagramFlood{peer}
 			}
 			Refuse(t.Context(), conn, pipe.ErrRateLimited.Errorf("too much"))
-			if lingered := time.Since(began) >= linger; peer.taken.Load() > 3*maxDiscard || lingered == withDatagrams {
+			if lingered := time.Since(began) >= link.Linger; peer.taken.Load() > 3*link.MaxDiscard || lingered == withDatagrams {
 				t.Errorf("datagrams %v: %d bytes were taken in %v", withDatagrams, peer.taken.Load(), time.Since(began))
 			}
 		})

@@ -3,9 +3,7 @@
 package gather
 
 import (
-	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -13,17 +11,17 @@ const (
 	// Interval is the longest that a writer is left asleep.
 	Interval = 5 * time.Millisecond
 
-	// Several groups share a core, since the last writer of a batch waits for all the others.
-	groupsPerCore = 4
+	// GroupsPerCore is more than one, since the last writer of a batch waits for all the others.
+	GroupsPerCore = 4
 	// A group is busy from busyWakes in a window, until under half as many. In all groups, that is a tenth of each core.
 	window    = 100 * time.Millisecond
-	busyWakes = 500 / groupsPerCore
+	busyWakes = 500 / GroupsPerCore
 )
 
 // Waker is a writer with something to send.
-type Waker interface{ Wake() }
+type Waker = interface{ Wake() }
 
-// Group is writers that are woken together. It is safe for concurrent use.
+// Group is writers that are woken together. The zero value is ready, and safe for concurrent use.
 type Group struct {
 	mu          sync.Mutex
 	windowStart time.Time
@@ -63,15 +61,3 @@ func (g *Group) wakeAll() {
 	clear(g.waiting)
 	g.waiting = g.waiting[:0]
 }
-
-// Groups spreads a relay's writers, so that no lock is the whole process's.
-type Groups struct {
-	groups []Group
-	turn   atomic.Uint32
-}
-
-// NewGroups returns idle groups, which hold no timer and need no closing.
-func NewGroups() *Groups { return &Groups{groups: make([]Group, groupsPerCore*runtime.GOMAXPROCS(0))} }
-
-// Next returns each group in turn.
-func (g *Groups) Next() *Group { return &g.groups[g.turn.Add(1)%uint32(len(g.groups))] }

@@ -1,0 +1,228 @@
+// Package driver runs links over real connections. It owns their goroutines and timers, so the engine needs none.
+//
+// A connection has one goroutine that reads its stream, and another that reads its datagrams if it has any. It borrows
+// a third from its [Group] only while it has something to write, and shares that group's timer.
+package driver
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/culvert/culvert/internal/engine/drop"
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/engine/link"
+	"github.com/culvert/culvert/internal/engine/outbox"
+	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/pipe/transport"
+)
+
+// A quiet connection reads into a small buffer of its own, and borrows a large one while reads fill that.
+const (
+	smallBuffer = 2 << 10
+	largeBuffer = 2 * frame.MaxBodySize
+)
+
+var (
+	largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
+	// Batches are borrowed for each burst of writing, so an idle connection holds none.
+	batches = sync.Pool{New: func() any { return new(link.Batch) }}
+)
+
+// Scheduling is how a connection shares the processors with others. The zero value suits a client.
+type Scheduling struct {
+	// Group is nil for a connection that has one to itself.
+	Group *Group
+	// Defer, if set, may put off the writing of a one-packet unreliable message. It reports whether it will wake the
+	// writer itself.
+	Defer func(now time.Time, writer interface{ Wake() }) bool
+	// AfterRead, if set, is told the size of each read of the stream, and may make the reader wait.
+	AfterRead func(bytes int)
+}
+
+// Conn is a link and the transport's connection under it.
+type Conn struct {
+	*link.Link
+	Transport transport.Conn
+	Outbox    *outbox.Outbox
+
+	datagrams         transport.DatagramConn // nil if the transport has none
+	scheduling        Scheduling
+	ownsGroup         bool
+	bytesIn, bytesOut atomic.Uint64
+	wakes             atomic.Int64 // those that the writer has yet to act on
+	timer             timerEntry
+
+	hangUpOnce sync.Once
+	hungUp     chan struct{}
+	// Run takes both locks to stop the group's goroutines from touching the connection again.
+	writing, ticking sync.Mutex
+	stopped          bool
+}
+
+// New returns a connection that does nothing until [Conn.Run]. It fills in the configuration's Datagrams.
+func New(conn transport.Conn, config link.Config, scheduling Scheduling) *Conn {
+	c := &Conn{Transport: conn, Outbox: config.Outbox, scheduling: scheduling, hungUp: make(chan struct{})}
+	if c.ownsGroup = scheduling.Group == nil; c.ownsGroup {
+		c.scheduling.Group = NewGroup()
+	}
+	if reporter, ok := conn.(transport.DropReporter); ok {
+		reporter.OnDatagramDrop(func() { c.Outbox.Drops.Add(drop.Backlog) })
+	}
+	c.datagrams, config.Datagrams = conn.(transport.DatagramConn)
+	c.Link = link.New(time.Now(), config)
+	return c
+}
+
+// Run serves the connection until it ends, and returns why. When ctx ends, it closes with the given cause.
+func (c *Conn) Run(ctx context.Context, whenDone *pipe.Error) *pipe.Error {
+	defer context.AfterFunc(ctx, func() { c.End(whenDone) })()
+	c.Outbox.SetWriter(c)
+	c.scheduling.Group.add(c)
+	var readers sync.WaitGroup
+	if c.datagrams != nil {
+		readers.Go(c.readDatagrams)
+	}
+	c.readStream()
+	<-c.hungUp
+	readers.Wait()
+
+	c.Outbox.SetWriter(nil)
+	c.scheduling.Group.remove(c)
+	c.writing.Lock()
+	c.ticking.Lock()
+	c.stopped = true
+	c.ticking.Unlock()
+	c.writing.Unlock()
+	if c.ownsGroup {
+		c.scheduling.Group.Close()
+	}
+	return c.Cause()
+}
+
+// End closes the connection with a cause, without blocking. It may be called at any time.
+func (c *Conn) End(cause *pipe.Error) {
+	c.Close(time.Now(), cause)
+	c.scheduling.Group.schedule(c)
+}
+
+// Bytes counts what has been read and written so far.
+func (c *Conn) Bytes() (in, out uint64) { return c.bytesIn.Load(), c.bytesOut.Load() }
+
+func (c *Conn) hangUp() {
+	c.hangUpOnce.Do(func() {
+		_ = c.Transport.Close() // the cause is settled, and nothing is left to do about an error
+		close(c.hungUp)
+	})
+}
+
+// afterReceive acts on a link that has begun to close.
+func (c *Conn) afterReceive() {
+	if c.Done() {
+		c.hangUp()
+	} else if c.Cause() != nil {
+		c.scheduling.Group.schedule(c)
+	}
+}
+
+func (c *Conn) readStream() {
+	small := make([]byte, smallBuffer)
+	for buf, filled := small, 0; ; {
+		n, err := c.Transport.Read(buf[filled:])
+		filled += n
+		c.bytesIn.Add(uint64(n))
+		now := time.Now()
+		rest, more := c.ReceiveStream(now, buf[:filled])
+		if err != nil {
+			c.ReadFailed(now, err)
+		}
+		if c.afterReceive(); err != nil || !more {
+			return
+		}
+		if c.scheduling.AfterRead != nil {
+			c.scheduling.AfterRead(n)
+		}
+
+		switch {
+		case filled == smallBuffer && len(buf) == smallBuffer:
+			buf = largeBuffers.Get().(*[largeBuffer]byte)[:]
+		case filled < smallBuffer && len(buf) == largeBuffer && len(rest) == 0:
+			largeBuffers.Put((*[largeBuffer]byte)(buf))
+			buf = small
+		}
+		filled = copy(buf, rest)
+	}
+}
+
+// readDatagrams leaves a failed transport for readStream to report, as the stream may hold the peer's reason.
+func (c *Conn) readDatagrams() {
+	for !c.Done() {
+		datagram, err := c.datagrams.ReceiveDatagram()
+		if err != nil {
+			return
+		}
+		c.bytesIn.Add(uint64(len(datagram)))
+		c.ReceiveDatagram(time.Now(), datagram)
+		c.afterReceive()
+	}
+}
+
+// Wake implements [outbox.Writer].
+func (c *Conn) Wake() {
+	if c.wakes.Add(1) == 1 {
+		c.scheduling.Group.submit(c)
+	}
+}
+
+// WakeSoon implements [outbox.Writer].
+func (c *Conn) WakeSoon(now time.Time) {
+	if c.scheduling.Defer == nil || !c.scheduling.Defer(now, c) {
+		c.Wake()
+	}
+}
+
+// write runs on one of the group's goroutines, until there is nothing more that may go.
+func (c *Conn) write() {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	batch := batches.Get().(*link.Batch)
+	defer batches.Put(batch)
+	for wakes := c.wakes.Load(); wakes > 0 && !c.stopped; wakes = c.wakes.Add(-wakes) {
+		for more := true; more; {
+			more = c.Transmit(time.Now(), batch)
+			if err := c.send(batch); err != nil {
+				c.WriteFailed(time.Now(), err)
+			}
+		}
+		c.scheduling.Group.schedule(c)
+	}
+}
+
+func (c *Conn) send(batch *link.Batch) error {
+	c.bytesOut.Add(uint64(len(batch.Datagrams) + len(batch.Stream)))
+	for datagram := range batch.Packets {
+		if err := c.datagrams.SendDatagram(datagram); err != nil {
+			return err
+		}
+	}
+	if len(batch.Stream) == 0 {
+		return nil
+	}
+	_, err := c.Transport.Write(batch.Stream)
+	return err
+}
+
+// tick runs on the group's timer, apart from the writer, which may be waiting for a peer that has stopped reading.
+func (c *Conn) tick() {
+	c.ticking.Lock()
+	defer c.ticking.Unlock()
+	if c.stopped {
+		return
+	}
+	if c.Tick(time.Now()); c.Done() {
+		c.scheduling.Group.running.Go(c.hangUp) // which may wait for the transport's own goroutines
+	} else {
+		c.scheduling.Group.schedule(c)
+	}
+}
