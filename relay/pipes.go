@@ -64,7 +64,7 @@ func newPipeServer(config Config, limiters limiters, node heartbeat.Node) (*pipe
 		DirectMembers: cmp.Or(config.DirectMembers, DefaultDirectMembers),
 		Limits:        limiters.hub(),
 	})
-	s.players = newConnections(s.hub, newDoor(limiters), limiters.turns, s.log)
+	s.players = newConnections(s.hub, newAdmission(limiters), limiters.turns, s.log)
 	limits := config.Rooms.limits()
 	s.roomMatches = roompipes.New(s.hub, roompipes.Limits{
 		MaxPlayers: limits.MaxPipePlayers, MaxPipes: limits.MaxPipes, AllowDirect: limits.AllowDirect,

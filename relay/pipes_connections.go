@@ -22,12 +22,12 @@ const maxRefusing = 256
 
 // connections owns the goroutine of every accepted connection.
 type connections struct {
-	hub      *hub.Hub
-	log      *slog.Logger
-	groups   []writerGroup // many, so that no lock is the whole process's
-	turns    *turnstile.Turnstile
-	door     *door
-	refusing chan struct{}
+	hub       *hub.Hub
+	log       *slog.Logger
+	groups    []writerGroup // many, so that no lock is the whole process's
+	turns     *turnstile.Turnstile
+	admission *admission
+	refusing  chan struct{}
 
 	mu       sync.Mutex // orders the start of a goroutine against the shutdown that waits for it
 	ctx      context.Context
@@ -47,10 +47,10 @@ type writerGroup struct {
 	gather  gather.Group
 }
 
-func newConnections(h *hub.Hub, door *door, turns *turnstile.Turnstile, log *slog.Logger) *connections {
+func newConnections(h *hub.Hub, admission *admission, turns *turnstile.Turnstile, log *slog.Logger) *connections {
 	c := &connections{
 		hub: h, log: log, groups: make([]writerGroup, gather.GroupsPerCore*runtime.GOMAXPROCS(0)), turns: turns,
-		door: door, refusing: make(chan struct{}, maxRefusing),
+		admission: admission, refusing: make(chan struct{}, maxRefusing),
 		open: map[*driver.Session]string{}, ended: newTally(),
 	}
 	for i := range c.groups {
@@ -85,12 +85,12 @@ func (c *connections) start(conn transport.Conn) (taken bool) {
 		return false
 	}
 	var session *driver.Session // set before the next connection enters, which is the first that can put it out
-	stay, refusal := c.door.enter(netaddr.Of(conn.Info().RemoteAddr), func(cause *pipe.Error) { session.End(cause) })
+	counted, refusal := c.admission.enter(netaddr.Of(conn.Info().RemoteAddr), func(cause *pipe.Error) { session.End(cause) })
 	if refusal == nil {
 		session = driver.Accept(conn, c.hub, c.nextScheduling())
-		session.Client.Admit = stay.admit
+		session.Client.Admit = counted.admit
 		c.serving.Go(func() {
-			defer stay.leave()
+			defer counted.leave()
 			c.serve(session, conn.Info())
 		})
 		return true

@@ -107,7 +107,7 @@ func (r *Relay) RoomWebURL() string {
 // a ticket or key are left out, so strangers cannot make it look full.
 func (r *Relay) Connections() (count int) {
 	if r.pipes != nil {
-		count += r.pipes.players.door.count()
+		count += r.pipes.players.admission.count()
 	}
 	if r.rooms != nil {
 		count += r.rooms.connections.Len()

@@ -33,7 +33,7 @@ func (r reporter) Describe() (heartbeat.Description, heartbeat.State) {
 			description.RoomAPI = "http://" + net.JoinHostPort(r.pipes.publicHost, strconv.Itoa(port))
 		}
 	}
-	description.Capacity, description.AtShare = r.pipes.players.door.vacancy(roomConnections)
+	description.Capacity, description.AtShare = r.pipes.players.admission.placement(roomConnections)
 	return description, r.drain.state()
 }
 
@@ -58,7 +58,7 @@ func (r reporter) Directory() heartbeat.Directory {
 
 func (r reporter) Trust(keys token.KeySet, ahead time.Duration) { r.pipes.verifier.Update(keys, ahead) }
 
-func (r reporter) ExpectApps(count int) { r.pipes.players.door.expectApps(count) }
+func (r reporter) ExpectApps(count int) { r.pipes.players.admission.expectApps(count) }
 
 func (r reporter) Members(instance string) []api.MatchMember { return r.pipes.hub.Members(instance) }
 

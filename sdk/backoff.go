@@ -30,7 +30,7 @@ func (r *retries) next(failure error) time.Duration {
 	return max(step/2, retryAfter(failure)) + rand.N(step)
 }
 
-// afterLoss is the wait after a seat has ended.
+// afterLoss is the wait after a channel has ended.
 func (r *retries) afterLoss(cause *pipe.Error) time.Duration {
 	if r.tries > 0 {
 		return r.next(cause)

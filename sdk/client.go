@@ -78,8 +78,8 @@ func (c *Client) Join(ctx context.Context, ticket Ticket) (*Pipe, error) {
 	return c.join(ctx, ticket, nil)
 }
 
-// join takes the venue if this player hosts the pipe, and closes it with the pipe.
-func (c *Client) join(ctx context.Context, ticket Ticket, own *venue) (*Pipe, error) {
+// join takes the server if this player hosts the pipe, and closes it with the pipe.
+func (c *Client) join(ctx context.Context, ticket Ticket, own *hostServer) (*Pipe, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func (c *Client) join(ctx context.Context, ticket Ticket, own *venue) (*Pipe, er
 	return p, nil
 }
 
-func (c *Client) startPipe(ticket Ticket, own *venue) (*Pipe, error) {
+func (c *Client) startPipe(ticket Ticket, own *hostServer) (*Pipe, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
@@ -111,8 +111,8 @@ func (c *Client) startPipe(ticket Ticket, own *venue) (*Pipe, error) {
 	p := newPipe(ticket, stop)
 	c.pipes[p] = struct{}{}
 	c.workers.Go(func() {
-		k := keeper{client: c, pipe: p, ticket: ticket, venue: own}
-		err := k.keep(ctx)
+		r := reconnector{client: c, pipe: p, ticket: ticket, hostServer: own}
+		err := r.run(ctx)
 		if own != nil {
 			own.close()
 		}

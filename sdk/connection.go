@@ -40,12 +40,12 @@ type connection struct {
 	welcomed     bool // the stream's reader alone uses it
 
 	mu          sync.Mutex
-	seats       map[uint64]*seat // by channel
+	channels    map[uint64]*channel // by id
 	lastChannel uint64
 }
 
-// takeSeat sends a Join on the connection that the ticket belongs on, dialling it if there is none.
-func (c *Client) takeSeat(p *Pipe, ticket Ticket, dial dialFunc, join frame.Join) *seat {
+// openChannel sends a Join on the connection that the ticket belongs on, dialling it if there is none.
+func (c *Client) openChannel(p *Pipe, ticket Ticket, dial dialFunc, join frame.Join) *channel {
 	key := poolKey{ticket.Relay.Run, fmt.Sprint(ticket.Relay.Endpoints), ticket.App, ticket.Player}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -57,26 +57,26 @@ func (c *Client) takeSeat(p *Pipe, ticket Ticket, dial dialFunc, join frame.Join
 	defer conn.mu.Unlock()
 	conn.lastChannel++
 	join.Channel = conn.lastChannel
-	s := newSeat(p, conn, join.Channel)
-	conn.seats[join.Channel] = s
+	ch := newChannel(p, conn, join.Channel)
+	conn.channels[join.Channel] = ch
 	outbox.Control(conn.box, join)
-	return s
+	return ch
 }
 
-// freeSeat forgets a seat, and closes its connection if it was the last.
-func (c *Client) freeSeat(s *seat) {
-	conn := s.conn
-	s.out.Close(time.Now())
-	for _, stream := range conn.streams.of(s) {
-		stream.fail(time.Now(), s.cause)
+// closeChannel forgets a channel, and closes its connection if it was the last.
+func (c *Client) closeChannel(ch *channel) {
+	conn := ch.conn
+	ch.out.Close(time.Now())
+	for _, stream := range conn.streams.of(ch) {
+		stream.fail(time.Now(), ch.cause)
 	}
-	s.unpairAll()
-	outbox.Control(conn.box, frame.Leave{Channel: s.channel}) // a relay ignores it if the channel has ended
+	ch.unpairAll()
+	outbox.Control(conn.box, frame.Leave{Channel: ch.id}) // a relay ignores it if the channel has ended
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	conn.mu.Lock()
 	defer conn.mu.Unlock()
-	if delete(conn.seats, s.channel); len(conn.seats) == 0 {
+	if delete(conn.channels, ch.id); len(conn.channels) == 0 {
 		c.unpool(conn)
 		conn.hangUp()
 	}
@@ -87,7 +87,7 @@ func (c *Client) connect(key poolKey, relay api.Relay, dial dialFunc) *connectio
 	ctx, hangUp := context.WithCancel(context.Background())
 	conn := &connection{
 		key: key, box: outbox.New(outbox.Client), opened: time.Now(), hangUp: hangUp,
-		seats: map[uint64]*seat{},
+		channels: map[uint64]*channel{},
 	}
 	conn.streams, conn.paths = newStreamTable(conn.box, PathRelay, true), newDirectPaths(conn, c.config.Network, relay)
 	if conn.offered = frame.Capabilities; c.config.RelayOnly {
@@ -100,7 +100,7 @@ func (c *Client) connect(key poolKey, relay api.Relay, dial dialFunc) *connectio
 		c.mu.Lock()
 		c.unpool(conn)
 		c.mu.Unlock()
-		conn.endSeats(cause)
+		conn.endChannels(cause)
 		conn.paths.close()
 	})
 	return conn
@@ -122,12 +122,12 @@ func (conn *connection) run(ctx context.Context, dial dialFunc) *pipe.Error {
 	return l.Run(ctx, &pipe.Error{Reason: pipe.ErrLeft})
 }
 
-func (conn *connection) endSeats(cause *pipe.Error) {
+func (conn *connection) endChannels(cause *pipe.Error) {
 	conn.mu.Lock()
-	seats := slices.Collect(maps.Values(conn.seats))
+	channels := slices.Collect(maps.Values(conn.channels))
 	conn.mu.Unlock()
-	for _, s := range seats {
-		s.end(cause)
+	for _, ch := range channels {
+		ch.end(cause)
 	}
 }
 
@@ -158,25 +158,25 @@ func (conn *connection) Handle(now time.Time, f frame.Frame) error {
 	}
 	switch f.Type {
 	case frame.TypeStreamOpen:
-		return deliver(conn, now, f, frame.ParseStreamOpen, (*seat).onStreamOpen)
+		return deliver(conn, now, f, frame.ParseStreamOpen, (*channel).onStreamOpen)
 	case frame.TypeJoined:
-		return deliver(conn, now, f, frame.ParseJoined, (*seat).onJoined)
+		return deliver(conn, now, f, frame.ParseJoined, (*channel).onJoined)
 	case frame.TypeEnded:
-		return deliver(conn, now, f, frame.ParseEnded, (*seat).onEnded)
+		return deliver(conn, now, f, frame.ParseEnded, (*channel).onEnded)
 	case frame.TypeMemberJoined:
-		return deliver(conn, now, f, frame.ParseMemberJoined, (*seat).onMemberJoined)
+		return deliver(conn, now, f, frame.ParseMemberJoined, (*channel).onMemberJoined)
 	case frame.TypeMemberLeft:
-		return deliver(conn, now, f, frame.ParseMemberLeft, (*seat).onMemberLeft)
+		return deliver(conn, now, f, frame.ParseMemberLeft, (*channel).onMemberLeft)
 	case frame.TypePermitted:
-		return deliver(conn, now, f, frame.ParsePermitted, (*seat).onPermitted)
+		return deliver(conn, now, f, frame.ParsePermitted, (*channel).onPermitted)
 	case frame.TypeCredit:
-		return deliver(conn, now, f, frame.ParseCredit, (*seat).onCredit)
+		return deliver(conn, now, f, frame.ParseCredit, (*channel).onCredit)
 	case frame.TypeRefused:
-		return deliver(conn, now, f, frame.ParseRefused, (*seat).onRefused)
+		return deliver(conn, now, f, frame.ParseRefused, (*channel).onRefused)
 	case frame.TypePair:
-		return deliver(conn, now, f, frame.ParsePair, (*seat).onPair)
+		return deliver(conn, now, f, frame.ParsePair, (*channel).onPair)
 	case frame.TypeSignal:
-		return deliver(conn, now, f, frame.ParseSignal, (*seat).onSignal)
+		return deliver(conn, now, f, frame.ParseSignal, (*channel).onSignal)
 	}
 	if f.Type.Known() {
 		return pipe.ErrProtocol.Errorf("a relay may not send frame %#02x here", byte(f.Type))
@@ -202,43 +202,43 @@ func (conn *connection) handleData(now time.Time, body []byte) error {
 	if err != nil {
 		return err
 	}
-	s := conn.lockSeat(data.Channel)
-	if s == nil {
+	ch := conn.lockChannel(data.Channel)
+	if ch == nil {
 		conn.box.Drops.Add(drop.PipeClosed)
 		return nil
 	}
-	defer s.pipe.mu.Unlock()
-	return s.onData(now, data)
+	defer ch.pipe.mu.Unlock()
+	return ch.onData(now, data)
 }
 
-// deliver parses a channel's control frame and hands it to that channel's seat, if the seat is still wanted.
+// deliver parses a channel's control frame and hands it to that channel, if it is still wanted.
 func deliver[F any](
-	conn *connection, now time.Time, f frame.Frame, parse func([]byte) (F, error), on func(*seat, time.Time, F) error,
+	conn *connection, now time.Time, f frame.Frame, parse func([]byte) (F, error), on func(*channel, time.Time, F) error,
 ) error {
 	parsed, err := parse(f.Body)
 	if err != nil {
 		return err
 	}
-	s := conn.lockSeat(f.Channel())
-	if s == nil {
+	ch := conn.lockChannel(f.Channel())
+	if ch == nil {
 		return nil
 	}
-	defer s.pipe.mu.Unlock()
-	return on(s, now, parsed)
+	defer ch.pipe.mu.Unlock()
+	return on(ch, now, parsed)
 }
 
-// lockSeat returns the channel's seat with its pipe locked, or nil if there is none or it has ended.
-func (conn *connection) lockSeat(channel uint64) *seat {
+// lockChannel returns a channel with its pipe locked, or nil if there is none or it has ended.
+func (conn *connection) lockChannel(id uint64) *channel {
 	conn.mu.Lock()
-	s := conn.seats[channel]
+	ch := conn.channels[id]
 	conn.mu.Unlock()
-	if s == nil {
+	if ch == nil {
 		return nil
 	}
-	s.pipe.mu.Lock()
-	if s.cause != nil {
-		s.pipe.mu.Unlock()
+	ch.pipe.mu.Lock()
+	if ch.cause != nil {
+		ch.pipe.mu.Unlock()
 		return nil
 	}
-	return s
+	return ch
 }

@@ -18,35 +18,35 @@ import (
 func (m *peer) isDirect() bool { return m.Path == PathDirect }
 
 // pushDirect sends the data to those recipients that have a direct path, as the relay would have delivered it.
-func (s *seat) pushDirect(now time.Time, data frame.Data, recipients []*peer) {
+func (ch *channel) pushDirect(now time.Time, data frame.Data, recipients []*peer) {
 	if !slices.ContainsFunc(recipients, (*peer).isDirect) {
 		return
 	}
 	var sender [8]byte
-	data.Route = frame.Route(sender[:0]).Add(s.number)
+	data.Route = frame.Route(sender[:0]).Add(ch.number)
 	message := outbox.NewMessage(data, nil)
 	for _, m := range recipients {
 		if m.isDirect() && m.Permissions.Receive {
 			count := m.addressed[data.Delivery]
 			m.pair.out.Push(now, "", message, data.Seq+count)
-			s.relayLacksCounts = s.relayLacksCounts || count > 0
+			ch.relayLacksCounts = ch.relayLacksCounts || count > 0
 		}
 	}
 	message.Release(now)
 }
 
 // sender returns the member with the number, if the relay has paired it with the other end of the link.
-func (s *seat) sender(link *directLink, number uint64) *peer {
-	if m := s.peers[number]; m != nil && m.pair != nil && m.pair.link == link {
+func (ch *channel) sender(link *directLink, number uint64) *peer {
+	if m := ch.peers[number]; m != nil && m.pair != nil && m.pair.link == link {
 		return m
 	}
 	return nil
 }
 
-func (s *seat) onDirectData(now time.Time, link *directLink, data frame.Data) {
+func (ch *channel) onDirectData(now time.Time, link *directLink, data frame.Data) {
 	number, _ := data.Route.Next()
-	from, limit := s.sender(link, number), pipe.MaxPacketPayload
-	if from == nil || !from.Permissions.Send || !s.pipe.permissions.Receive {
+	from, limit := ch.sender(link, number), pipe.MaxPacketPayload
+	if from == nil || !from.Permissions.Send || !ch.pipe.permissions.Receive {
 		link.Outbox.Drops.Add(drop.NotPermitted)
 		return
 	}
@@ -62,33 +62,33 @@ func (s *seat) onDirectData(now time.Time, link *directLink, data frame.Data) {
 		return
 	}
 	data.Route, data.Payload = nil, slices.Clone(data.Payload)
-	s.onUnreliable(earlyData{data, number, now, PathDirect})
+	ch.onUnreliable(earlyData{data, number, now, PathDirect})
 }
 
-func (s *seat) onDirectStreamOpen(link *directLink, f frame.StreamOpen) {
-	from := s.sender(link, f.Member)
+func (ch *channel) onDirectStreamOpen(link *directLink, f frame.StreamOpen) {
+	from := ch.sender(link, f.Member)
 	if from == nil {
 		link.streams.refuse(f, errWithdrawn)
 		return
 	}
-	open := slices.DeleteFunc(s.directStreams(from), func(other *Stream) bool {
+	open := slices.DeleteFunc(ch.directStreams(from), func(other *Stream) bool {
 		return other.opener || wait.IsClosed(other.out.Flushed())
 	})
 	switch {
-	case s.mayStream(from, false) != nil:
+	case ch.mayStream(from, false) != nil:
 		link.streams.refuse(f, errTakesNoStreams)
 	case len(open) >= hub.MaxStreamsToOne:
 		link.streams.refuse(f, pipe.ErrLimitReached.Errorf(
 			"a player may have %d streams open to one member: close one first", hub.MaxStreamsToOne))
 	default:
-		s.offer(link.streams, from, f)
+		ch.offer(link.streams, from, f)
 	}
 }
 
 // mayStream says why there may be no stream between this member and another. The one that did not open it may
 // always answer.
-func (s *seat) mayStream(other *peer, opening bool) *pipe.Error {
-	opener, opened := other.Permissions, s.pipe.permissions
+func (ch *channel) mayStream(other *peer, opening bool) *pipe.Error {
+	opener, opened := other.Permissions, ch.pipe.permissions
 	if opening {
 		opener, opened = opened, opener
 	}
@@ -101,18 +101,18 @@ func (s *seat) mayStream(other *peer, opening bool) *pipe.Error {
 	return nil
 }
 
-func (s *seat) directStreams(m *peer) []*Stream {
+func (ch *channel) directStreams(m *peer) []*Stream {
 	if m.pair.link == nil {
 		return nil
 	}
-	return m.pair.link.streams.of(s)
+	return m.pair.link.streams.of(ch)
 }
 
 // closeForbiddenStreams follows a change in what any member may do.
-func (s *seat) closeForbiddenStreams(now time.Time) {
-	for _, m := range s.pairs {
-		for _, stream := range s.directStreams(m) {
-			if refusal := s.mayStream(m, stream.opener); refusal != nil {
+func (ch *channel) closeForbiddenStreams(now time.Time) {
+	for _, m := range ch.pairs {
+		for _, stream := range ch.directStreams(m) {
+			if refusal := ch.mayStream(m, stream.opener); refusal != nil {
 				stream.abort(now, refusal, refusal)
 			}
 		}

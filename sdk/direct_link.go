@@ -198,13 +198,13 @@ func (l *directLink) handleData(now time.Time, body []byte) error {
 	case data.Delivery == pipe.Reliable || len(data.Route) == 0:
 		return pipe.ErrProtocol.Errorf("Data on a direct path must name its sender, and may not be reliable")
 	}
-	s := l.path.conn.lockSeat(data.Channel)
-	if s == nil {
+	ch := l.path.conn.lockChannel(data.Channel)
+	if ch == nil {
 		l.Outbox.Drops.Add(drop.PipeClosed)
 		return nil
 	}
-	defer s.pipe.mu.Unlock()
-	s.onDirectData(now, l, data)
+	defer ch.pipe.mu.Unlock()
+	ch.onDirectData(now, l, data)
 	return nil
 }
 
@@ -213,12 +213,12 @@ func (l *directLink) handleStreamOpen(body []byte) error {
 	if err != nil {
 		return err
 	}
-	s := l.path.conn.lockSeat(open.Channel)
-	if s == nil {
+	ch := l.path.conn.lockChannel(open.Channel)
+	if ch == nil {
 		l.streams.refuse(open, errOtherLeft)
 		return nil
 	}
-	defer s.pipe.mu.Unlock()
-	s.onDirectStreamOpen(l, open)
+	defer ch.pipe.mu.Unlock()
+	ch.onDirectStreamOpen(l, open)
 	return nil
 }

@@ -29,8 +29,8 @@ type directPath struct {
 	peer    uint64
 	leads   bool
 	stop    context.CancelFunc
-	notes   chan frame.Note // the latest offer or answer
-	members map[*seat]*peer // guarded by the lock of directPaths
+	notes   chan frame.Note    // the latest offer or answer
+	members map[*channel]*peer // guarded by the lock of directPaths
 
 	link      atomic.Pointer[directLink] // nil between connections
 	lastCause atomic.Pointer[pipe.Error]
@@ -55,7 +55,7 @@ func (p *directPath) failure() error {
 	return nil
 }
 
-func (p *directPath) keep(ctx context.Context) {
+func (p *directPath) run(ctx context.Context) {
 	for retry := 0; ctx.Err() == nil; retry++ {
 		began := time.Now()
 		p.lastCause.Store(asCause(p.try(ctx)))
@@ -134,9 +134,9 @@ func (p *directPath) offer(ctx context.Context, own frame.Note) (frame.Note, err
 // signal sends a note through any pipe that the two share.
 func (p *directPath) signal(note frame.Note) {
 	sent := false
-	p.eachMember(func(s *seat, m *peer) {
-		if !sent && !s.pipe.blocked[m.Player] {
-			s.signal(m, note)
+	p.eachMember(func(ch *channel, m *peer) {
+		if !sent && !ch.pipe.blocked[m.Player] {
+			ch.signal(m, note)
 			sent = true
 		}
 	})
@@ -144,16 +144,16 @@ func (p *directPath) signal(note frame.Note) {
 
 // announce has each pipe follow a change in the path's connection.
 func (p *directPath) announce(now time.Time, cause *pipe.Error) {
-	p.eachMember(func(s *seat, m *peer) { s.followPath(now, m, cause) })
+	p.eachMember(func(ch *channel, m *peer) { ch.followPath(now, m, cause) })
 }
 
 // eachMember calls visit with that member's pipe locked.
-func (p *directPath) eachMember(visit func(*seat, *peer)) {
-	for s, m := range p.membersOf(p) {
-		s.pipe.mu.Lock()
+func (p *directPath) eachMember(visit func(*channel, *peer)) {
+	for ch, m := range p.membersOf(p) {
+		ch.pipe.mu.Lock()
 		if m.pair != nil && m.pair.path == p {
-			visit(s, m)
+			visit(ch, m)
 		}
-		s.pipe.mu.Unlock()
+		ch.pipe.mu.Unlock()
 	}
 }

@@ -46,7 +46,7 @@ func newDirectPaths(conn *connection, network transport.Network, relay api.Relay
 }
 
 // attach adds a pipe to a member's path, which starts with its first. It returns nil if there can be no more.
-func (d *directPaths) attach(f frame.Pair, s *seat, m *peer) *directPath {
+func (d *directPaths) attach(f frame.Pair, ch *channel, m *peer) *directPath {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	path := d.byPeer[f.Peer]
@@ -57,32 +57,32 @@ func (d *directPaths) attach(f frame.Pair, s *seat, m *peer) *directPath {
 		ctx, stop := context.WithCancel(context.Background())
 		path = &directPath{
 			directPaths: d, peer: f.Peer, leads: f.Leads, stop: stop,
-			notes: make(chan frame.Note, 1), members: map[*seat]*peer{},
+			notes: make(chan frame.Note, 1), members: map[*channel]*peer{},
 		}
 		d.byPeer[f.Peer] = path
-		d.running.Go(func() { path.keep(ctx) })
+		d.running.Go(func() { path.run(ctx) })
 	}
-	path.members[s] = m
+	path.members[ch] = m
 	return path
 }
 
 // detach takes a pipe off a path, which ends with its last.
-func (d *directPaths) detach(path *directPath, s *seat) {
+func (d *directPaths) detach(path *directPath, ch *channel) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if delete(path.members, s); len(path.members) == 0 {
+	if delete(path.members, ch); len(path.members) == 0 {
 		delete(d.byPeer, path.peer)
 		path.stop()
 	}
 }
 
-func (d *directPaths) membersOf(path *directPath) map[*seat]*peer {
+func (d *directPaths) membersOf(path *directPath) map[*channel]*peer {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return maps.Clone(path.members)
 }
 
-// close waits for the paths, which end as the connection's seats are given up.
+// close waits for the paths, which end as the connection's channels are given up.
 func (d *directPaths) close() {
 	d.mu.Lock()
 	d.closed = true

@@ -96,8 +96,8 @@ func (p *Pipe) Poll() (Event, bool) {
 	if a.Kind == EventStream {
 		p.offers--
 	}
-	if p.seat != nil {
-		p.seat.repay()
+	if p.channel != nil {
+		p.channel.repay()
 	}
 	return a.Event, ok
 }

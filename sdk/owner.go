@@ -32,7 +32,7 @@ type HostConfig struct {
 // theirs, and they take its word for who sent what. When its Pipe closes, theirs do with [pipe.ErrMatchEnded].
 type Owner struct {
 	*Pipe
-	venue *venue
+	hostServer *hostServer
 }
 
 // Host listens for the members of a pipe, and joins it. The context bounds this call alone.
@@ -42,31 +42,31 @@ func (c *Client) Host(ctx context.Context, config HostConfig) (*Owner, error) {
 			return nil, fmt.Errorf("HostConfig.%s %w", field, err)
 		}
 	}
-	v, err := openVenue(c.config.Transports, config)
+	h, err := startHostServer(c.config.Transports, config)
 	if err != nil {
 		return nil, err
 	}
-	ticket := Ticket{Pipe: config.Pipe, Player: config.Player, Token: rand.Text(), Relay: api.Relay{Run: v.address.Run}}
+	ticket := Ticket{Pipe: config.Pipe, Player: config.Player, Token: rand.Text(), Relay: api.Relay{Run: h.address.Run}}
 	own := grant.Grant{
-		Match: v.match, Pipe: config.Pipe, Player: config.Player, Permissions: pipe.Permissions{Send: true, Receive: true},
+		Match: h.match, Pipe: config.Pipe, Player: config.Player, Permissions: pipe.Permissions{Send: true, Receive: true},
 	}
-	if err := v.guests.Add(time.Now(), ticket.Token, own, api.DefaultTTL); err != nil {
-		v.close()
+	if err := h.guests.Add(time.Now(), ticket.Token, own, api.DefaultTTL); err != nil {
+		h.close()
 		return nil, err
 	}
-	p, err := c.join(ctx, ticket, v)
+	p, err := c.join(ctx, ticket, h)
 	if err != nil {
-		v.close()
+		h.close()
 		return nil, err
 	}
-	return &Owner{Pipe: p, venue: v}, nil
+	return &Owner{Pipe: p, hostServer: h}, nil
 }
 
 // Address says how to reach and recognise this owner. Send it to the game server, which puts it in tickets.
 // Its pins hold for at least an hour, so send it again for later ones.
 func (o *Owner) Address() api.Relay {
-	address := o.venue.address
-	address.Endpoints, address.CertificateHashes = slices.Clone(address.Endpoints), o.venue.certificate.Hashes()
+	address := o.hostServer.address
+	address.Endpoints, address.CertificateHashes = slices.Clone(address.Endpoints), o.hostServer.certificate.Hashes()
 	return address
 }
 
@@ -86,8 +86,8 @@ func (o *Owner) Expect(admission api.Admission) error {
 	case admission.TTLSeconds < 0 || admission.TTLSeconds > int(api.MaxTTL.Seconds()) || admission.BytesPerSecond < 0:
 		return fmt.Errorf("the admission's ttlSeconds is over %.0f, or a number is negative", api.MaxTTL.Seconds())
 	}
-	return o.venue.guests.Add(time.Now(), admission.Token, grant.Grant{
-		Match: o.venue.match, Pipe: o.name, Player: admission.Player, BytesPerSecond: admission.BytesPerSecond,
+	return o.hostServer.guests.Add(time.Now(), admission.Token, grant.Grant{
+		Match: o.hostServer.match, Pipe: o.name, Player: admission.Player, BytesPerSecond: admission.BytesPerSecond,
 		Permissions: pipe.Permissions{
 			Send: admission.Send == nil || *admission.Send, Receive: admission.Receive == nil || *admission.Receive,
 		},
@@ -100,7 +100,7 @@ func (o *Owner) Kick(player string) error {
 		return errors.New("an owner cannot kick itself: close the pipe")
 	}
 	now := time.Now()
-	kick := grant.Rule{Player: player, Effect: grant.Kick, At: o.venue.guests.Mark(now)}
-	o.venue.hub.Apply(now, o.venue.match, grant.Rules{List: []grant.Rule{kick}})
+	kick := grant.Rule{Player: player, Effect: grant.Kick, At: o.hostServer.guests.Mark(now)}
+	o.hostServer.hub.Apply(now, o.hostServer.match, grant.Rules{List: []grant.Rule{kick}})
 	return nil
 }

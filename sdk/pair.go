@@ -10,7 +10,7 @@ import (
 	"github.com/culvert/culvert/pipe"
 )
 
-// pair is the relay's leave to reach one member of one pipe directly. The pipe's lock guards it.
+// pair is the relay's permission to reach one member of one pipe directly. The pipe's lock guards it.
 type pair struct {
 	path    *directPath
 	channel uint64 // the member's own
@@ -30,40 +30,40 @@ var (
 	}
 )
 
-func (s *seat) onPair(now time.Time, f frame.Pair) error {
-	m := s.peers[f.Member]
+func (ch *channel) onPair(now time.Time, f frame.Pair) error {
+	m := ch.peers[f.Member]
 	switch {
-	case m == nil || !s.live():
+	case m == nil || !ch.live():
 	case f.Leaving:
-		s.unpair(now, m, errOtherLeft)
+		ch.unpair(now, m, errOtherLeft)
 	case !f.Active:
-		s.unpair(now, m, errWithdrawn)
+		ch.unpair(now, m, errWithdrawn)
 	// A block that is on its way to the relay already counts.
-	case m.pair == nil && s.pipe.permissions.Direct && s.conn.can(frame.CanGoDirect) &&
-		!s.pipe.blocked[m.Player]:
-		if path := s.conn.paths.attach(f, s, m); path != nil {
-			m.pair, s.pairs = &pair{path: path, channel: f.PeerChannel}, append(s.pairs, m)
-			s.signal(m, frame.Note{Kind: frame.NoteReady})
-			s.followPath(now, m, nil)
+	case m.pair == nil && ch.pipe.permissions.Direct && ch.conn.can(frame.CanGoDirect) &&
+		!ch.pipe.blocked[m.Player]:
+		if path := ch.conn.paths.attach(f, ch, m); path != nil {
+			m.pair, ch.pairs = &pair{path: path, channel: f.PeerChannel}, append(ch.pairs, m)
+			ch.signal(m, frame.Note{Kind: frame.NoteReady})
+			ch.followPath(now, m, nil)
 		}
 	}
 	return nil
 }
 
-func (s *seat) signal(m *peer, note frame.Note) {
-	outbox.Control(s.conn.box, frame.Signal{Channel: s.channel, Member: m.number, Payload: note.Bytes()})
+func (ch *channel) signal(m *peer, note frame.Note) {
+	outbox.Control(ch.conn.box, frame.Signal{Channel: ch.id, Member: m.number, Payload: note.Bytes()})
 }
 
-func (s *seat) onSignal(now time.Time, f frame.Signal) error {
-	m := s.peers[f.Member]
+func (ch *channel) onSignal(now time.Time, f frame.Signal) error {
+	m := ch.peers[f.Member]
 	switch note, err := frame.ParseNote(f.Payload); {
 	case m == nil || m.pair == nil:
-		s.conn.box.Drops.Add(drop.NotPermitted)
+		ch.conn.box.Drops.Add(drop.NotPermitted)
 	case err != nil: // the member's fault, which must not cost the connection to the relay
-		s.conn.box.Drops.Add(drop.Malformed)
+		ch.conn.box.Drops.Add(drop.Malformed)
 	case note.Kind == frame.NoteReady:
 		m.pair.ready = true
-		s.followPath(now, m, nil)
+		ch.followPath(now, m, nil)
 	default:
 		m.pair.path.receive(note)
 	}
@@ -71,7 +71,7 @@ func (s *seat) onSignal(now time.Time, f frame.Signal) error {
 }
 
 // followPath brings a member in line with the state of its path. The cause is why a connection has gone.
-func (s *seat) followPath(now time.Time, m *peer, cause *pipe.Error) {
+func (ch *channel) followPath(now time.Time, m *peer, cause *pipe.Error) {
 	p := m.pair
 	if link := p.path.link.Load(); link != p.link {
 		p.leaveLink(now)
@@ -80,9 +80,9 @@ func (s *seat) followPath(now time.Time, m *peer, cause *pipe.Error) {
 		}
 	}
 	if p.link != nil && p.ready && p.link.inUse.Load() {
-		s.setPath(m, PathDirect, nil)
+		ch.setPath(m, PathDirect, nil)
 	} else {
-		s.setPath(m, PathRelay, cause)
+		ch.setPath(m, PathRelay, cause)
 	}
 }
 
@@ -93,7 +93,7 @@ func (p *pair) leaveLink(now time.Time) {
 	p.link, p.out, p.large = nil, nil, frame.Assembly{}
 }
 
-func (s *seat) setPath(m *peer, path Path, cause *pipe.Error) {
+func (ch *channel) setPath(m *peer, path Path, cause *pipe.Error) {
 	if m.Path == path {
 		return
 	}
@@ -102,33 +102,33 @@ func (s *seat) setPath(m *peer, path Path, cause *pipe.Error) {
 	if cause != nil {
 		event.Err = cause
 	}
-	if s.live() && cause != errOtherLeft { // otherwise an event that says more is coming
-		s.emit(event)
+	if ch.live() && cause != errOtherLeft { // otherwise an event that says more is coming
+		ch.emit(event)
 	}
 }
 
 // unpair ends the member's streams on the direct path, for a cause that holds at both ends.
-func (s *seat) unpair(now time.Time, m *peer, cause *pipe.Error) {
+func (ch *channel) unpair(now time.Time, m *peer, cause *pipe.Error) {
 	if m.pair == nil {
 		return
 	}
-	for _, stream := range s.directStreams(m) {
+	for _, stream := range ch.directStreams(m) {
 		stream.abort(now, cause, cause)
 	}
 	m.pair.leaveLink(now)
-	s.conn.paths.detach(m.pair.path, s)
-	m.pair, s.pairs = nil, slices.DeleteFunc(s.pairs, func(other *peer) bool { return other == m })
-	s.setPath(m, PathRelay, cause)
+	ch.conn.paths.detach(m.pair.path, ch)
+	m.pair, ch.pairs = nil, slices.DeleteFunc(ch.pairs, func(other *peer) bool { return other == m })
+	ch.setPath(m, PathRelay, cause)
 }
 
-// unpairAll is for a seat that has ended.
-func (s *seat) unpairAll() {
-	s.pipe.mu.Lock()
-	defer s.pipe.mu.Unlock()
-	for _, m := range slices.Clone(s.pairs) {
-		for _, stream := range s.directStreams(m) {
-			stream.abort(time.Now(), s.cause, errOtherLeft)
+// unpairAll is for a channel that has ended.
+func (ch *channel) unpairAll() {
+	ch.pipe.mu.Lock()
+	defer ch.pipe.mu.Unlock()
+	for _, m := range slices.Clone(ch.pairs) {
+		for _, stream := range ch.directStreams(m) {
+			stream.abort(time.Now(), ch.cause, errOtherLeft)
 		}
-		s.unpair(time.Now(), m, errOtherLeft)
+		ch.unpair(time.Now(), m, errOtherLeft)
 	}
 }

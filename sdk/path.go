@@ -57,10 +57,10 @@ func (p *Pipe) Stats() Stats { return p.StatsTo("") }
 func (p *Pipe) StatsTo(player string) Stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.seat == nil {
+	if p.channel == nil {
 		return Stats{}
 	}
-	stats := statsOf(p.seat.conn.live.Load())
+	stats := statsOf(p.channel.conn.live.Load())
 	if m := p.members[player]; m != nil && m.pair != nil {
 		if stats.PathErr = m.pair.path.failure(); m.Path == PathDirect {
 			stats = statsOf(m.pair.link.Conn)

@@ -35,24 +35,24 @@ type Member struct {
 // Pipe is a player's membership of one pipe. It stays valid across reconnections, and is safe for concurrent use.
 type Pipe struct {
 	name, player string
-	stop         context.CancelCauseFunc // ends the keeper
+	stop         context.CancelCauseFunc // ends the reconnector
 	established  chan struct{}           // closed at the first join
 	done         chan struct{}
 	backlog      backlog
 	streamCut    atomic.Pointer[pipe.Error] // why the last bytes of a closed stream may be lost with a direct path
 
-	mu          sync.Mutex
-	seat        *seat // nil while reconnecting
-	permissions pipe.Permissions
-	members     map[string]*peer // by player; while reconnecting, as last known
-	blocked     map[string]bool
-	inbox       inbox.Inbox[arrival]
-	offers      int       // of streams, in the inbox
-	held        []Message // reliable messages sent while reconnecting; the backlog bounds them
-	castAt      time.Time // when the last unreliable message was sent
-	gap         error     // why reliable messages may have been lost, until a rejoin reports it
-	leaving     bool
-	err         error
+	mu           sync.Mutex
+	channel      *channel // nil while reconnecting
+	permissions  pipe.Permissions
+	members      map[string]*peer // by player; while reconnecting, as last known
+	blocked      map[string]bool
+	inbox        inbox.Inbox[arrival]
+	offers       int       // of streams, in the inbox
+	held         []Message // reliable messages sent while reconnecting; the backlog bounds them
+	unreliableAt time.Time // when the last unreliable message was sent
+	gap          error     // why reliable messages may have been lost, until a rejoin reports it
+	leaving      bool
+	err          error
 }
 
 func newPipe(ticket Ticket, stop context.CancelCauseFunc) *Pipe {
@@ -110,8 +110,8 @@ func (p *Pipe) setBlocked(player string, blocked bool) error {
 	default:
 		p.blocked[player] = true
 	}
-	if s := p.seat; s != nil {
-		outbox.Control(s.conn.box, frame.Block{Channel: s.channel, Blocked: blocked, Player: player})
+	if ch := p.channel; ch != nil {
+		outbox.Control(ch.conn.box, frame.Block{Channel: ch.id, Blocked: blocked, Player: player})
 	}
 	return nil
 }
@@ -133,7 +133,7 @@ func (p *Pipe) Err() error {
 func (p *Pipe) Leave(ctx context.Context) error {
 	p.flushStreams(ctx)
 	p.mu.Lock()
-	delay := time.NewTimer(max(time.Until(p.castAt.Add(leaveDelay)), wait.Soon))
+	delay := time.NewTimer(max(time.Until(p.unreliableAt.Add(leaveDelay)), wait.Soon))
 	defer delay.Stop()
 	p.mu.Unlock()
 	for {
@@ -168,8 +168,8 @@ func (p *Pipe) beginLeaving() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.leaving = true
-	if p.seat != nil {
-		p.seat.leave()
+	if p.channel != nil {
+		p.channel.leave()
 	} else if len(p.held) == 0 {
 		p.stop(errLeft)
 	}
@@ -185,7 +185,7 @@ func (p *Pipe) Close() error {
 	return p.Leave(ctx)
 }
 
-// finish closes the pipe, once its keeper has given up its last seat.
+// finish closes the pipe, once its reconnector has given up its last channel.
 func (p *Pipe) finish(err error) {
 	if errors.Is(err, pipe.ErrLeft) {
 		err = errLeft

@@ -4,17 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/engine/outbox"
 	"github.com/culvert/culvert/pipe"
-)
-
-const (
-	// backlogRoom is how much reliable data may wait in one pipe before its sender has to.
-	backlogRoom = 2 << 20
 )
 
 // Message is something to send. Its data is copied, so the caller may reuse it at once.
@@ -54,47 +47,22 @@ func (p *Pipe) SendMessage(ctx context.Context, m Message) error {
 		return pipe.ErrTooLarge.Errorf("the message is %d bytes, and %v messages are at most %d: split it",
 			len(m.Data), m.Delivery, limit)
 	}
-	for {
-		freed, err := p.trySend(m)
-		switch {
-		case freed == nil:
-			return err
-		case m.NoWait:
-			return pipe.ErrBacklogFull.Errorf("%d bytes of reliable data are waiting: send it later", backlogRoom)
-		}
-		select {
-		case <-freed:
-		case <-p.done:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// trySend sends or refuses the message, or else returns a channel that closes when there may be room for it.
-func (p *Pipe) trySend(m Message) (freed <-chan struct{}, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := p.maySend(); err != nil {
-		return nil, err
+	if err := p.awaitRoom(ctx, m); err != nil {
+		return err
 	}
-	if m.Delivery != pipe.Reliable {
-		if p.seat != nil {
-			p.castAt = time.Now()
-			p.seat.sendUnreliable(p.castAt, m)
-		}
-		return nil, nil
-	}
-	if freed := p.backlog.reserve(reliableCost(m)); freed != nil {
-		return freed, nil
-	}
-	if p.seat != nil {
-		p.seat.sendReliable(time.Now(), m)
-	} else {
+	switch ch := p.channel; {
+	case ch != nil && m.Delivery == pipe.Reliable:
+		ch.sendReliable(time.Now(), m)
+	case ch != nil:
+		p.unreliableAt = time.Now()
+		ch.sendUnreliable(p.unreliableAt, m)
+	case m.Delivery == pipe.Reliable:
 		m.Data, m.To = slices.Clone(m.Data), slices.Clone(m.To)
 		p.held = append(p.held, m)
 	}
-	return nil, nil
+	return nil
 }
 
 var errMuted = pipe.ErrNotPermitted.Errorf(`this member is muted, or its ticket says "send": false: ask the game server`)
@@ -111,68 +79,29 @@ func (p *Pipe) maySend() error {
 	return nil
 }
 
-func reliableCost(m Message) int { return len(m.Data) + frame.PartOverhead }
-
 // sendReliable takes a message for which the backlog has reserved room.
-func (s *seat) sendReliable(now time.Time, m Message) {
-	s.route = s.route[:0]
-	for _, to := range s.named(m.To) {
-		s.route = s.route.Add(to.number)
+func (ch *channel) sendReliable(now time.Time, m Message) {
+	ch.route = ch.route[:0]
+	for _, to := range ch.named(m.To) {
+		ch.route = ch.route.Add(to.number)
 	}
-	if m.To != nil && len(s.route) == 0 {
-		s.pipe.backlog.Refund(now, reliableCost(m))
+	if m.To != nil && len(ch.route) == 0 {
+		ch.pipe.backlog.Refund(now, reliableCost(m))
 		return
 	}
-	s.unconfirmed = true
-	s.push(now, frame.Data{Delivery: pipe.Reliable, Route: s.route, Payload: m.Data}, &s.pipe.backlog)
-}
-
-func (s *seat) push(now time.Time, data frame.Data, payer outbox.Payer) {
-	message := outbox.NewMessage(data, payer)
-	s.out.Push(now, "", message, data.Seq)
-	message.Release(now)
+	ch.unconfirmed = true
+	ch.out.Send(now, frame.Data{Delivery: pipe.Reliable, Route: ch.route, Payload: m.Data}, &ch.pipe.backlog)
 }
 
 // named returns the members that the players are, each once. The list is valid until the next call.
-func (s *seat) named(players []string) []*peer {
-	s.recipients = s.recipients[:0]
-	s.lists++
+func (ch *channel) named(players []string) []*peer {
+	ch.recipients = ch.recipients[:0]
+	ch.lists++
 	for _, player := range players {
-		if m := s.pipe.members[player]; m != nil && m.listed != s.lists {
-			m.listed = s.lists
-			s.recipients = append(s.recipients, m)
+		if m := ch.pipe.members[player]; m != nil && m.listed != ch.lists {
+			m.listed = ch.lists
+			ch.recipients = append(ch.recipients, m)
 		}
 	}
-	return s.recipients
-}
-
-// backlog counts the reliable bytes that a pipe has yet to hand to its connection.
-type backlog struct {
-	mu    sync.Mutex
-	bytes int
-	freed chan struct{} // nil unless a sender waits
-}
-
-// reserve takes room, or returns a channel that closes when there may be some.
-func (b *backlog) reserve(cost int) <-chan struct{} {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.bytes < backlogRoom {
-		b.bytes += cost
-		return nil
-	}
-	if b.freed == nil {
-		b.freed = make(chan struct{})
-	}
-	return b.freed
-}
-
-// Refund implements [outbox.Payer].
-func (b *backlog) Refund(_ time.Time, cost int) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.bytes -= cost; b.bytes < backlogRoom && b.freed != nil {
-		close(b.freed)
-		b.freed = nil
-	}
+	return ch.recipients
 }

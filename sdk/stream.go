@@ -26,7 +26,7 @@ const (
 // member. Its errors are then a [*pipe.Error], as they are when the other member closes it or leaves.
 type Stream struct {
 	table         *streamTable
-	seat          *seat
+	channel       *channel
 	id            uint64
 	out           *outbox.Stream
 	player, label string
@@ -309,7 +309,7 @@ func (s *Stream) abort(now time.Time, cause, told *pipe.Error) {
 	}
 	if !wait.IsClosed(s.answered) {
 		if s.delivering && s.Path() == PathDirect && endsPath(cause) {
-			s.seat.pipe.streamCut.Store(cause)
+			s.channel.pipe.streamCut.Store(cause)
 		}
 		close(s.answered)
 	}

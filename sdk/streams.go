@@ -46,22 +46,22 @@ func (p *Pipe) offerStream(player, label string) (*Stream, error) {
 	switch err := p.maySend(); {
 	case err != nil:
 		return nil, err
-	case p.seat == nil:
+	case p.channel == nil:
 		return nil, &pipe.Error{Reason: pipe.ErrConnectionLost, Message: "the pipe is reconnecting: try again", Temporary: true}
 	case p.members[player] == nil:
 		return nil, pipe.ErrNoSuchMember.Errorf("player %q is not in the pipe: wait for it to join", player)
-	case !p.seat.conn.can(frame.CanStream):
+	case !p.channel.conn.can(frame.CanStream):
 		return nil, pipe.ErrUnsupportedVersion.Errorf("the relay carries no streams: upgrade it")
 	}
-	to, table := p.members[player], p.seat.conn.streams
-	opening := frame.StreamOpen{Channel: p.seat.channel, Member: to.number, Label: label}
+	to, table := p.members[player], p.channel.conn.streams
+	opening := frame.StreamOpen{Channel: p.channel.id, Member: to.number, Label: label}
 	if to.Path == PathDirect {
-		if refusal := p.seat.mayStream(to, true); refusal != nil {
+		if refusal := p.channel.mayStream(to, true); refusal != nil {
 			return nil, refusal
 		}
-		table, opening.Channel, opening.Member = to.pair.link.streams, to.pair.channel, p.seat.number
+		table, opening.Channel, opening.Member = to.pair.link.streams, to.pair.channel, p.channel.number
 	}
-	s, refusal := table.open(p.seat, player, opening)
+	s, refusal := table.open(p.channel, player, opening)
 	if refusal != nil {
 		return nil, refusal
 	}
@@ -70,34 +70,34 @@ func (p *Pipe) offerStream(player, label string) (*Stream, error) {
 
 var errTakesNoStreams = pipe.ErrRefused.Errorf("that member takes no more streams")
 
-func (s *seat) onStreamOpen(_ time.Time, f frame.StreamOpen) error {
-	s.offer(s.conn.streams, s.peers[f.Member], f)
+func (ch *channel) onStreamOpen(_ time.Time, f frame.StreamOpen) error {
+	ch.offer(ch.conn.streams, ch.peers[f.Member], f)
 	return nil
 }
 
 // offer hands another member's stream to the game, or refuses it.
-func (s *seat) offer(table *streamTable, from *peer, f frame.StreamOpen) {
-	if from == nil || !s.live() || s.pipe.blocked[from.Player] || s.pipe.offers == maxOffers {
+func (ch *channel) offer(table *streamTable, from *peer, f frame.StreamOpen) {
+	if from == nil || !ch.live() || ch.pipe.blocked[from.Player] || ch.pipe.offers == maxOffers {
 		table.refuse(f, errTakesNoStreams)
-	} else if stream, refusal := table.admit(s, from.Player, f); refusal != nil {
+	} else if stream, refusal := table.admit(ch, from.Player, f); refusal != nil {
 		table.refuse(f, errTakesNoStreams)
 	} else {
-		s.pipe.offers++
-		s.emit(Event{Kind: EventStream, From: from.Player, Path: table.path, Stream: stream})
+		ch.pipe.offers++
+		ch.emit(Event{Kind: EventStream, From: from.Player, Path: table.path, Stream: stream})
 	}
 }
 
 // flushStreams waits until the data of the streams that have been closed has gone.
 func (p *Pipe) flushStreams(ctx context.Context) {
 	p.mu.Lock()
-	seat := p.seat
-	if seat == nil {
+	ch := p.channel
+	if ch == nil {
 		p.mu.Unlock()
 		return
 	}
-	streams := seat.conn.streams.of(seat)
-	for _, m := range seat.pairs {
-		streams = append(streams, seat.directStreams(m)...)
+	streams := ch.conn.streams.of(ch)
+	for _, m := range ch.pairs {
+		streams = append(streams, ch.directStreams(m)...)
 	}
 	p.mu.Unlock()
 	for _, s := range streams {
@@ -109,7 +109,7 @@ func (p *Pipe) flushStreams(ctx context.Context) {
 		}
 		select {
 		case <-s.flushed():
-		case <-seat.ended:
+		case <-ch.ended:
 		case <-ctx.Done():
 		}
 	}

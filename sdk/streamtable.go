@@ -36,18 +36,18 @@ func newStreamTable(box *outbox.Outbox, path Path, odd bool) *streamTable {
 }
 
 // open starts a stream of this member's, and gives the opening its number.
-func (t *streamTable) open(s *seat, player string, opening frame.StreamOpen) (*Stream, *pipe.Error) {
+func (t *streamTable) open(ch *channel, player string, opening frame.StreamOpen) (*Stream, *pipe.Error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if refusal := t.makeRoom(); refusal != nil {
 		return nil, refusal
 	}
 	opening.Stream, t.nextID = t.nextID, t.nextID+2
-	return t.add(s, player, opening, t.box.OpenStream(opening.Stream, &opening), true), nil
+	return t.add(ch, player, opening, t.box.OpenStream(opening.Stream, &opening), true), nil
 }
 
 // admit takes another member's stream.
-func (t *streamTable) admit(s *seat, player string, opening frame.StreamOpen) (*Stream, *pipe.Error) {
+func (t *streamTable) admit(ch *channel, player string, opening frame.StreamOpen) (*Stream, *pipe.Error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if refusal := t.makeRoom(); refusal != nil {
@@ -56,7 +56,7 @@ func (t *streamTable) admit(s *seat, player string, opening frame.StreamOpen) (*
 	if opening.Stream%2 == t.nextID%2 || t.streams[opening.Stream] != nil {
 		return nil, pipe.ErrProtocol.Errorf("stream number %d is in use, or is this end's to choose", opening.Stream)
 	}
-	return t.add(s, player, opening, t.box.OpenStream(opening.Stream, nil), false), nil
+	return t.add(ch, player, opening, t.box.OpenStream(opening.Stream, nil), false), nil
 }
 
 func (t *streamTable) makeRoom() *pipe.Error {
@@ -69,9 +69,9 @@ func (t *streamTable) makeRoom() *pipe.Error {
 	return t.cause
 }
 
-func (t *streamTable) add(s *seat, player string, opening frame.StreamOpen, out *outbox.Stream, opener bool) *Stream {
+func (t *streamTable) add(ch *channel, player string, opening frame.StreamOpen, out *outbox.Stream, opener bool) *Stream {
 	stream := &Stream{
-		table: t, seat: s, id: opening.Stream, out: out, player: player, label: opening.Label, opener: opener,
+		table: t, channel: ch, id: opening.Stream, out: out, player: player, label: opening.Label, opener: opener,
 		answered: make(chan struct{}),
 	}
 	t.streams[stream.id] = stream
@@ -105,11 +105,11 @@ func (t *streamTable) handle(now time.Time, whole frame.Frame) error {
 	return s.handle(now, f)
 }
 
-// of lists a seat's streams.
-func (t *streamTable) of(s *seat) []*Stream {
+// of lists a channel's streams.
+func (t *streamTable) of(ch *channel) []*Stream {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.DeleteFunc(slices.Collect(maps.Values(t.streams)), func(other *Stream) bool { return other.seat != s })
+	return slices.DeleteFunc(slices.Collect(maps.Values(t.streams)), func(other *Stream) bool { return other.channel != ch })
 }
 
 // close ends every stream, and refuses later ones.

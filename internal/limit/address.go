@@ -37,14 +37,14 @@ func (p PerAddress) binds(addr netip.Addr) bool {
 	return p.Most > 0 && addr.IsValid() && !slices.ContainsFunc(p.Exempt, holds)
 }
 
-// AddressCounts counts what each address holds. Its user locks it.
-type AddressCounts struct {
+// addressCounts counts what each address holds. Its user locks it.
+type addressCounts struct {
 	PerAddress
 	held map[netip.Prefix]int
 }
 
 // Held is zero for an address that the limit does not bind.
-func (c *AddressCounts) Held(addr netip.Addr) int {
+func (c *addressCounts) Held(addr netip.Addr) int {
 	if !c.binds(addr) {
 		return 0
 	}
@@ -52,10 +52,10 @@ func (c *AddressCounts) Held(addr netip.Addr) int {
 }
 
 // Full reports whether one more would be too many.
-func (c *AddressCounts) Full(addr netip.Addr) bool { return c.binds(addr) && c.Held(addr) >= c.Most }
+func (c *addressCounts) Full(addr netip.Addr) bool { return c.binds(addr) && c.Held(addr) >= c.Most }
 
 // Add changes what the address holds.
-func (c *AddressCounts) Add(addr netip.Addr, change int) {
+func (c *addressCounts) Add(addr netip.Addr, change int) {
 	if !c.binds(addr) {
 		return
 	}

@@ -15,12 +15,12 @@ type ConnectionCount struct {
 
 	mu        sync.Mutex
 	total     int
-	byAddress AddressCounts
+	byAddress addressCounts
 }
 
 // NewConnectionCount takes the limit on the total and its name. A most of zero bounds only each address.
 func NewConnectionCount(name string, most int, perAddress PerAddress, refused limitflag.Refused) *ConnectionCount {
-	return &ConnectionCount{name: name, most: most, refused: refused, byAddress: AddressCounts{PerAddress: perAddress}}
+	return &ConnectionCount{name: name, most: most, refused: refused, byAddress: addressCounts{PerAddress: perAddress}}
 }
 
 // Add counts a connection, or reports and names the limit that refuses it.

@@ -19,7 +19,7 @@ type Pending struct {
 
 	mu        sync.Mutex
 	order     list.List // of *Slot, oldest first
-	byAddress AddressCounts
+	byAddress addressCounts
 }
 
 // PendingConfig gives the two limits and their names.
@@ -32,7 +32,7 @@ type PendingConfig struct {
 
 // NewPending returns an empty set.
 func NewPending(config PendingConfig) *Pending {
-	return &Pending{config: config, byAddress: AddressCounts{PerAddress: config.PerAddress}}
+	return &Pending{config: config, byAddress: addressCounts{PerAddress: config.PerAddress}}
 }
 
 // Slot is one pending connection's entry.

@@ -7,13 +7,13 @@ import (
 	"github.com/culvert/culvert/pipe"
 )
 
-// places counts those that connections take, by standing.
-type places map[Standing]int
+// places counts those that connections take, by priority.
+type places map[Priority]int
 
 func (p places) connect(r *rig, player string) *wire {
 	w := r.connect(player)
-	w.conn.Admit = func(_ string, standing Standing) *pipe.Error {
-		p[standing]++
+	w.conn.Admit = func(_ string, priority Priority) *pipe.Error {
+		p[priority]++
 		return nil
 	}
 	return w

@@ -33,7 +33,7 @@ type Conn struct {
 	Describe func(*api.Link)
 	// Admit, if the driver sets it too, may refuse the connection's first valid token. It is called with the hub
 	// locked, until it returns nil.
-	Admit func(app string, standing Standing) *pipe.Error
+	Admit func(app string, priority Priority) *pipe.Error
 
 	hub    *Hub
 	serial uint64 // rises with each connection accepted

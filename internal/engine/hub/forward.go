@@ -47,7 +47,7 @@ func (p *pipeState) forwardUnreliable(now time.Time, from *member, data frame.Da
 		from.refuse(now, drop.TooLarge)
 	case !from.meter.allowUnreliable(now, len(data.Payload)):
 		from.refuse(now, drop.OverRate)
-	case from.conn.crowdsOut():
+	case from.conn.takesOthersMemory():
 		from.conn.box.Drops.Add(drop.Backlog)
 		return nil
 	default:
@@ -70,7 +70,7 @@ func (m *member) assemble(now time.Time, part frame.Data) (_ frame.Data, whole b
 		m.conn.sent.Add(grown)
 	}
 	if !whole {
-		if m.conn.crowdsOut() {
+		if m.conn.takesOthersMemory() {
 			m.freeAssembly()
 		}
 		return data, false

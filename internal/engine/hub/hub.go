@@ -163,7 +163,7 @@ func (h *Hub) match(target grant.Match) *match {
 	return &match{MatchState: MatchState{Match: target}, pipes: map[string]*pipeState{}}
 }
 
-// admit spends the token and seats its player. A refusal leaves the token as it was.
+// admit spends the token and adds its player. A refusal leaves the token as it was.
 func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *pipe.Error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -186,7 +186,7 @@ func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *p
 	}
 	who := newMember(c, p, join, pass.Grant)
 	who.allowed, who.joinedAt = m.Rules.Permissions(pass.Grant), now
-	added, refusal := p.add(now, who, join.Resuming, pass.Renewal, h.standingOf(m, pass))
+	added, refusal := p.add(now, who, join.Resuming, pass.Renewal, h.priorityOf(m, pass))
 	if refusal != nil {
 		return refusal
 	}

@@ -30,7 +30,7 @@ func (l *Limits) rate(granted int) int {
 
 // streamWindow lets a connection fill all its streams and stay under its limit.
 func (l *Limits) streamWindow() int {
-	return max(min(streamShare, l.QueuedBytesPerConnection/(2*l.Streams)), squeezedWindow)
+	return max(min(streamShare, l.QueuedBytesPerConnection/(2*l.Streams)), smallestWindow)
 }
 
 // refuse counts a refusal, and words it with its limit's flag.

@@ -18,26 +18,26 @@ const (
 	assemblyLife = 5 * time.Second
 )
 
-// strain is how near a limit on memory is. Each step adds a measure, the mildest first.
-type strain int
+// pressure is how near a limit on memory is. Each step adds a measure, the mildest first.
+type pressure int
 
 const (
-	easy     strain = iota
-	tight           // from half: streams' windows shrink, as downloads fill any that they are given
-	squeezed        // from three quarters: newcomers are refused, and all windows shrink
-	full            // unreliable floods are dropped, and those furthest behind lose their pipes
+	lowPressure      pressure = iota
+	moderatePressure          // from half: streams' windows shrink, as downloads fill any that they are given
+	highPressure              // from three quarters: newcomers are refused, and all windows shrink
+	fullPressure              // unreliable floods are dropped, and those furthest behind lose their pipes
 )
 
-func strainOf(held, most int) strain {
+func pressureOf(held, most int) pressure {
 	switch {
 	case held >= most:
-		return full
+		return fullPressure
 	case held >= most-most/4:
-		return squeezed
+		return highPressure
 	case held >= most/2:
-		return tight
+		return moderatePressure
 	}
-	return easy
+	return lowPressure
 }
 
 // queuedMemory is what waits in a hub. Each message is charged to the connection that sent it, and so to its app.
@@ -65,23 +65,25 @@ func (m *queuedMemory) accountOf(app string) *memory.Account {
 // Queued is the memory that waiting messages take.
 func (h *Hub) Queued() int { return h.memory.total.Held() }
 
-// strainOn spares an app that holds under half of an even share, so that one app's backlog costs no other anything.
-func (h *Hub) strainOn(app *memory.Account) strain {
+// pressureOn spares an app that holds under half of an even share, so that one app's backlog costs no other anything.
+func (h *Hub) pressureOn(app *memory.Account) pressure {
 	total := h.Queued()
-	s := strainOf(total, h.limits.QueuedBytes)
-	if s > easy && app.Held()*int(h.memory.appCount.Load()) < total/2 {
-		return easy
+	s := pressureOf(total, h.limits.QueuedBytes)
+	if s > lowPressure && app.Held()*int(h.memory.appCount.Load()) < total/2 {
+		return lowPressure
 	}
 	return s
 }
 
-// strain needs the connection to have had a pipe.
-func (c *Conn) strain() strain {
-	return max(c.hub.strainOn(c.sent.Parent), strainOf(c.sent.Held(), c.hub.limits.QueuedBytesPerConnection))
+// pressure needs the connection to have had a pipe.
+func (c *Conn) pressure() pressure {
+	return max(c.hub.pressureOn(c.sent.Parent), pressureOf(c.sent.Held(), c.hub.limits.QueuedBytesPerConnection))
 }
 
-// crowdsOut reports whether the connection's next unreliable message would take memory that others need.
-func (c *Conn) crowdsOut() bool { return c.sent.Held() > modestUse && c.strain() == full }
+// takesOthersMemory reports whether the connection's next unreliable message would take memory that others need.
+func (c *Conn) takesOthersMemory() bool {
+	return c.sent.Held() > modestUse && c.pressure() == fullPressure
+}
 
 // checkMemory follows each frame that may have added to it, with no lock held.
 func (c *Conn) checkMemory(now time.Time) error {

@@ -78,7 +78,7 @@ func TestAFillingHubRefusesThenSqueezesThenSheds(t *testing.T) {
 	r.connect("newcomer").join("healthy").wantLast(frame.TypeEnded, pipe.ErrLimitReached)
 	bob = r.connect(bob.player).join("healthy")
 	alice.mustSpend()
-	if bob.read(unlimited); alice.credit() > squeezedWindow {
+	if bob.read(unlimited); alice.credit() > smallestWindow {
 		t.Error("a hub that is nearly full gave a whole window")
 	}
 
@@ -122,7 +122,7 @@ func TestOneAppsBacklogCostsAnotherNothing(t *testing.T) {
 		t.Fatal("the other app was refused, or lost a member")
 	}
 	if slowBob.read(unlimited); alice.credit() < 200_000 {
-		t.Error("the other app was squeezed")
+		t.Error("the other app was highPressure")
 	}
 }
 

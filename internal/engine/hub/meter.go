@@ -18,8 +18,8 @@ const (
 	// maxLump is the most that is owed before it is paid. More would make a paused sender go in bursts.
 	maxLump = 32 << 10
 	// While memory is short, these take the place of a stream's window, and then of every window.
-	tightWindow    = 64 << 10
-	squeezedWindow = 16 << 10
+	moderateWindow = 64 << 10
+	smallestWindow = 16 << 10
 	// throttleInterval is how often a member that is paused by its rate gets credit.
 	throttleInterval = 100 * time.Millisecond
 )
@@ -95,7 +95,7 @@ func (m *meter) credit(now time.Time) {
 	}
 	amount := m.owed
 	if withheld := m.window - m.windowNow(); withheld > 0 {
-		if amount -= withheld; amount < squeezedWindow/2 {
+		if amount -= withheld; amount < smallestWindow/2 {
 			return
 		}
 	}
@@ -123,11 +123,11 @@ func (m *meter) credit(now time.Time) {
 
 // windowNow is the most that memory allows.
 func (m *meter) windowNow() int {
-	switch strain := m.conn.strain(); {
-	case strain >= squeezed:
-		return squeezedWindow
-	case strain == tight && m.stream:
-		return tightWindow
+	switch pressure := m.conn.pressure(); {
+	case pressure >= highPressure:
+		return smallestWindow
+	case pressure == moderatePressure && m.stream:
+		return moderateWindow
 	}
 	return m.window
 }

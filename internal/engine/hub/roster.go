@@ -90,8 +90,8 @@ func (m *member) retire(now time.Time) {
 	}
 }
 
-// add seats m in place of any earlier member of its player, and returns the change in the number of members.
-func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string, standing Standing) (added int, refusal *pipe.Error) {
+// add puts m in place of any earlier member of its player, and returns the change in the number of members.
+func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string, priority Priority) (added int, refusal *pipe.Error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	before := len(p.members)
@@ -108,12 +108,12 @@ func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string,
 		return 0, refusal
 	}
 	// This comes last, so that a join which fails takes none of the relay's places.
-	if refusal := m.conn.enter(m.Match.App, standing); refusal != nil {
+	if refusal := m.conn.enter(m.Match.App, priority); refusal != nil {
 		return 0, refusal
 	}
 	m.record = p.history.admit(now, m.Player, m.BytesPerSecond)
 	if old != nil {
-		p.unseat(now, old, pipe.ErrReplaced)
+		p.removeLocked(now, old, pipe.ErrReplaced)
 		old.tellEnded(errReplaced)
 	}
 
@@ -163,13 +163,13 @@ func (p *pipeState) remove(now time.Time, m *member, reason pipe.Reason) (remove
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if removed = !m.gone; removed {
-		p.unseat(now, m, reason)
+		p.removeLocked(now, m, reason)
 		p.pairUp(now)
 	}
 	return removed, len(p.members)
 }
 
-func (p *pipeState) unseat(now time.Time, m *member, reason pipe.Reason) {
+func (p *pipeState) removeLocked(now time.Time, m *member, reason pipe.Reason) {
 	i, _ := p.find(m.number)
 	p.members = slices.Delete(p.members, i, i+1)
 	m.retire(now)
@@ -177,7 +177,7 @@ func (p *pipeState) unseat(now time.Time, m *member, reason pipe.Reason) {
 		for delivery := range other.numbering {
 			delete(other.numbering[delivery].addressed, m)
 		}
-		other.out.Farewell(m.Player, frame.MemberLeft{Channel: other.channel, Member: m.number, Reason: reason})
+		other.out.PushLast(m.Player, frame.MemberLeft{Channel: other.channel, Member: m.number, Reason: reason})
 	}
 }
 

@@ -22,8 +22,8 @@ func (h *Hub) Apply(now time.Time, target grant.Match, rules grant.Rules) {
 	h.apply(now, h.match(target), rules)
 }
 
-// Decree is Apply for new rules that are made on this relay, and lack their At.
-func (h *Hub) Decree(now time.Time, target grant.Match, rules ...grant.Rule) error {
+// AddRules is Apply for new rules that are made on this relay, and lack their At.
+func (h *Hub) AddRules(now time.Time, target grant.Match, rules ...grant.Rule) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	m := h.match(target)

@@ -14,8 +14,8 @@ const (
 	shedPause = 100 * time.Millisecond
 	// hurriedAssemblyLife takes the place of assemblyLife in a hub that is full.
 	hurriedAssemblyLife = 500 * time.Millisecond
-	// minDrag, in byte-seconds, spares those who only have a message or two on the way.
-	minDrag = 1 << 10
+	// minByteSeconds spares those who only have a message or two on the way.
+	minByteSeconds = 1 << 10
 	// unreadControl is more than a peer that reads leaves waiting.
 	unreadControl = 256 << 10
 )
@@ -36,25 +36,25 @@ func (h *Hub) shed(now time.Time) {
 	if now.Before(h.memory.shedAt) {
 		return
 	}
-	type laggard struct {
+	type slowReceiver struct {
 		*member
-		drag float64
+		byteSeconds float64
 	}
-	var laggards []laggard
-	for _, m := range h.strainedMembers() {
+	var slowReceivers []slowReceiver
+	for _, m := range h.membersUnderPressure() {
 		m.expireAssembly(now, hurriedAssemblyLife)
 		if m.conn.box.ControlBacklog() > unreadControl {
 			h.limits.Refused.By(limitflag.QueuedBytes)
 			m.conn.box.Abandon()
 		}
-		if drag := m.drag(now); drag > 0 {
-			laggards = append(laggards, laggard{m, drag})
+		if byteSeconds := m.byteSeconds(now); byteSeconds > 0 {
+			slowReceivers = append(slowReceivers, slowReceiver{m, byteSeconds})
 		}
 	}
-	slices.SortFunc(laggards, func(a, b laggard) int { return cmp.Compare(b.drag, a.drag) })
+	slices.SortFunc(slowReceivers, func(a, b slowReceiver) int { return cmp.Compare(b.byteSeconds, a.byteSeconds) })
 	goal := h.limits.QueuedBytes - h.limits.QueuedBytes/8
-	for _, l := range laggards {
-		if h.Queued() <= goal || l.drag < minDrag {
+	for _, l := range slowReceivers {
+		if h.Queued() <= goal || l.byteSeconds < minByteSeconds {
 			break
 		}
 		h.limits.Refused.By(limitflag.QueuedBytes)
@@ -65,24 +65,24 @@ func (h *Hub) shed(now time.Time) {
 	}
 }
 
-// strainedMembers leaves out those of the apps that are spared.
-func (h *Hub) strainedMembers() (members []*member) {
+// membersUnderPressure leaves out those of the apps that are spared.
+func (h *Hub) membersUnderPressure() (members []*member) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, m := range h.matches {
-		if h.strainOn(h.memory.accountOf(m.App)) > easy {
+		if h.pressureOn(h.memory.accountOf(m.App)) > lowPressure {
 			members = append(members, m.roster()...)
 		}
 	}
 	return members
 }
 
-func (m *member) drag(now time.Time) float64 {
+func (m *member) byteSeconds(now time.Time) float64 {
 	m.pipe.mu.Lock()
 	defer m.pipe.mu.Unlock()
-	drag := m.out.Drag(now)
+	byteSeconds := m.out.ByteSeconds(now)
 	for e := range m.streams {
-		drag += e.out.Drag(now)
+		byteSeconds += e.out.ByteSeconds(now)
 	}
-	return drag
+	return byteSeconds
 }

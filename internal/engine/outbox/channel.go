@@ -21,17 +21,17 @@ type Channel struct {
 	turns     fifo.Queue[*lane] // lanes with reliable messages, in turn
 	scheduled bool              // it is in box.reliable
 	backlog   int               // reliable messages in all lanes
-	pace      pace
+	progress  progress
 }
 
 // lane is what one sender has queued on one channel.
 type lane struct {
 	channel *Channel
 	sender  string
-	// farewell is a control frame to queue once the lane is empty.
-	farewell []byte
+	// lastFrame is a control frame to queue once the lane is empty.
+	lastFrame []byte
 
-	small, large castQueue
+	small, large unreliableQueue
 
 	reliable   fifo.Queue[queued]
 	offset     int // payload bytes of the first reliable message that have gone
@@ -70,18 +70,25 @@ func (c *Channel) Push(now time.Time, sender string, m *Message, seq uint64) {
 	c.box.wake()
 }
 
-// Farewell queues a control frame that must follow everything the sender has queued.
-func (c *Channel) Farewell(sender string, f frame.Appender) {
+// Send is Push for a client's own data, which it copies.
+func (c *Channel) Send(now time.Time, data frame.Data, payer Payer) {
+	message := NewMessage(data, payer)
+	c.Push(now, "", message, data.Seq)
+	message.Release(now)
+}
+
+// PushLast queues a control frame that must follow everything the sender has queued.
+func (c *Channel) PushLast(sender string, f frame.Appender) {
 	c.box.mu.Lock()
 	defer c.box.mu.Unlock()
 	if !c.closed {
 		l := c.laneOf(sender)
-		l.farewell = f.Append(nil)
+		l.lastFrame = f.Append(nil)
 		l.retireIfIdle()
 	}
 }
 
-// Forget discards what the sender has queued, so that its farewell, if any, goes now.
+// Forget discards what the sender has queued, so that its last frame, if any, goes now.
 func (c *Channel) Forget(now time.Time, sender string) {
 	var discarded []*Message
 	c.box.mu.Lock()
@@ -92,13 +99,13 @@ func (c *Channel) Forget(now time.Time, sender string) {
 	releaseAll(now, discarded)
 }
 
-// Close discards everything queued, farewells included, and whatever is pushed later.
+// Close discards everything queued, last frames included, and whatever is pushed later.
 func (c *Channel) Close(now time.Time) {
 	var discarded []*Message
 	c.box.mu.Lock()
 	c.closed = true
 	for _, l := range c.lanes {
-		l.farewell = nil
+		l.lastFrame = nil
 		discarded = l.discard(discarded)
 	}
 	c.box.mu.Unlock()
@@ -152,10 +159,10 @@ func (l *lane) detach() {
 	if c.lanes[l.sender] == l {
 		delete(c.lanes, l.sender)
 	}
-	if l.farewell != nil && c.box.controlHasRoom() {
-		c.box.setControl(append(c.box.control, l.farewell...))
+	if l.lastFrame != nil && c.box.controlHasRoom() {
+		c.box.setControl(append(c.box.control, l.lastFrame...))
 	}
-	l.farewell = nil
+	l.lastFrame = nil
 }
 
 // retireIfIdle recycles a lane that stands in no line.

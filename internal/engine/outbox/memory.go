@@ -6,28 +6,28 @@ import (
 	"github.com/culvert/culvert/internal/limit/memory"
 )
 
-// Drag is how far behind a channel's peer is, in byte-seconds of reliable data. It first drops what is stale.
-func (c *Channel) Drag(now time.Time) (drag float64) {
+// ByteSeconds is how far behind a channel's peer is, in byte-seconds of reliable data. It first drops what is stale.
+func (c *Channel) ByteSeconds(now time.Time) (byteSeconds float64) {
 	c.box.mu.Lock()
 	defer c.box.mu.Unlock()
 	for _, l := range c.lanes {
 		l.small.dropStale(now)
 		l.large.dropStale(now)
 		for i := range l.reliable.Len() {
-			drag += l.reliable.At(i).message.drag(now)
+			byteSeconds += l.reliable.At(i).message.byteSeconds(now)
 		}
 	}
-	return drag
+	return byteSeconds
 }
 
-// Drag is as for a channel.
-func (s *Stream) Drag(now time.Time) (drag float64) {
+// ByteSeconds is as for a channel.
+func (s *Stream) ByteSeconds(now time.Time) (byteSeconds float64) {
 	s.box.mu.Lock()
 	defer s.box.mu.Unlock()
 	for i := range s.queue.Len() {
-		drag += (*s.queue.At(i)).drag(now)
+		byteSeconds += (*s.queue.At(i)).byteSeconds(now)
 	}
-	return drag
+	return byteSeconds
 }
 
 // ControlBacklog is the bytes of control frames that the writer has yet to take.

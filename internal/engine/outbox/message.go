@@ -77,8 +77,8 @@ func (m *Message) Charge(now time.Time, account *memory.Account, recipients int)
 	account.Add(m.charged + slots*slotSize)
 }
 
-// drag is the memory that the message holds, times how long it has held it.
-func (m *Message) drag(now time.Time) float64 {
+// byteSeconds is the memory that the message holds, times how long it has held it.
+func (m *Message) byteSeconds(now time.Time) float64 {
 	return float64(m.charged) * now.Sub(m.queuedAt).Seconds()
 }
 

@@ -44,12 +44,12 @@ type Outbox struct {
 	control    []byte
 	account    *memory.Account
 	overflowed bool
-	gathering  bool                   // the writer has been woken for such a message, or will be
-	light      fifo.Queue[*castQueue] // unreliable messages of senders that are on their first turn
-	heavy      fifo.Queue[*castQueue] // of those that needed more, and large ones
-	reliable   fifo.Queue[*Channel]   // channels with reliable messages and credit, in turn
-	streams    fifo.Queue[*Stream]    // those with something that can go, in turn
-	taken      uint64                 // data bytes handed to the writer
+	gathering  bool                         // the writer has been woken for such a message, or will be
+	light      fifo.Queue[*unreliableQueue] // unreliable messages of senders that are on their first turn
+	heavy      fifo.Queue[*unreliableQueue] // of those that needed more, and large ones
+	reliable   fifo.Queue[*Channel]         // channels with reliable messages and credit, in turn
+	streams    fifo.Queue[*Stream]          // those with something that can go, in turn
+	taken      uint64                       // data bytes handed to the writer
 	stats      Stats
 }
 

@@ -41,7 +41,7 @@ func (c *Channel) schedule() bool {
 func (l *lane) pushReliable(now time.Time, m *Message) {
 	c := l.channel
 	if c.backlog++; c.backlog == 1 {
-		c.pace = pace{since: now, boxTaken: c.box.taken}
+		c.progress = progress{since: now, boxTaken: c.box.taken}
 	}
 	l.reliable.Push(queued{message: m, at: now})
 	if !l.inReliable {
@@ -86,11 +86,11 @@ func (l *lane) takePart(now time.Time, room int, b *Batch) {
 	b.Stream = part.Append(b.Stream)
 	b.Taken.Reliable += len(b.Stream) - before
 	c.credit -= part.Cost()
-	c.pace.own += uint64(part.Cost())
+	c.progress.own += uint64(part.Cost())
 }
 
-// pace is how much a channel has drained since its backlog began, or since it last drained enough.
-type pace struct {
+// progress is how much a channel has drained since its backlog began, or since it last drained enough.
+type progress struct {
 	since    time.Time
 	drained  uint64
 	own      uint64 // the channel's bytes since the last look
@@ -104,7 +104,7 @@ type pace struct {
 func (c *Channel) Lag(now time.Time, quota uint64) time.Duration {
 	c.box.mu.Lock()
 	defer c.box.mu.Unlock()
-	p := &c.pace
+	p := &c.progress
 	if c.hasCredit() {
 		p.own = max(p.own, c.box.taken-p.boxTaken)
 	}

@@ -30,9 +30,9 @@ type queued struct {
 	seq     uint64
 }
 
-// castQueue is a lane's unreliable and sequenced messages of one kind: those that fit a packet, or those that
+// unreliableQueue is a lane's unreliable and sequenced messages of one kind: those that fit a packet, or those that
 // go in the ordered stream, where the transport repairs them. So a member's voice passes its own video.
-type castQueue struct {
+type unreliableQueue struct {
 	lane    *lane
 	large   bool
 	waiting fifo.Queue[queued]
@@ -43,7 +43,7 @@ type castQueue struct {
 	inLine  bool
 }
 
-func (q *castQueue) push(now time.Time, m *Message, seq uint64) {
+func (q *unreliableQueue) push(now time.Time, m *Message, seq uint64) {
 	o := q.lane.channel.box
 	line, room := &o.light, smallRoom
 	if q.large {
@@ -61,13 +61,13 @@ func (q *castQueue) push(now time.Time, m *Message, seq uint64) {
 	q.bytes += m.data.Cost()
 }
 
-func (q *castQueue) pop() queued {
+func (q *unreliableQueue) pop() queued {
 	oldest := q.waiting.Pop()
 	q.bytes -= oldest.message.data.Cost()
 	return oldest
 }
 
-func (q *castQueue) dropStale(now time.Time) {
+func (q *unreliableQueue) dropStale(now time.Time) {
 	limit := MaxUnreliableWait
 	if q.large {
 		limit = maxLargeWait
@@ -82,12 +82,12 @@ func (q *castQueue) dropStale(now time.Time) {
 }
 
 // drop may release under the lock, because unreliable messages have no payer.
-func (q *castQueue) drop(now time.Time, victim queued, reason drop.Reason) {
+func (q *unreliableQueue) drop(now time.Time, victim queued, reason drop.Reason) {
 	victim.message.Release(now)
 	q.lane.channel.box.Drops.Add(reason)
 }
 
-func (q *castQueue) discard(discarded []*Message) []*Message {
+func (q *unreliableQueue) discard(discarded []*Message) []*Message {
 	if q.begun.message != nil {
 		discarded, q.begun = append(discarded, q.begun.message), queued{}
 	}
@@ -98,7 +98,7 @@ func (q *castQueue) discard(discarded []*Message) []*Message {
 }
 
 // takeUnreliable serves a line by deficit round robin, with new queues in a line apart as in fq_codel.
-func (o *Outbox) takeUnreliable(now time.Time, line *fifo.Queue[*castQueue], budget int, b *Batch) {
+func (o *Outbox) takeUnreliable(now time.Time, line *fifo.Queue[*unreliableQueue], budget int, b *Batch) {
 	for line.Len() > 0 {
 		q := *line.Front()
 		q.dropStale(now)
@@ -121,7 +121,7 @@ func (o *Outbox) takeUnreliable(now time.Time, line *fifo.Queue[*castQueue], bud
 }
 
 // takeFrame returns the size of the frame.
-func (q *castQueue) takeFrame(now time.Time, room int, b *Batch) int {
+func (q *unreliableQueue) takeFrame(now time.Time, room int, b *Batch) int {
 	if q.begun.message == nil {
 		q.begun, q.offset = q.pop(), 0
 	}

@@ -42,7 +42,7 @@ func (ms *Matches) SetPermissions(now time.Time, rooms *room.Registry, code, pla
 		if err != nil {
 			return err
 		}
-		err = ms.hub.Decree(now, match, rules...)
+		err = ms.hub.AddRules(now, match, rules...)
 		if cause, refused := errors.AsType[*pipe.Error](err); refused {
 			return reply.Refuse(http.StatusForbidden, cause.Reason, "%s", cause.Message)
 		}

@@ -10,12 +10,12 @@ import (
 	"github.com/culvert/culvert/pipe"
 )
 
-func doorWith(config Config) *door { return newDoor(newLimiters(&config)) }
+func doorWith(config Config) *admission { return newAdmission(newLimiters(&config)) }
 
 func TestDoorCountsHomesAndForgetsThem(t *testing.T) {
 	d := doorWith(Config{Limits: Limits{MaxConnectionsPerAddress: 1}, TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}})
 	for range 2 {
-		var stays []*stay
+		var stays []*countedConn
 		for _, c := range []struct {
 			address string
 			enters  bool
@@ -39,10 +39,10 @@ func TestDoorCountsHomesAndForgetsThem(t *testing.T) {
 }
 
 // fill counts how many of an app's players get in, and returns the refusal of the next.
-func (d *door) fill(app string, standing hub.Standing) (admitted int, why string) {
+func (d *admission) fill(app string, priority hub.Priority) (admitted int, why string) {
 	for ; ; admitted++ {
 		s, _ := d.enter(netip.Addr{}, func(*pipe.Error) {})
-		if refusal := s.admit(app, standing); refusal != nil {
+		if refusal := s.admit(app, priority); refusal != nil {
 			s.leave()
 			return admitted, refusal.Message
 		}
@@ -54,14 +54,14 @@ func TestDoorKeepsRoomForOtherAppsAndForThoseWhoReturn(t *testing.T) {
 	d.expectApps(2)
 	for _, step := range []struct {
 		app      string
-		standing hub.Standing
+		priority hub.Priority
 		want     int
 		flag     string
 	}{
 		{"first", hub.Starting, 80, "--max-app-share"}, {"first", hub.Joining, 10, "--max-app-share"},
 		{"other", hub.Starting, 30, "--max-pipe-connections"}, {"first", hub.Returning, 12, "--max-pipe-connections"},
 	} {
-		if got, why := d.fill(step.app, step.standing); got != step.want || !strings.Contains(why, step.flag) {
+		if got, why := d.fill(step.app, step.priority); got != step.want || !strings.Contains(why, step.flag) {
 			t.Errorf("%+v: %d got in before %q", step, got, why)
 		}
 	}
@@ -75,15 +75,15 @@ func TestDoorKeepsRoomForOtherAppsAndForThoseWhoReturn(t *testing.T) {
 
 func TestTheBrokerHearsOfAppsAtTheirShareAndRoomsLeaveTheRest(t *testing.T) {
 	d := doorWith(Config{Capacity: 100, Rooms: &RoomConfig{}})
-	if capacity, _ := d.vacancy(500); capacity != 100 {
+	if capacity, _ := d.placement(500); capacity != 100 {
 		t.Errorf("with no app, rooms moved the capacity to %d", capacity)
 	}
 	d.expectApps(1)
-	if capacity, atShare := d.vacancy(500); capacity != 520 || atShare != nil {
+	if capacity, atShare := d.placement(500); capacity != 520 || atShare != nil {
 		t.Errorf("beside 500 in rooms: %d, %q", capacity, atShare)
 	}
 	d.fill("first", hub.Starting)
-	if capacity, atShare := d.vacancy(10); capacity != 100 || !slices.Equal(atShare, []string{"first"}) {
+	if capacity, atShare := d.placement(10); capacity != 100 || !slices.Equal(atShare, []string{"first"}) {
 		t.Errorf("with one app at its share: %d, %q", capacity, atShare)
 	}
 }

@@ -22,11 +22,11 @@ import (
 	"github.com/culvert/culvert/sdk/internal/guestlist"
 )
 
-// maxGuests bounds a venue's connections, strangers' included.
+// maxGuests bounds a host's connections, strangers' included.
 const maxGuests = 2 * hub.MaxMembers
 
-// venue is the listeners and the hub behind an [Owner].
-type venue struct {
+// hostServer is the listeners and the hub behind an [Owner].
+type hostServer struct {
 	hub         *hub.Hub
 	guests      guestlist.List
 	match       grant.Match
@@ -41,38 +41,38 @@ type venue struct {
 	serving   sync.WaitGroup
 }
 
-func openVenue(transports []transport.Transport, config HostConfig) (*venue, error) {
+func startHostServer(transports []transport.Transport, config HostConfig) (*hostServer, error) {
 	address := cmp.Or(config.Address, ":0")
 	hosts, err := publicHosts(address, config.PublicHosts)
 	if err != nil {
 		return nil, err
 	}
-	v := &venue{match: grant.Match{Instance: rand.Text()}, address: api.Relay{ID: config.Player, Run: rand.Text()}}
-	if v.certificate, err = trust.NewRotating(time.Now); err != nil {
+	h := &hostServer{match: grant.Match{Instance: rand.Text()}, address: api.Relay{ID: config.Player, Run: rand.Text()}}
+	if h.certificate, err = trust.NewRotating(time.Now); err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	v.ctx, v.close = ctx, sync.OnceFunc(func() { v.shutDown(stop) })
-	v.hub = hub.New(hub.Config{
-		Verify: func(_ time.Time, token string) (grant.Pass, error) { return v.guests.Verify(ctx, token) },
+	h.ctx, h.close = ctx, sync.OnceFunc(func() { h.shutDown(stop) })
+	h.hub = hub.New(hub.Config{
+		Verify: func(_ time.Time, token string) (grant.Pass, error) { return h.guests.Verify(ctx, token) },
 	})
 	for _, t := range transports {
-		listener, err := t.Listen(address, &tls.Config{GetCertificate: v.certificate.GetCertificate})
+		listener, err := t.Listen(address, &tls.Config{GetCertificate: h.certificate.GetCertificate})
 		if err != nil {
-			v.close()
+			h.close()
 			return nil, fmt.Errorf("host over %s: %w", t.Name(), err)
 		}
-		v.listeners = append(v.listeners, listener)
+		h.listeners = append(h.listeners, listener)
 		for _, host := range hosts {
-			v.address.Endpoints = append(v.address.Endpoints, listener.Endpoints(host)...)
+			h.address.Endpoints = append(h.address.Endpoints, listener.Endpoints(host)...)
 		}
-		v.accepting.Go(func() {
+		h.accepting.Go(func() {
 			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-				v.serve(conn)
+				h.serve(conn)
 			}
 		})
 	}
-	return v, nil
+	return h, nil
 }
 
 func publicHosts(address string, given []string) ([]string, error) {
@@ -90,34 +90,34 @@ func publicHosts(address string, given []string) ([]string, error) {
 	return hosts, err
 }
 
-func (v *venue) serve(conn transport.Conn) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.ctx.Err() != nil || v.hub.Connections() >= maxGuests {
+func (h *hostServer) serve(conn transport.Conn) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.ctx.Err() != nil || h.hub.Connections() >= maxGuests {
 		_ = conn.Close() // its dialler sees a lost connection, and tries again
 		return
 	}
-	session := driver.Accept(conn, v.hub, driver.Scheduling{})
-	v.serving.Go(func() { session.Serve(v.ctx) })
+	session := driver.Accept(conn, h.hub, driver.Scheduling{})
+	h.serving.Go(func() { session.Serve(h.ctx) })
 }
 
-func (v *venue) shutDown(stop context.CancelFunc) {
-	v.hub.Evict(time.Now(), v.match, pipe.ErrMatchEnded.Errorf("the owner has closed the pipe"))
-	v.hub.Apply(time.Now(), v.match, grant.Rules{Ended: true}) // for a join that is under way
-	v.mu.Lock()
+func (h *hostServer) shutDown(stop context.CancelFunc) {
+	h.hub.Evict(time.Now(), h.match, pipe.ErrMatchEnded.Errorf("the owner has closed the pipe"))
+	h.hub.Apply(time.Now(), h.match, grant.Rules{Ended: true}) // for a join that is under way
+	h.mu.Lock()
 	stop()
-	v.mu.Unlock()
-	v.serving.Wait()
-	for _, listener := range v.listeners {
+	h.mu.Unlock()
+	h.serving.Wait()
+	for _, listener := range h.listeners {
 		_ = listener.Close() // every connection has ended, so nothing can be lost
 	}
-	v.accepting.Wait()
+	h.accepting.Wait()
 }
 
 // dial connects the owner's own pipe to the hub, in memory.
-func (v *venue) dial(context.Context) (transport.Conn, *pipe.Error) {
+func (h *hostServer) dial(context.Context) (transport.Conn, *pipe.Error) {
 	near, far := net.Pipe()
-	v.serve(localConn{far})
+	h.serve(localConn{far})
 	return localConn{near}, nil
 }
 

@@ -1,0 +1,281 @@
+package sdk
+
+import (
+	"context"
+	cryptorand "crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/control/roomkey"
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/util/wait"
+	"github.com/culvert/culvert/pipe"
+)
+
+const (
+	// silenceLimit is how long a relay may be silent before the broker is asked whether the match has moved.
+	silenceLimit = 1500 * time.Millisecond
+	renewTimeout = 5 * time.Second
+	// firstJoinTries bounds a Join, whose caller is waiting to hear of a failure.
+	firstJoinTries = 3
+)
+
+var (
+	// finalReasons end a pipe wherever they come from: no ticket will change them.
+	finalReasons = []pipe.Reason{
+		pipe.ErrLeft, pipe.ErrReplaced, pipe.ErrKicked, pipe.ErrMatchEnded, pipe.ErrTooLarge,
+		pipe.ErrProtocol, pipe.ErrUnsupportedVersion, pipe.ErrTicketInvalid,
+	}
+	// staleReasons say that a ticket was overtaken before its first use. A restarted relay has a new certificate.
+	staleReasons = []pipe.Reason{
+		pipe.ErrTokenExpired, pipe.ErrWrongRelay, pipe.ErrMoved, pipe.ErrPinMismatch, pipe.ErrUnreachable,
+	}
+	// ownerRefusals say that the owner of a direct pipe has restarted, or that the grant has run out.
+	ownerRefusals = []pipe.Reason{pipe.ErrPinMismatch, pipe.ErrTokenInvalid, pipe.ErrTokenExpired}
+)
+
+func isFinal(cause *pipe.Error) bool { return slices.Contains(finalReasons, cause.Reason) }
+
+// reconnector is the goroutine that keeps a pipe joined: it joins, watches, and finds the next ticket.
+type reconnector struct {
+	client     *Client
+	pipe       *Pipe
+	hostServer *hostServer // nil unless this player hosts the pipe
+
+	ticket  Ticket
+	nonce   frame.Nonce // the same for every try of one ticket
+	renewed bool        // the ticket came from the renewal secret
+	renewal string
+	lostAt  time.Time // zero until the pipe has been lost once
+	backoff retries
+	// ownerRefusal is why the owner of a direct pipe will not take the grant back, once it has said so.
+	ownerRefusal *pipe.Error
+}
+
+// nextTicket is a ticket to try next.
+type nextTicket struct {
+	Ticket
+	renewed bool
+}
+
+// run returns why the pipe has closed for good.
+func (r *reconnector) run(ctx context.Context) error {
+	r.accept(nextTicket{Ticket: r.ticket})
+	for {
+		dial, err := r.dialFunc()
+		if err != nil {
+			return err
+		}
+		ch := r.client.openChannel(r.pipe, r.ticket, dial, frame.Join{
+			Window: receiveWindow, Resuming: r.renewed, Nonce: r.nonce, Token: r.ticket.Token, Signature: r.signature(),
+		})
+		elsewhere := r.watch(ctx, ch)
+		r.client.closeChannel(ch)
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case isFinal(ch.cause), wait.IsClosed(ch.joined) && !r.noteLoss(ch):
+			return ch.cause
+		case elsewhere != nil:
+			r.accept(*elsewhere)
+		case r.lostAt.IsZero():
+			err = r.retryFirstJoin(ctx, ch.cause)
+		default:
+			err = r.findTicket(ctx, ch.cause)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// signature shows that a ticket which crossed a room in the clear is in the right hands.
+func (r *reconnector) signature() string {
+	if r.ticket.App != grant.RoomApp || r.renewed || r.ticket.Signature != "" {
+		return r.ticket.Signature
+	}
+	return roomkey.SignJoin(r.ticket.Token)
+}
+
+func (r *reconnector) dialFunc() (dialFunc, error) {
+	if r.hostServer != nil {
+		return r.hostServer.dial, nil
+	}
+	dialer, err := r.client.newDialer(r.ticket)
+	return dialer.race, err
+}
+
+func (r *reconnector) accept(next nextTicket) {
+	r.ticket, r.renewed, r.ownerRefusal = next.Ticket, next.renewed, nil
+	_, _ = cryptorand.Read(r.nonce[:]) // it never fails
+}
+
+// watch returns once the channel has ended. While the relay is silent it asks for a ticket, and gives the channel up
+// only for one that names another run of a relay. So an outage that passes costs nothing reliable.
+func (r *reconnector) watch(ctx context.Context, ch *channel) (elsewhere *nextTicket) {
+	timer := time.NewTimer(silenceLimit)
+	defer timer.Stop()
+	var asking retries
+	for {
+		select {
+		case <-ch.ended:
+			return nil
+		case <-ctx.Done():
+			ch.end(errLeft)
+			return nil
+		case <-timer.C:
+		}
+		if wait.IsClosed(ch.joined) {
+			r.renewal = ch.renewal
+		}
+		if silence := ch.conn.silence(); silence < silenceLimit || r.renewal == "" {
+			timer.Reset(max(silenceLimit-silence, heartbeat))
+			asking = retries{}
+			continue
+		}
+		next, err := r.ask(ctx, pipe.ErrTimeout)
+		if refusal, ok := errors.AsType[*pipe.Error](err); ok && isFinal(refusal) {
+			ch.end(refusal)
+		} else if err == nil && next.Relay.Run != r.ticket.Relay.Run {
+			ch.end(&pipe.Error{Reason: pipe.ErrMoved, Message: "the relay went silent and has been replaced", Temporary: true})
+			return &next
+		}
+		timer.Reset(asking.next(err))
+	}
+}
+
+// noteLoss reports whether a channel that had joined is worth getting back, and if so tells the game.
+func (r *reconnector) noteLoss(ch *channel) bool {
+	r.pipe.mu.Lock()
+	defer r.pipe.mu.Unlock()
+	unread := ch.cause.Reason == pipe.ErrSlowReceiver && r.pipe.inbox.Full() // as opposed to a link that stalled
+	if !ch.cause.Temporary || unread || r.pipe.leaving {
+		return false
+	}
+	r.renewal, r.lostAt, r.backoff = ch.renewal, time.Now(), retries{}
+	r.pipe.announce(Event{Kind: EventReconnecting, Err: ch.cause})
+	return true
+}
+
+// retryFirstJoin prepares another try at a pipe that has never been joined, or says why there will be none.
+func (r *reconnector) retryFirstJoin(ctx context.Context, cause *pipe.Error) error {
+	stale := slices.Contains(staleReasons, cause.Reason)
+	if r.backoff.tries+1 >= firstJoinTries || stale && r.client.config.NewTicket == nil || !stale && !cause.Temporary {
+		return cause
+	}
+	if err := wait.Sleep(ctx, r.backoff.next(cause)); err != nil || !stale {
+		return err // the same token and nonce will do, even if the relay has spent the token
+	}
+	next, err := r.askGame(ctx)
+	if err != nil {
+		return fmt.Errorf("%w; and asking for a new ticket: %w", cause, err)
+	}
+	r.accept(next)
+	return nil
+}
+
+// findTicket keeps asking for a ticket until it has one, or says why there will be none.
+func (r *reconnector) findTicket(ctx context.Context, cause *pipe.Error) error {
+	if slices.Contains(ownerRefusals, cause.Reason) {
+		r.ownerRefusal = cause
+	}
+	pause := r.backoff.afterLoss(cause)
+	for last := error(cause); ; pause = r.backoff.next(last) {
+		if timeout := r.client.config.ReconnectTimeout; time.Since(r.lostAt)+pause > timeout {
+			return pipe.ErrUnreachable.Errorf("could not rejoin within %v; the last failure was %v", timeout, last)
+		}
+		if err := wait.Sleep(ctx, pause); err != nil {
+			return err
+		}
+		next, err := r.ask(ctx, cause.Reason)
+		if err == nil {
+			r.accept(next)
+			return nil
+		}
+		if refusal, ok := errors.AsType[*pipe.Error](err); ok && (isFinal(refusal) || errors.Is(err, errCannotRenew)) {
+			return refusal
+		}
+		last = err
+	}
+}
+
+var errCannotRenew = errors.New("the grant cannot be renewed, and there is no Config.NewTicket")
+
+// ask gets a ticket from the broker or, once the broker has refused the grant, from the game.
+// A final failure holds a [*pipe.Error].
+func (r *reconnector) ask(ctx context.Context, loss pipe.Reason) (nextTicket, error) {
+	if r.ticket.Broker == "" && loss == pipe.ErrUnreachable && r.client.config.NewTicket != nil {
+		// Only the game can know that the owner has moved. If it fails too, the old address is still worth trying.
+		if next, err := r.askGame(ctx); err == nil || slices.Contains(finalReasons, pipe.ReasonOf(err)) {
+			return next, err
+		}
+	}
+	ticket, cause, err := r.renew(ctx)
+	if cause == nil {
+		return nextTicket{ticket, true}, err
+	}
+	switch {
+	case isFinal(cause):
+		return nextTicket{}, cause
+	case r.client.config.NewTicket == nil:
+		return nextTicket{}, errors.Join(cause, errCannotRenew)
+	}
+	return r.askGame(ctx)
+}
+
+// refusesGrant tells a broker's last word from a status that asks for patience.
+func refusesGrant(status int) bool {
+	return status >= 400 && status < 500 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests
+}
+
+// renew returns a refusal if the grant is over, and an error if it is worth asking again.
+func (r *reconnector) renew(ctx context.Context) (_ Ticket, refusal *pipe.Error, _ error) {
+	if r.ticket.Broker == "" { // the owner of a direct pipe takes the renewal secret itself
+		ticket := r.ticket
+		ticket.Token = r.renewal
+		return ticket, r.ownerRefusal, nil
+	}
+	ticket, err := r.askBroker(ctx)
+	if answer, ok := errors.AsType[*api.Error](err); ok && refusesGrant(answer.Status) {
+		refusal = &pipe.Error{Reason: answer.Code, Message: answer.Message, Remote: true}
+	}
+	return ticket, refusal, err
+}
+
+func (r *reconnector) askBroker(ctx context.Context) (Ticket, error) {
+	broker, err := r.client.broker(r.ticket)
+	if err != nil {
+		return Ticket{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
+	defer cancel()
+	ticket, err := broker.Renew(ctx, r.renewal)
+	if errors.Is(err, pipe.ErrPinMismatch) && r.client.config.NewTicket != nil {
+		// A broker with a new key, as after a restart of "culvert dev", knows none of the old one's grants.
+		err = &api.Error{Code: pipe.ErrPinMismatch, Message: err.Error(), Status: http.StatusUnauthorized}
+	}
+	return ticket, err
+}
+
+func (r *reconnector) askGame(ctx context.Context) (nextTicket, error) {
+	old := r.ticket
+	if old.Token == r.renewal {
+		old.Token = "" // unlike a spent token, the secret would still let someone in
+	}
+	ticket, err := r.client.config.NewTicket(ctx, old)
+	switch reason := pipe.ReasonOf(err); {
+	case reason == pipe.ErrKicked, reason == pipe.ErrMatchEnded:
+		return nextTicket{}, reason.Errorf("Config.NewTicket said so: %v", err)
+	case err != nil:
+		return nextTicket{}, err
+	case ticket.Player != r.pipe.player || ticket.Pipe != r.pipe.name:
+		return nextTicket{}, pipe.ErrTicketInvalid.Errorf("Config.NewTicket must return a ticket for player %q and pipe %q",
+			r.pipe.player, r.pipe.name)
+	}
+	return nextTicket{Ticket: ticket}, nil
+}
