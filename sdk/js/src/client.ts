@@ -2,9 +2,9 @@ import { abortable } from "./async.js";
 import { BrokerContact } from "./contact.js";
 import { Connection } from "./connection.js";
 import { CulvertError, messageOf } from "./error.js";
-import { Keeper, type KeeperOptions, leftError } from "./keeper.js";
 import { Membership } from "./membership.js";
 import { Pipe } from "./pipe.js";
+import { leftError, Reconnector, type ReconnectorOptions } from "./reconnector.js";
 import { checkTicket } from "./ticket.js";
 import { connectorFor, defaultTransports } from "./transport/race.js";
 import type { TransportName } from "./transport/transport.js";
@@ -27,7 +27,7 @@ export interface ClientOptions {
 
 /** Holds a player's pipes. Those on one relay share a connection, which is opened by the first and closed after the last. */
 export class Client {
-  readonly #keeping: KeeperOptions;
+  readonly #reconnecting: ReconnectorOptions;
   readonly #transports: readonly TransportName[];
   readonly #connections = new Map<string, Connection>();
   readonly #contacts = new Map<string, BrokerContact>();
@@ -39,7 +39,7 @@ export class Client {
       throw new TypeError(`transports must list some of ${transportNames.join(", ")}`);
     }
     this.#transports = [...transports];
-    this.#keeping = {
+    this.#reconnecting = {
       newTicket,
       reconnectTimeout,
       connectionFor: (ticket) => this.#connectionFor(ticket),
@@ -52,9 +52,10 @@ export class Client {
     signal?.throwIfAborted();
     if (this.#closed) throw new CulvertError("left", "the client is closed: make a new one");
     const membership = new Membership(checkTicket(ticket).pipe, ticket.player);
-    const pipe = new Pipe(membership);
+    const reconnector = new Reconnector(membership, ticket, this.#reconnecting);
+    const pipe = new Pipe(membership, reconnector);
     this.#pipes.add(pipe);
-    new Keeper(membership, ticket, this.#keeping).keep().catch((error: unknown) => {
+    reconnector.run().catch((error: unknown) => {
       this.#pipes.delete(pipe);
       membership.finish(error instanceof CulvertError ? error : new CulvertError("unreachable", messageOf(error), { cause: error }));
     });

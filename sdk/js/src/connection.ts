@@ -1,11 +1,14 @@
 import { CulvertError, messageOf, protocolError } from "./error.js";
 import { Link } from "./link/link.js";
 import { Outbox } from "./link/outbox.js";
-import type { Membership } from "./membership.js";
-import { Seat } from "./seat.js";
 import type { StreamEnd } from "./stream.js";
 import type { Connect } from "./transport/race.js";
-import { canCount, canJoinParts, canStream, type Incoming, type Join, version } from "./wire/frames.js";
+import { canCount, canJoinParts, canStream, type ChannelFrame, type Incoming, version } from "./wire/frames.js";
+
+interface ChannelHandler {
+  handle(frame: ChannelFrame): void;
+  end(cause: CulvertError): void;
+}
 
 /** One pooled connection, from its dial on. Frames queue in its outbox while it dials. */
 export class Connection {
@@ -15,7 +18,7 @@ export class Connection {
   capabilities: number | undefined;
   link: Link | undefined;
 
-  readonly #seats = new Map<number, Seat>();
+  readonly #channels = new Map<number, ChannelHandler>();
   readonly #hangUp = new AbortController();
   readonly #openedAt = performance.now();
   readonly #unpool: () => void;
@@ -27,7 +30,7 @@ export class Connection {
     this.outbox.control({ type: "hello", capabilities: canStream | canJoinParts | canCount });
     void this.#run(connect).then((cause) => {
       unpool();
-      for (const seat of this.#seats.values()) seat.end(cause);
+      for (const channel of this.#channels.values()) channel.end(cause);
     });
   }
 
@@ -36,18 +39,17 @@ export class Connection {
     return this.link?.silence ?? performance.now() - this.#openedAt;
   }
 
-  takeSeat(membership: Membership, join: Omit<Join, "type" | "channel">): Seat {
-    const seat = new Seat(membership, this, ++this.#lastChannel);
-    this.#seats.set(seat.channel, seat);
-    this.outbox.control({ type: "join", channel: seat.channel, ...join });
-    return seat;
+  /** Returns the new channel's number. */
+  addChannel(handler: ChannelHandler): number {
+    this.#channels.set(++this.#lastChannel, handler);
+    return this.#lastChannel;
   }
 
-  /** Forgets a seat that has ended, and hangs up if it was the last. */
-  freeSeat(seat: Seat): void {
-    this.outbox.control({ type: "leave", channel: seat.channel }); // a relay ignores it if the channel has ended
-    this.#seats.delete(seat.channel);
-    if (this.#seats.size > 0) return;
+  /** Forgets a channel that has ended, and hangs up if it was the last. */
+  removeChannel(channel: number): void {
+    this.outbox.control({ type: "leave", channel }); // a relay ignores it if the channel has ended
+    this.#channels.delete(channel);
+    if (this.#channels.size > 0) return;
     this.#unpool();
     this.#hangUp.abort();
     this.link?.close(new CulvertError("left"));
@@ -77,7 +79,7 @@ export class Connection {
     } else if (this.capabilities === undefined && frame.type !== "data") {
       throw protocolError("the first frame must be Welcome");
     } else if ("channel" in frame) {
-      this.#seats.get(frame.channel)?.handle(frame);
+      this.#channels.get(frame.channel)?.handle(frame);
     } else if ("stream" in frame) {
       this.streams.get(frame.stream)?.handle(frame);
     }

@@ -20,7 +20,7 @@ interface Arrival {
   tally: Tally | undefined;
 }
 
-class Shelf extends Queue<Arrival> {
+class Arrivals extends Queue<Arrival> {
   added = 0;
   taken = 0;
 
@@ -34,11 +34,11 @@ class Shelf extends Queue<Arrival> {
 /** Holds a pipe's events, in order, until the game takes them. */
 export class Inbox {
   readonly arrived = new Condition();
-  readonly kept = new Shelf();
+  readonly kept = new Arrivals();
   /** Offers of streams that are waiting. */
   offers = 0;
-  /** Unreliable messages have a shelf apart, so that the oldest can be dropped from among the rest. */
-  readonly #droppable = new Shelf();
+  /** Unreliable messages have a queue apart, so that the oldest can be dropped from among the rest. */
+  readonly #droppable = new Arrivals();
   #arrivals = 0;
 
   get full(): boolean {
@@ -47,10 +47,10 @@ export class Inbox {
 
   /** Takes a tally with a message that may be dropped, and returns how many such it displaced. */
   push(event: PipeEvent, tally?: Tally): number {
-    const shelf = tally ? this.#droppable : this.kept;
+    const queue = tally ? this.#droppable : this.kept;
     const cost = (event.type === "message" ? event.data.length : 0) + partOverhead;
-    shelf.push({ event, order: this.#arrivals++, cost, tally });
-    shelf.added += cost;
+    queue.push({ event, order: this.#arrivals++, cost, tally });
+    queue.added += cost;
     if (event.type === "stream") this.offers++;
     let dropped = 0;
     for (; this.#droppable.added - this.#droppable.taken > droppableRoom; dropped++) this.#droppable.take();

@@ -1,7 +1,7 @@
 import { Condition, Deferred } from "./async.js";
 import type { CulvertError } from "./error.js";
 import { Inbox } from "./inbox.js";
-import type { Peer, Seat } from "./seat.js";
+import type { Peer } from "./roster.js";
 import type { Bytes, Delivery, Permissions } from "./types.js";
 
 export interface Message {
@@ -15,14 +15,12 @@ export class Membership {
   readonly inbox = new Inbox();
   readonly established = new Deferred<undefined>();
   readonly closed = new Deferred<CulvertError>();
-  /** Aborting it ends the keeper, and so the pipe. */
+  /** Aborting it ends the reconnector, and so the pipe. */
   readonly stop = new AbortController();
   /** Notified when the backlog shrinks or the pipe closes. */
   readonly freed = new Condition();
   readonly blocked = new Set<string>();
 
-  /** Undefined while reconnecting. */
-  seat: Seat | undefined;
   permissions: Permissions = { send: false, receive: false };
   /** By player. While reconnecting, as last known. */
   members = new Map<string, Peer>();

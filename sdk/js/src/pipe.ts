@@ -2,8 +2,8 @@ import { abortable, ignore, sleep, withDeadline } from "./async.js";
 import { checkName, copyOf } from "./bytes.js";
 import { CulvertError } from "./error.js";
 import type { PipeEvent } from "./events.js";
-import { leftError } from "./keeper.js";
 import type { Membership } from "./membership.js";
+import { leftError, type Reconnector } from "./reconnector.js";
 import { costOf } from "./sender.js";
 import type { PipeStream } from "./stream.js";
 import type { TransportName } from "./transport/transport.js";
@@ -40,14 +40,16 @@ export interface Stats {
 /** A player's membership of one pipe. It stays valid across reconnections. */
 export class Pipe {
   readonly #membership: Membership;
-  #castAt = -Infinity;
+  readonly #reconnector: Reconnector;
+  #lastUnreliableAt = -Infinity;
   #waitingBytes = 0;
   /** The last reliable send that has had to wait, which the next must follow. */
   #lastInLine: Promise<void> = Promise.resolve();
   #left: Promise<void> | undefined;
 
   /** @internal */
-  constructor(membership: Membership) {
+  constructor(membership: Membership, reconnector: Reconnector) {
+    this.#reconnector = reconnector;
     this.#membership = membership;
   }
 
@@ -82,7 +84,7 @@ export class Pipe {
 
   /** Undefined while there is no connection. */
   get stats(): Stats | undefined {
-    const { link, outbox } = this.#membership.seat?.connection ?? {};
+    const { link, outbox } = this.#reconnector.channel?.connection ?? {};
     return link && { transport: link.transport.name, rtt: link.flight.rtt, queueDelay: link.flight.queue, drops: { ...outbox?.drops } };
   }
 
@@ -104,13 +106,13 @@ export class Pipe {
       throw new CulvertError("too_large", `the message is ${message.data.length} bytes, and ${delivery} messages are at most ${limit}: split it`);
     }
     if (delivery !== "reliable") {
-      this.#castAt = performance.now();
-      membership.seat?.sender.send(message);
+      this.#lastUnreliableAt = performance.now();
+      this.#reconnector.channel?.sender.send(message);
       return;
     }
     await this.#inTurn(costOf(message.data), signal, () => {
       membership.backlog += costOf(message.data);
-      if (membership.seat) membership.seat.sender.send(message);
+      if (this.#reconnector.channel) this.#reconnector.channel.sender.send(message);
       else membership.held.push(message);
     });
   }
@@ -143,7 +145,7 @@ export class Pipe {
   /** Returns the next event if one is waiting, so a game loop can call it every frame. */
   poll(): PipeEvent | undefined {
     const event = this.#membership.inbox.shift();
-    this.#membership.seat?.receiver.repay();
+    this.#reconnector.channel?.receiver.repay();
     return event;
   }
 
@@ -177,14 +179,14 @@ export class Pipe {
     checkName("a stream's label", label);
     signal?.throwIfAborted();
     this.#checkMaySend();
-    const { seat, members } = this.#membership;
-    const to = members.get(player);
-    if (!seat) throw new CulvertError("connection_lost", "the pipe is reconnecting: try again", { temporary: true });
+    const { channel } = this.#reconnector;
+    const to = this.#membership.members.get(player);
+    if (!channel) throw new CulvertError("connection_lost", "the pipe is reconnecting: try again", { temporary: true });
     if (!to) throw new CulvertError("no_such_member", `player "${player}" is not in the pipe: wait for it to join`);
-    if (((seat.connection.capabilities ?? 0) & canStream) === 0) {
+    if (((channel.connection.capabilities ?? 0) & canStream) === 0) {
       throw new CulvertError("unsupported_version", "the relay carries no streams: upgrade it");
     }
-    const end = seat.openStream(to, label);
+    const end = channel.openStream(to, label);
     try {
       await abortable(end.accepted.promise, signal);
     } catch (error) {
@@ -209,10 +211,11 @@ export class Pipe {
 
   #setBlocked(player: string, blocked: boolean): void {
     checkName("a player's name", player);
-    const { blocked: players, seat } = this.#membership;
+    const players = this.#membership.blocked;
+    const { channel } = this.#reconnector;
     if (blocked) players.add(player);
     else players.delete(player);
-    seat?.connection.outbox.control({ type: "block", channel: seat.channel, blocked, player });
+    channel?.connection.outbox.control({ type: "block", channel: channel.number, blocked, player });
   }
 
   /**
@@ -240,12 +243,12 @@ export class Pipe {
     membership.leaving = true;
     await this.#lastInLine;
     await membership.freed.until(() => membership.backlog === 0 || membership.error !== undefined);
-    await Promise.all([...(membership.seat?.streams ?? [])].map((stream) => stream.flush()));
-    const delay = this.#castAt + leaveDelay - performance.now();
+    await Promise.all([...(this.#reconnector.channel?.streams ?? [])].map((stream) => stream.flush()));
+    const delay = this.#lastUnreliableAt + leaveDelay - performance.now();
     if (delay > 0) await sleep(delay);
 
-    const { seat } = membership;
-    if (seat) seat.connection.outbox.control({ type: "leave", channel: seat.channel });
+    const { channel } = this.#reconnector;
+    if (channel) channel.connection.outbox.control({ type: "leave", channel: channel.number });
     else membership.stop.abort(leftError());
     const error = await this.closed;
     const failure = error.reason === "left" ? membership.gap : error;

@@ -1,6 +1,6 @@
-import { CastLane, ReliableLane } from "./link/lanes.js";
-import type { Message } from "./membership.js";
-import type { Seat } from "./seat.js";
+import type { Connection } from "./connection.js";
+import { ReliableLane, UnreliableLane } from "./link/lanes.js";
+import type { Membership, Message } from "./membership.js";
 import type { Bytes } from "./types.js";
 import { canCount, type Data, encode, maxDatagramSize, maxPacketPayload, partOverhead } from "./wire/frames.js";
 
@@ -9,32 +9,34 @@ const followTime = 1000;
 
 export const costOf = (data: Bytes): number => data.length + partOverhead;
 
-/** Numbers and addresses one seat's messages, and queues them. */
+/** Numbers and addresses one channel's messages, and queues them. */
 export class Sender {
   readonly reliable: ReliableLane;
   /** Whether reliable messages have been sent, which only the end of a leave confirms. */
   unconfirmed = false;
 
-  readonly #seat: Seat;
-  readonly #small: CastLane;
-  readonly #large: CastLane;
+  readonly #small: UnreliableLane;
+  readonly #large: UnreliableLane;
   // A member's number for a message is the broadcasts so far plus the messages addressed to that member, so that it
   // sees no gap for what went to others.
   readonly #broadcasts = { unreliable: 0, sequenced: 0 };
   readonly #counted = { unreliable: 0, sequenced: 0 };
   #largeAt = -Infinity;
 
-  constructor(seat: Seat) {
-    const { outbox } = seat.connection;
-    this.#seat = seat;
-    this.#small = new CastLane(outbox, "small");
-    this.#large = new CastLane(outbox, "large");
+  constructor(
+    private readonly membership: Membership,
+    private readonly connection: Connection,
+    private readonly channel: number,
+  ) {
+    const { outbox } = connection;
+    this.#small = new UnreliableLane(outbox, "small");
+    this.#large = new UnreliableLane(outbox, "large");
     this.reliable = new ReliableLane(outbox, (payload) => this.#refund(payload));
   }
 
   /** A reliable message must have been added to the membership's backlog. */
   send({ data: payload, delivery, to }: Message): void {
-    const { channel, connection, membership } = this.#seat;
+    const { channel, connection, membership } = this;
     const peers = [...new Set(to)].flatMap((player) => membership.members.get(player) ?? []);
     const route = peers.map((peer) => peer.number);
     const data: Data = { type: "data", channel, delivery, more: false, large: false, seq: 0, route, payload };
@@ -45,9 +47,9 @@ export class Sender {
       this.reliable.push(data);
     } else if (to && (connection.capabilities ?? 0) & canCount) {
       const counts = peers.flatMap((peer) => [peer.number, ++peer.addressed[delivery]]);
-      this.#cast({ ...data, seq: ++this.#counted[delivery], broadcasts: this.#broadcasts[delivery], route: counts });
+      this.#sendUnreliable({ ...data, seq: ++this.#counted[delivery], broadcasts: this.#broadcasts[delivery], route: counts });
     } else {
-      this.#cast({ ...data, seq: ++this.#broadcasts[delivery] });
+      this.#sendUnreliable({ ...data, seq: ++this.#broadcasts[delivery] });
     }
   }
 
@@ -55,7 +57,7 @@ export class Sender {
     for (const lane of [this.#small, this.#large, this.reliable]) lane.clear();
   }
 
-  #cast(data: Data): void {
+  #sendUnreliable(data: Data): void {
     const now = performance.now();
     const large = data.payload.length > maxPacketPayload;
     if (large && data.delivery === "sequenced") this.#largeAt = now;
@@ -67,8 +69,8 @@ export class Sender {
   }
 
   #refund(payload: Bytes): void {
-    this.#seat.membership.backlog -= costOf(payload);
-    this.#seat.membership.freed.notify();
+    this.membership.backlog -= costOf(payload);
+    this.membership.freed.notify();
   }
 }
 

@@ -130,7 +130,7 @@ export class StreamEnd implements Source {
         break;
       case "streamCredit":
         this.#credit += frame.bytes;
-        this.#outbox.enlist("stream", this);
+        this.#outbox.schedule("stream", this);
         break;
       case "streamData":
         this.#uncredited += frame.payload.length + partOverhead;
@@ -222,7 +222,7 @@ export class StreamEnd implements Source {
     if (chunk.length > 0) {
       this.#outbound.push(chunk);
       this.#backlog += chunk.length + partOverhead;
-      this.#outbox.enlist("stream", this);
+      this.#outbox.schedule("stream", this);
     }
     this.#writes.queued++;
     this.#closeAfterLastWrite();
@@ -238,7 +238,7 @@ export class StreamEnd implements Source {
     if (this.#ending) return;
     this.#ending = true;
     this.#tail.push({ type: "streamEnd", stream: this.#id });
-    this.#outbox.enlist("stream", this);
+    this.#outbox.schedule("stream", this);
   }
 
   #close(): void {
@@ -254,7 +254,7 @@ export class StreamEnd implements Source {
     this.#setError(closedHere());
     this.#queueEnd();
     this.#tail.push({ type: "streamClose", stream: this.#id, cause: new CulvertError("stream_closed") });
-    this.#outbox.enlist("stream", this);
+    this.#outbox.schedule("stream", this);
   }
 
   #finishReading(): void {

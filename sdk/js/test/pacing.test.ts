@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Flight } from "../src/link/flight.js";
-import { CastLane } from "../src/link/lanes.js";
+import { UnreliableLane } from "../src/link/lanes.js";
 import { Outbox, type Rank } from "../src/link/outbox.js";
 import { seeded } from "./random.js";
 
@@ -15,8 +15,8 @@ interface Path {
 /** Floods a simulated link for 30 s, with voice beside it. It measures the last 20. */
 function flood(rank: Rank, { rate, rtt, jitter = 0 }: Path): { share: number; median: number; p99: number; lost: number } {
   const [flight, outbox, random] = [new Flight(), new Outbox(), seeded(7)];
-  const voice = new CastLane(outbox, "small");
-  outbox.enlist(rank, { take: (_now, room) => new Uint8Array(Math.min(Math.max(room, 256), 16384)) });
+  const voice = new UnreliableLane(outbox, "small");
+  outbox.schedule(rank, { take: (_now, room) => new Uint8Array(Math.min(Math.max(room, 256), 16384)) });
   const pongs: { id: number; readAt: number }[] = [];
   const waits: number[] = [];
   let [freeAt, used, capacity] = [0, 0, 0];

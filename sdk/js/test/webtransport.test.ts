@@ -77,7 +77,7 @@ test("messages that find the browser's datagram queue full are counted as drops"
   const [{ flight }, outbox] = await link();
   t.mock.method(flight, "budget", () => ({ unreliable: 10_000_000, reliable: 0, stream: 0 }));
   let left = 2 * 1030; // two fit in a datagram
-  outbox.enlist("small", { take: () => (left-- > 0 ? new Uint8Array(500) : undefined) });
+  outbox.schedule("small", { take: () => (left-- > 0 ? new Uint8Array(500) : undefined) });
   await page.pass(0);
   assert.deepEqual(outbox.drops, { backlog: 2 * (1030 - 1024) });
 });

@@ -1,4 +1,5 @@
 import { abortable, ignore, sleep, withDeadline } from "../async.js";
+import { Backoff } from "../backoff.js";
 import { copyOf, utf8 } from "../bytes.js";
 import { CulvertError, messageOf, protocolError, reasonOf } from "../error.js";
 import type { Pipe } from "../pipe.js";
@@ -68,7 +69,7 @@ class Upload {
   ) {}
 
   async run(): Promise<SendResult> {
-    for (let pause = 100; ; pause = Math.min(2 * pause, 1000)) {
+    for (const backoff = new Backoff(); ; ) {
       try {
         await this.#try();
         return { player: this.player, sent: this.#sent };
@@ -78,7 +79,7 @@ class Upload {
           return { player: this.player, sent: this.#sent, error: error instanceof Error ? error : new Error(messageOf(error)) };
         }
       }
-      await sleep(pause * (0.5 + Math.random() / 2), this.options.signal).catch(ignore);
+      await sleep(backoff.next(), this.options.signal).catch(ignore);
     }
   }
 

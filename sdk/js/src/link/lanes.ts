@@ -28,7 +28,7 @@ const limits = { small: { wait: 100, room: 512 << 10 }, large: { wait: 200, room
 const maxAge = 2000;
 
 /** Unreliable and sequenced messages of one size, which are dropped rather than sent late. */
-export class CastLane implements Source {
+export class UnreliableLane implements Source {
   readonly #outbox: Outbox;
   readonly #rank: "small" | "large";
   readonly #waiting = new Queue<Waiting>();
@@ -44,7 +44,7 @@ export class CastLane implements Source {
     this.#waiting.push({ data, at: now, offset: 0 });
     this.#bytes += data.payload.length + partOverhead;
     while (this.#bytes > limits[this.#rank].room) this.#drop("backlog");
-    this.#outbox.enlist(this.#rank, this);
+    this.#outbox.schedule(this.#rank, this);
   }
 
   take(now: number, room: number): Bytes | undefined {
@@ -91,12 +91,12 @@ export class ReliableLane implements Source {
 
   push(data: Data): void {
     this.#waiting.push({ data, at: 0, offset: 0 });
-    this.#outbox.enlist("reliable", this);
+    this.#outbox.schedule("reliable", this);
   }
 
   grant(bytes: number): void {
     this.#credit += bytes;
-    this.#outbox.enlist("reliable", this);
+    this.#outbox.schedule("reliable", this);
   }
 
   take(_now: number, room: number): Bytes | undefined {

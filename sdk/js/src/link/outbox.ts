@@ -42,7 +42,7 @@ export class Outbox {
     this.onWaiting?.();
   }
 
-  enlist(rank: Rank, source: Source): void {
+  schedule(rank: Rank, source: Source): void {
     this.#lines[rank].add(source);
     this.onWaiting?.();
   }

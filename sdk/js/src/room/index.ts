@@ -7,7 +7,7 @@ import { publicKey, signTicket } from "../roomkey.js";
 import type { Abortable } from "../types.js";
 import type { Request } from "./codec.js";
 import { Room } from "./room.js";
-import { Stay, type JoinOptions, type RelayOptions } from "./stay.js";
+import { Session, type JoinOptions, type RelayOptions } from "./session.js";
 
 export { CulvertError, signTicket };
 export type { RoomEvent } from "./events.js";
@@ -48,12 +48,12 @@ function checkCode(code: string): string {
 async function enter(options: JoinOptions, request: Request): Promise<Room> {
   const playerKey = await publicKey();
   options.signal?.throwIfAborted();
-  const stay = new Stay(options, playerKey, request);
+  const session = new Session(options, playerKey, request);
   try {
-    await abortable(stay.entered.promise, options.signal);
+    await abortable(session.entered.promise, options.signal);
   } catch (error) {
-    stay.end(new CulvertError("left"));
+    session.end(new CulvertError("left"));
     throw error;
   }
-  return new Room(stay);
+  return new Room(session);
 }

@@ -5,7 +5,7 @@ import { CulvertError } from "../error.js";
 import { signRequest } from "../roomkey.js";
 import type { Abortable, Delivery, Sendable, Ticket } from "../types.js";
 import type { RoomEvent } from "./events.js";
-import { deliveries, type Stay } from "./stay.js";
+import { deliveries, type Session } from "./session.js";
 
 /** The largest payloads, in bytes, that reach every kind of player. */
 export const maxPayload: Readonly<Record<Delivery, number>> = { reliable: 2_744_314, unreliable: 1343, sequenced: 1340 };
@@ -23,7 +23,7 @@ export interface RoomSendOptions {
   delivery?: Delivery;
 }
 
-/** Asks for a ticket that lasts as long as someone's stay in the room. */
+/** Asks for a ticket that lasts as long as someone is in the room. */
 export interface RoomMember {
   player: string;
   pipe: string;
@@ -39,41 +39,41 @@ export interface RoomMember {
  * It stays valid when a client becomes the host. Its state may be ahead of the events that have been taken.
  */
 export class Room implements AsyncIterable<RoomEvent> {
-  readonly #stay: Stay;
+  readonly #session: Session;
   #draining: Promise<void> | undefined;
 
   /** @internal */
-  constructor(stay: Stay) {
-    this.#stay = stay;
+  constructor(session: Session) {
+    this.#session = session;
   }
 
   /** What others join with, in upper case. */
   get code(): string {
-    return this.#stay.code;
+    return this.#session.code;
   }
 
   get isHost(): boolean {
-    return this.#stay.role === "host";
+    return this.#session.role === "host";
   }
 
   /** A host's clients, in order of id. A client is never told of the others. */
   get clients(): number[] {
-    return [...this.#stay.clients];
+    return [...this.#session.clients];
   }
 
   /** Authorises the host's calls to the room API. A client has none. */
   get hostToken(): string {
-    return this.#stay.hostToken;
+    return this.#session.hostToken;
   }
 
   /** Resolves with why the room closed, and never rejects. */
   get closed(): Promise<CulvertError> {
-    return this.#stay.ended.promise;
+    return this.#session.ended.promise;
   }
 
   /** Why the room has closed, or undefined while it is open. */
   get error(): CulvertError | undefined {
-    return this.#stay.error;
+    return this.#session.error;
   }
 
   /**
@@ -81,7 +81,7 @@ export class Room implements AsyncIterable<RoomEvent> {
    * the oldest unreliable messages are dropped, and past 64 MiB the room closes.
    */
   events({ signal }: Abortable = {}): AsyncIterableIterator<RoomEvent> {
-    return this.#stay.events.iterate(signal);
+    return this.#session.events.iterate(signal);
   }
 
   [Symbol.asyncIterator](): AsyncIterableIterator<RoomEvent> {
@@ -90,7 +90,7 @@ export class Room implements AsyncIterable<RoomEvent> {
 
   /** Takes the next event if one is waiting, for a game loop to call every frame. */
   poll(): RoomEvent | undefined {
-    return this.#stay.events.poll();
+    return this.#session.events.poll();
   }
 
   /** Sends from a client, as `send` does. It fails with `no_host` between hosts, and what is then on its way is lost. */
@@ -114,8 +114,8 @@ export class Room implements AsyncIterable<RoomEvent> {
   /** Removes a client, in order with the host's reliable messages. `disconnected` comes at once, and nothing after it. */
   kick(id: number): void {
     this.#need("host");
-    this.#stay.socket.send({ type: "Kick", clientId: checkId(id) });
-    this.#stay.forget(id);
+    this.#session.socket.send({ type: "Kick", clientId: checkId(id) });
+    this.#session.forget(id);
   }
 
   /**
@@ -135,10 +135,10 @@ export class Room implements AsyncIterable<RoomEvent> {
 
   /** Leaves, after what was sent. It rejects if the relay has not had all of that in 5 s, having left all the same. */
   async close(): Promise<void> {
-    if (this.#stay.error) return;
-    this.#stay.end(new CulvertError("left"));
+    if (this.#session.error) return;
+    this.#session.end(new CulvertError("left"));
     const unconfirmed = () => new CulvertError("timeout", "left before the relay had taken every reliable message");
-    const closed = this.#stay.socket.closed.promise;
+    const closed = this.#session.socket.closed.promise;
     if (!(await withDeadline(closeTimeout, unconfirmed, undefined, (signal) => abortable(closed, signal)))) {
       throw unconfirmed();
     }
@@ -147,7 +147,7 @@ export class Room implements AsyncIterable<RoomEvent> {
   /** Makes a signed request as the host, to a path below the room's own that holds the names given. */
   async #call<T>(path: string, call: Call, player = "", pipe = ""): Promise<T> {
     this.#need("host");
-    const api = this.#stay.options.url.replace(/^ws/i, "http").replace(/\/v1\/rooms\/?$/, "");
+    const api = this.#session.options.url.replace(/^ws/i, "http").replace(/\/v1\/rooms\/?$/, "");
     const secret = this.hostToken;
     return fetchJSON<T>(api, `/rooms/${this.code}${path}`, { ...call, secret, headers: await signRequest(secret, player, pipe, call.body) });
   }
@@ -161,7 +161,7 @@ export class Room implements AsyncIterable<RoomEvent> {
       throw new CulvertError("too_large", `${payload.length} bytes is over ${limit}`);
     }
     this.#need(clientId === undefined ? "client" : "host");
-    const { socket } = this.#stay;
+    const { socket } = this.#session;
     if (delivery !== "reliable" && (socket.isBehind() || socket.unsent > maxUnsent)) return;
     if (socket.unsent > maxUnsent) {
       throw new CulvertError("backlog_full", "16 MiB are unsent: await each reliable send", { temporary: true });
@@ -177,14 +177,14 @@ export class Room implements AsyncIterable<RoomEvent> {
   /** One timer serves every send that waits. A promotion changes the socket, and so ends the wait. */
   #drained(): Promise<void> {
     const wait = async () => {
-      while (!this.#stay.error && this.#stay.socket.unsent > waitAt) await sleep(drainCheck);
-      if (this.#stay.error && this.#stay.error.reason !== "left") throw this.#stay.error;
+      while (!this.#session.error && this.#session.socket.unsent > waitAt) await sleep(drainCheck);
+      if (this.#session.error && this.#session.error.reason !== "left") throw this.#session.error;
     };
     return (this.#draining ??= wait().finally(() => (this.#draining = undefined)));
   }
 
   #need(wanted: "host" | "client"): void {
-    const { error, role, hostAway } = this.#stay;
+    const { error, role, hostAway } = this.#session;
     if (error) throw error;
     if (wanted === "host" && role !== "host") throw new CulvertError("not_permitted", "only the room's host can do this");
     if (wanted === "client" && role === "host") {

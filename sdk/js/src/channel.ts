@@ -2,69 +2,48 @@ import { Deferred } from "./async.js";
 import type { Connection } from "./connection.js";
 import { CulvertError, protocolError } from "./error.js";
 import type { PipeEvent } from "./events.js";
-import type { Tally } from "./inbox.js";
 import type { Membership } from "./membership.js";
-import { Assembly, Receiver } from "./receiver.js";
+import { Receiver } from "./receiver.js";
+import { Peer, Roster } from "./roster.js";
 import { Sender } from "./sender.js";
 import { StreamEnd } from "./stream.js";
 import type { Permissions } from "./types.js";
-import type { ChannelFrame, StreamOpen } from "./wire/frames.js";
+import type { ChannelFrame, Join, StreamOpen } from "./wire/frames.js";
 
 /** Far above what credit lets in, so only joins and leaves that nobody reads can reach it. */
 const maxKeptEvents = 1 << 16;
 const maxOffers = 256;
 const maxStreams = 512;
 
-/** Another member, as one seat knows it. */
-export class Peer {
-  readonly reliable = new Assembly();
-  readonly large = new Assembly();
-  readonly tallies: Record<"unreliable" | "sequenced", Tally> = { unreliable: { newest: 0 }, sequenced: { newest: 0 } };
-  /** How many messages this member has addressed to it. */
-  readonly addressed = { unreliable: 0, sequenced: 0 };
-  lastSequenced = 0;
-
-  constructor(
-    readonly number: number,
-    readonly player: string,
-    public permissions: Permissions,
-  ) {}
-}
-
-/** One join of a pipe on one connection. A pipe takes a new seat each time it reconnects. */
-export class Seat {
+/** One join of a pipe on one connection. A pipe takes a new one each time it reconnects. */
+export class Channel {
   readonly ended = new Deferred<CulvertError>();
-  /** By number. */
-  readonly peers = new Map<number, Peer>();
+  readonly number: number;
+  readonly roster = new Roster();
   readonly streams = new Set<StreamEnd>();
   readonly receiver: Receiver;
   readonly sender: Sender;
-  /** The highest member number introduced. */
-  newest = 0;
   /** Undefined until it has joined. */
   renewal: string | undefined;
-  #number = 0;
+  #ownMember = 0;
 
   constructor(
     readonly membership: Membership,
     readonly connection: Connection,
-    readonly channel: number,
+    join: Omit<Join, "type" | "channel">,
   ) {
-    this.receiver = new Receiver(this);
-    this.sender = new Sender(this);
-  }
-
-  /** Whether the pipe's traffic flows through this seat. */
-  get live(): boolean {
-    return this.membership.seat === this;
+    this.number = connection.addChannel(this);
+    this.receiver = new Receiver(membership, connection.outbox, this.number, this.roster);
+    this.sender = new Sender(membership, connection, this.number);
+    connection.outbox.control({ type: "join", channel: this.number, ...join });
   }
 
   /** The first cause stands. */
   end(cause: CulvertError): void {
     if (this.ended.settled) return;
     this.ended.resolve(cause);
-    if (this.live) {
-      this.membership.seat = undefined;
+    if (this.roster.live) {
+      this.roster.live = false;
       const confirmed = cause.reason === "left" && cause.remote;
       if (this.sender.unconfirmed && !confirmed) this.membership.gap = cause;
     }
@@ -75,7 +54,7 @@ export class Seat {
 
   openStream(to: Peer, label: string): StreamEnd {
     const opening: StreamOpen = {
-      type: "streamOpen", channel: this.channel, stream: this.connection.nextStreamNumber(), member: to.number, label,
+      type: "streamOpen", channel: this.number, stream: this.connection.nextStreamNumber(), member: to.number, label,
     };
     if (this.connection.streams.size >= maxStreams) {
       throw new CulvertError("limit_reached", `a connection holds at most ${maxStreams} streams: close some`);
@@ -109,10 +88,10 @@ export class Seat {
   }
 
   #onJoined({ member, permissions, window, renewal }: Extract<ChannelFrame, { type: "joined" }>): void {
-    if (this.renewal !== undefined) throw protocolError(`channel ${this.channel} was joined twice`);
-    const { membership, channel } = this;
-    [this.renewal, this.#number] = [renewal, member];
-    [membership.seat, membership.gap, membership.permissions] = [this, undefined, permissions];
+    if (this.renewal !== undefined) throw protocolError(`channel ${this.number} was joined twice`);
+    const { membership, number: channel } = this;
+    [this.renewal, this.#ownMember] = [renewal, member];
+    [this.roster.live, membership.gap, membership.permissions] = [true, undefined, permissions];
     if (membership.established.settled) this.#emit({ type: "rejoined" });
     membership.established.resolve(undefined);
     this.#adoptRoster();
@@ -124,36 +103,36 @@ export class Seat {
     membership.freed.notify();
   }
 
-  /** Makes the seat's roster the pipe's, and reports how it differs from the one before. */
+  /** Makes the channel's roster the pipe's, and reports how it differs from the one before. */
   #adoptRoster(): void {
     const before = this.membership.members;
-    const after = new Map([...this.peers.values()].map((peer) => [peer.player, peer]));
+    const after = new Map([...this.roster.values()].map((peer) => [peer.player, peer]));
     this.membership.members = after;
     for (const from of before.keys()) if (!after.has(from)) this.#emit({ type: "left", from });
     for (const from of after.keys()) if (!before.has(from)) this.#emit({ type: "joined", from });
   }
 
   #onMemberJoined(peer: Peer): void {
-    if (peer.number <= this.newest || (this.live && this.membership.members.has(peer.player))) {
+    if (peer.number <= this.roster.newest || (this.roster.live && this.membership.members.has(peer.player))) {
       throw protocolError(`member ${peer.number} was introduced twice, or out of order`);
     }
-    this.peers.set((this.newest = peer.number), peer);
-    if (!this.live) return;
+    this.roster.set((this.roster.newest = peer.number), peer);
+    if (!this.roster.live) return;
     this.membership.members.set(peer.player, peer);
     this.#emit({ type: "joined", from: peer.player });
     this.receiver.releaseEarly();
   }
 
   #onMemberLeft(number: number, reason: string): void {
-    const peer = this.peers.get(number);
-    this.peers.delete(number);
-    if (!peer || !this.live) return;
+    const peer = this.roster.get(number);
+    this.roster.delete(number);
+    if (!peer || !this.roster.live) return;
     this.membership.members.delete(peer.player);
     this.#emit({ type: "left", from: peer.player, reason });
   }
 
   #onPermitted(number: number, permissions: Permissions): void {
-    const who = number === this.#number ? this.membership : this.peers.get(number);
+    const who = number === this.#ownMember ? this.membership : this.roster.get(number);
     if (!who) return;
     who.permissions = permissions;
     this.#emit({ type: "permissions", from: who.player, permissions });
@@ -161,7 +140,7 @@ export class Seat {
 
   #onStreamOpen(opening: StreamOpen): void {
     const { blocked, inbox } = this.membership;
-    const from = this.peers.get(opening.member)?.player;
+    const from = this.roster.get(opening.member)?.player;
     const stream = this.#addStream(opening, from ?? "");
     if (from === undefined || blocked.has(from) || inbox.offers >= maxOffers || this.connection.streams.size > maxStreams) {
       stream.refuse("that member takes no more streams");

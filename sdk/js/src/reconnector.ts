@@ -1,4 +1,6 @@
 import { abortable, ignore, sleep, withDeadline } from "./async.js";
+import { Backoff } from "./backoff.js";
+import { Channel } from "./channel.js";
 import type { Connection } from "./connection.js";
 import type { BrokerContact } from "./contact.js";
 import { CulvertError, messageOf, reasonOf } from "./error.js";
@@ -6,7 +8,6 @@ import { heartbeat } from "./link/link.js";
 import type { Membership } from "./membership.js";
 import { receiveWindow } from "./receiver.js";
 import { roomApp, signTicket } from "./roomkey.js";
-import type { Seat } from "./seat.js";
 import { checkTicket } from "./ticket.js";
 import type { Abortable, Ticket } from "./types.js";
 
@@ -25,7 +26,7 @@ const staleReasons = ["token_expired", "wrong_relay", "moved", "unreachable"];
 
 const isFinal = (error: unknown): error is CulvertError => finalReasons.includes(reasonOf(error));
 
-export interface KeeperOptions {
+export interface ReconnectorOptions {
   connectionFor: (ticket: Ticket) => Connection;
   contactWith: (broker: string) => BrokerContact;
   newTicket: ((old: Ticket, options: Required<Abortable>) => Ticket | Promise<Ticket>) | undefined;
@@ -42,67 +43,75 @@ class Attempt {
   ) {}
 }
 
-/** Keeps a pipe seated: it joins, watches, and finds the next ticket. */
-export class Keeper {
+/** Keeps a pipe joined: it joins, watches, and finds the next ticket. */
+export class Reconnector {
   readonly #membership: Membership;
-  readonly #options: KeeperOptions;
+  readonly #options: ReconnectorOptions;
   readonly #stopped: AbortSignal;
   #attempt: Attempt;
+  #channel: Channel | undefined;
   #renewal: string | undefined;
   /** Set when the broker has refused the grant or is beyond this page's reach, and only the game could help. */
   #refusal: CulvertError | undefined;
   #lostAt: number | undefined;
-  #tries = 0;
+  #backoff = new Backoff();
 
-  constructor(membership: Membership, ticket: Ticket, options: KeeperOptions) {
+  constructor(membership: Membership, ticket: Ticket, options: ReconnectorOptions) {
     this.#membership = membership;
     this.#options = options;
     this.#stopped = membership.stop.signal;
     this.#attempt = new Attempt(ticket);
   }
 
+  /** The channel that carries the pipe's traffic. It is undefined while reconnecting. */
+  get channel(): Channel | undefined {
+    return this.#channel?.roster.live ? this.#channel : undefined;
+  }
+
   /** Ends by throwing why the pipe has closed for good. */
-  async keep(): Promise<never> {
+  async run(): Promise<never> {
     this.#checkBroker();
     for (;;) {
       const { ticket, resuming, nonce } = this.#attempt;
       const { token, signature } = ticket.app === roomApp && !resuming && !ticket.signature ? await signTicket(ticket) : ticket;
       this.#stopped.throwIfAborted();
       const connection = this.#options.connectionFor(ticket);
-      const seat = connection.takeSeat(this.#membership, { window: receiveWindow, resuming, nonce, token, signature });
-      const elsewhere = await this.#watch(seat);
-      const cause = await seat.ended.promise;
-      connection.freeSeat(seat);
+      const channel = new Channel(this.#membership, connection, { window: receiveWindow, resuming, nonce, token, signature });
+      this.#channel = channel;
+      const elsewhere = await this.#watch(channel);
+      const cause = await channel.ended.promise;
+      connection.removeChannel(channel.number);
       this.#stopped.throwIfAborted();
-      if (finalReasons.includes(cause.reason) || (seat.renewal !== undefined && !this.#noteLoss(seat, cause))) throw cause;
+      if (finalReasons.includes(cause.reason)) throw cause;
+      if (channel.renewal !== undefined) this.#noteLoss(channel, cause);
       this.#attempt = elsewhere ?? (await (this.#lostAt === undefined ? this.#retryFirstJoin(cause) : this.#findTicket(cause, this.#lostAt)));
     }
   }
 
   /**
-   * Returns once the seat has ended. While the relay is silent it asks for a ticket, and gives the seat up only for one
+   * Returns once the channel has ended. While the relay is silent it asks for a ticket, and gives the channel up only for one
    * that names another run of a relay. So an outage that passes costs nothing reliable.
    */
-  async #watch(seat: Seat): Promise<Attempt | undefined> {
+  async #watch(channel: Channel): Promise<Attempt | undefined> {
     const ended = new AbortController();
-    const leave = (): void => seat.end(leftError());
+    const leave = (): void => channel.end(leftError());
     this.#stopped.addEventListener("abort", leave, { signal: ended.signal });
-    void seat.ended.promise.then(() => ended.abort());
-    while (!seat.ended.settled) {
+    void channel.ended.promise.then(() => ended.abort());
+    while (!channel.ended.settled) {
       await sleep(heartbeat * (0.5 + Math.random()), ended.signal).catch(ignore);
-      this.#renewal = seat.renewal ?? this.#renewal;
+      this.#renewal = channel.renewal ?? this.#renewal;
       if (ended.signal.aborted || this.#renewal === undefined) continue;
-      if (seat.connection.silence < silenceLimit) {
+      if (channel.connection.silence < silenceLimit) {
         this.#checkBroker();
         continue;
       }
       try {
         const next = await this.#ask(ended.signal);
         if (next.ticket.relay.run === this.#attempt.ticket.relay.run) continue;
-        seat.end(new CulvertError("moved", "the relay went silent and has been replaced", { temporary: true }));
+        channel.end(new CulvertError("moved", "the relay went silent and has been replaced", { temporary: true }));
         return next;
       } catch (error) {
-        if (isFinal(error)) seat.end(error);
+        if (isFinal(error)) channel.end(error);
         else await sleep(retryAfter(error), ended.signal).catch(ignore);
       }
     }
@@ -114,25 +123,19 @@ export class Keeper {
     if (broker && !(brokerPin && this.#options.newTicket)) this.#options.contactWith(broker).check();
   }
 
-  /** Returns whether a seat that had joined is worth getting back, and if so tells the game. */
-  #noteLoss(seat: Seat, cause: CulvertError): boolean {
+  /** Tells the game of the loss of a channel that had joined, or throws the cause if it is not worth getting back. */
+  #noteLoss(channel: Channel, cause: CulvertError): void {
     const { inbox, leaving } = this.#membership;
     const unread = cause.reason === "slow_receiver" && inbox.full; // as opposed to a link that stalled
-    if (!cause.temporary || unread || leaving) return false;
-    [this.#renewal, this.#lostAt, this.#tries] = [seat.renewal, performance.now(), 0];
+    if (!cause.temporary || unread || leaving) throw cause;
+    [this.#renewal, this.#lostAt, this.#backoff] = [channel.renewal, performance.now(), new Backoff()];
     inbox.push({ type: "reconnecting", error: cause });
-    return true;
-  }
-
-  #backoff(failure: unknown): number {
-    const step = Math.min(100 * 2 ** this.#tries++, 1000);
-    return Math.max(step / 2, retryAfter(failure)) + Math.random() * step;
   }
 
   async #retryFirstJoin(cause: CulvertError): Promise<Attempt> {
     const stale = staleReasons.includes(cause.reason);
-    if (this.#tries + 1 >= firstJoinTries || (stale ? !this.#options.newTicket : !cause.temporary)) throw cause;
-    await sleep(this.#backoff(cause), this.#stopped);
+    if (this.#backoff.tries + 1 >= firstJoinTries || (stale ? !this.#options.newTicket : !cause.temporary)) throw cause;
+    await sleep(this.#backoff.next(cause.retryAfter), this.#stopped);
     // The same token and nonce will do, even if the relay has spent the token.
     return stale ? this.#askGame(this.#stopped) : this.#attempt;
   }
@@ -141,8 +144,8 @@ export class Keeper {
     // A relay's clients all lose it in the same moment, and must not all return in the same moment. A move concerns one
     // match, whose players are mid-sentence.
     const spread = Math.random() * (cause.reason === "moved" ? 50 : 600);
-    let pause = this.#tries++ === 0 ? cause.retryAfter + spread : this.#backoff(cause);
-    for (let last: unknown = cause; ; pause = this.#backoff(last)) {
+    let pause = this.#backoff.tries++ === 0 ? cause.retryAfter + spread : this.#backoff.next(cause.retryAfter);
+    for (let last: unknown = cause; ; pause = this.#backoff.next(retryAfter(last))) {
       if (performance.now() - lostAt + pause > this.#options.reconnectTimeout) {
         throw new CulvertError("unreachable", `could not rejoin in time; the last failure was ${messageOf(last)}`);
       }
@@ -162,7 +165,7 @@ export class Keeper {
     const { newTicket } = this.#options;
     if (!ticket.broker) {
       // The owner of a hosted pipe takes the renewal secret itself. Only the game can know that it has restarted.
-      if (newTicket && this.#tries > firstJoinTries) return this.#askGame(signal);
+      if (newTicket && this.#backoff.tries > firstJoinTries) return this.#askGame(signal);
       return new Attempt({ ...ticket, token: this.#renewal ?? "" }, true);
     }
     if (ticket.brokerPin && newTicket) return this.#askGame(signal);

@@ -25,7 +25,7 @@ export const deliveries = ["reliable", "unreliable", "sequenced"] as const;
 const maxClients = 0xffff;
 
 /** A place in a room, as the relay's messages change it. A socket keeps its role for life, so a promotion takes two. */
-export class Stay {
+export class Session {
   readonly entered = new Deferred<undefined>();
   readonly ended = new Deferred<CulvertError>();
   readonly events = new Events();
