@@ -25,7 +25,7 @@ const (
 
 // drain is whether a relay is winding down. It is safe for concurrent use.
 type drain struct {
-	changed chan struct{}
+	changed wait.Signal
 
 	mu    sync.Mutex
 	since time.Time // zero when it is not
@@ -41,10 +41,7 @@ func (d *drain) set(draining, final bool) {
 	} else if d.since.IsZero() {
 		d.since = time.Now()
 	}
-	select {
-	case d.changed <- struct{}{}:
-	default:
-	}
+	d.changed.Raise()
 }
 
 // check notes whether the drain's time is up.
@@ -91,7 +88,7 @@ func (r *Relay) steer(ctx context.Context) {
 			return
 		}
 		if r.rooms != nil {
-			r.rooms.setDraining(state != heartbeat.Ready)
+			r.rooms.registry.SetDraining(state != heartbeat.Ready)
 		}
 		// The broker must know first, or it would send the players straight back.
 		if state != reported && r.pipes.heartbeat.Flush(ctx) == nil {

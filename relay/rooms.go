@@ -131,9 +131,6 @@ func (s *roomServer) apiPort() int {
 	return int(address.Port())
 }
 
-// setDraining refuses new rooms, or allows them again.
-func (s *roomServer) setDraining(draining bool) { s.registry.SetDraining(draining) }
-
 // Tickets implements [roomapi.Pipes].
 func (s *roomServer) Tickets(ctx context.Context, code string, body []byte) (api.TokenReply, error) {
 	request, err := s.pipes.roomMatches.Prepare(time.Now(), s.registry, code, body)

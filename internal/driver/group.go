@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/culvert/culvert/internal/util/deadline"
 	"github.com/culvert/culvert/internal/util/fifo"
 )
 
@@ -23,7 +24,7 @@ type Group struct {
 	free, idle int
 	work       sync.Cond
 
-	deadlines deadlines
+	deadlines deadline.Queue[*Conn]
 	timer     *time.Timer // for the first of them
 }
 

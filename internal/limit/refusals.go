@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/culvert/culvert/internal/util/wait"
 )
 
 // reportInterval keeps strangers from filling the log.
@@ -16,7 +18,7 @@ const reportInterval = time.Minute
 
 // Refusals counts by limit. It is safe for concurrent use.
 type Refusals struct {
-	grew chan struct{}
+	grew wait.Signal
 
 	mu     sync.Mutex
 	counts map[string]uint64
@@ -24,7 +26,7 @@ type Refusals struct {
 
 // NewRefusals starts the named limits at zero, so that a first refusal shows as a rise.
 func NewRefusals(limits ...string) *Refusals {
-	r := &Refusals{grew: make(chan struct{}, 1), counts: map[string]uint64{}}
+	r := &Refusals{grew: wait.NewSignal(), counts: map[string]uint64{}}
 	for _, limit := range limits {
 		r.counts[limit] = 0
 	}
@@ -36,10 +38,7 @@ func (r *Refusals) Count(limit string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.counts[limit]++
-	select {
-	case r.grew <- struct{}{}:
-	default:
-	}
+	r.grew.Raise()
 }
 
 func (r *Refusals) snapshot() map[string]uint64 {
@@ -74,9 +73,7 @@ func (r *Refusals) Report(ctx context.Context, log *slog.Logger) {
 			}
 		}
 		reported = counts
-		select {
-		case <-time.After(reportInterval):
-		case <-ctx.Done():
+		if wait.Sleep(ctx, reportInterval) != nil {
 			return
 		}
 	}

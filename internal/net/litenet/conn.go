@@ -7,6 +7,7 @@ import (
 	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet/wire"
 	"github.com/culvert/culvert/internal/util/counter"
+	"github.com/culvert/culvert/internal/util/deadline"
 )
 
 const (
@@ -173,9 +174,11 @@ func (c *conn) deadline() time.Time {
 	if c.state >= disconnecting {
 		return c.closure.nextStep
 	}
-	at := earlier(earlier(c.closure.nextStep, c.assembly.retryAt), earlier(c.silentAt(), c.stalledAt()))
+	at := deadline.Earlier(c.closure.nextStep, c.assembly.retryAt)
+	at = deadline.Earlier(at, deadline.Earlier(c.silentAt(), c.stalledAt()))
 	if c.maySpeak() {
-		at = earlier(earlier(at, c.pingAt()), earlier(c.sender.resendAt, c.receiver.ackAt))
+		at = deadline.Earlier(at, c.pingAt())
+		at = deadline.Earlier(at, deadline.Earlier(c.sender.resendAt, c.receiver.ackAt))
 	}
 	return at
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/net/litenet/wire"
+	"github.com/culvert/culvert/internal/util/deadline"
 )
 
 const (
@@ -30,7 +31,7 @@ func (c *conn) pingAt() time.Time {
 		return c.pingedAt.Add(min(clientPingInterval, c.env.timeout/4))
 	}
 	interval := min(serverPingInterval, c.env.timeout/4)
-	wanted := earlier(c.heardAt.Add(interval), c.rtt.sampledAt.Add(rttLifetime))
+	wanted := deadline.Earlier(c.heardAt.Add(interval), c.rtt.sampledAt.Add(rttLifetime))
 	if allowed := c.pingedAt.Add(interval); allowed.After(wanted) {
 		return allowed
 	}
@@ -38,7 +39,7 @@ func (c *conn) pingAt() time.Time {
 }
 
 func (c *conn) transmitPing(now time.Time, out *packer) {
-	if reached(now, c.pingAt()) {
+	if deadline.Reached(now, c.pingAt()) {
 		c.ping, c.pingedAt, c.pongOwed = c.ping.Add(1), now, true
 		c.proof.notePing()
 		out.add(wire.AppendPing(out.blank(), c.identity.Number, c.ping))
@@ -62,7 +63,7 @@ func (c *conn) silentAt() time.Time {
 
 // stalledAt is when to give up on reliable data in either direction, as on a path that passes only small packets.
 func (c *conn) stalledAt() time.Time {
-	since := earlier(c.sender.waitingSince, c.assembly.waitingSince)
+	since := deadline.Earlier(c.sender.waitingSince, c.assembly.waitingSince)
 	if since.IsZero() {
 		return since
 	}
@@ -80,9 +81,9 @@ func (c *conn) expire(now time.Time) {
 	}
 	switch {
 	case c.state > draining:
-	case reached(now, c.silentAt()):
+	case deadline.Reached(now, c.silentAt()):
 		c.end(ReasonTimeout)
-	case reached(now, c.stalledAt()):
+	case deadline.Reached(now, c.stalledAt()):
 		// A peer that vanishes in the middle of a transfer has timed out, even if the stall is noticed first.
 		if now.Sub(c.heardAt) > c.env.timeout/2 {
 			c.end(ReasonTimeout)

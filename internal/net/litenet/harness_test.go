@@ -13,6 +13,7 @@ import (
 	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet/wire"
 	"github.com/culvert/culvert/internal/net/udp"
+	"github.com/culvert/culvert/internal/util/deadline"
 )
 
 const testKey = "test-key"
@@ -237,7 +238,7 @@ func (w *world) run(d time.Duration) {
 		shards = append(shards, c.shard)
 	}
 	for end := w.now.Add(d); ; {
-		for len(w.flights) > 0 && reached(w.now, w.flights[0].at) {
+		for len(w.flights) > 0 && deadline.Reached(w.now, w.flights[0].at) {
 			arrival := w.flights[0]
 			w.flights = w.flights[1:]
 			arrival.to.receive(w.now, &arrival.packet)
@@ -247,15 +248,15 @@ func (w *world) run(d time.Duration) {
 		}
 		var next time.Time
 		for _, s := range shards {
-			if reached(w.now, s.Deadline()) {
+			if deadline.Reached(w.now, s.Deadline()) {
 				w.t.Fatal("a deadline did not move, so the shard would spin")
 			}
-			if next = earlier(next, s.Deadline()); !s.PrepareToSleep() {
+			if next = deadline.Earlier(next, s.Deadline()); !s.PrepareToSleep() {
 				next = w.now
 			}
 		}
 		if len(w.flights) > 0 {
-			next = earlier(next, w.flights[0].at)
+			next = deadline.Earlier(next, w.flights[0].at)
 		}
 		if next.IsZero() || next.After(end) {
 			w.now = end

@@ -95,13 +95,3 @@ func headerSize(mode Mode) int {
 	}
 	return wire.ChanneledHeader
 }
-
-// earlier is the earlier of two deadlines, where the zero time means never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func reached(now, deadline time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }

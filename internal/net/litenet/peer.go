@@ -30,7 +30,7 @@ type Peer struct {
 
 func newPeer(now time.Time, env *environment, identity wire.Identity, remote netip.AddrPort) *Peer {
 	p := &Peer{conn: newConn(now, env, identity), remote: remote}
-	p.entry.Peer, p.conn.memory.Evict = p, p.overload
+	p.entry.Value, p.conn.memory.Evict = p, p.overload
 	return p
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/net/litenet/wire"
+	"github.com/culvert/culvert/internal/util/deadline"
 	"github.com/culvert/culvert/internal/util/fifo"
 )
 
@@ -91,7 +92,7 @@ func (r *receiver) transmit(now time.Time, paused bool, number uint8, out *packe
 		}
 		return
 	}
-	if reached(now, r.ackAt) || r.unacked > 0 && out.hasRoom(wire.AckSize) {
+	if deadline.Reached(now, r.ackAt) || r.unacked > 0 && out.hasRoom(wire.AckSize) {
 		r.ackAt = time.Time{}
 		if out.afford(wire.AckSize) {
 			out.add(wire.AppendAck(out.blank(), number, r.base, r.bitmap))

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/net/litenet/wire"
+	"github.com/culvert/culvert/internal/util/deadline"
 	"github.com/culvert/culvert/internal/util/fifo"
 )
 
@@ -146,7 +147,7 @@ func (s *sender) transmit(now time.Time, rtt *roundTrip, out *packer) {
 			p.sends, p.serial, p.sentAt = p.sends+1, s.serial, now
 			out.add(p.data)
 		}
-		s.resendAt = earlier(s.resendAt, s.dueAt(p, rtt))
+		s.resendAt = deadline.Earlier(s.resendAt, s.dueAt(p, rtt))
 	}
 	if !s.idle() && s.waitingSince.IsZero() {
 		s.waitingSince = now

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/net/udp"
+	"github.com/culvert/culvert/internal/util/deadline"
 )
 
 // ReadBuffer is where a datagram is cut off. It is more than an Ethernet frame holds, so that a longer one shows.
@@ -38,7 +39,7 @@ type Loop[P any] struct {
 	config   Config[P]
 	stopping atomic.Bool
 
-	deadlines   deadlines[P]
+	deadlines   deadline.Queue[P]
 	load        load
 	in, out     []udp.Packet
 	beingServed []P
@@ -87,7 +88,7 @@ func (l *Loop[P]) read(busy bool, previous int) (int, error) {
 		}
 		return socket.PollBatch(l.in)
 	}
-	if l.deadlines.due(time.Now()) {
+	if l.deadlines.Due(time.Now()) {
 		return socket.PollBatch(l.in)
 	}
 	if idle := l.PrepareToSleep(); !idle {
@@ -145,8 +146,8 @@ func (l *Loop[P]) Turn(now time.Time, batch []udp.Packet) {
 	for _, task := range tasks {
 		task(now)
 	}
-	for l.deadlines.due(now) {
-		peers = append(peers, l.deadlines.takeNext())
+	for l.deadlines.Due(now) {
+		peers = append(peers, l.deadlines.Pop())
 	}
 	for _, peer := range peers {
 		l.Serve(now, peer)

@@ -28,7 +28,10 @@ func TestPeersAreServedWhenDirtyOrDueWithNoAllocations(t *testing.T) {
 		},
 		SendFailed: func(count int) { batches = append(batches, count) },
 	})
-	entries, arrivals := []Entry[int]{{Peer: 0}, {Peer: 1}, {Peer: 2}, {Peer: 3}}, []udp.Packet{{Data: []byte{9}}}
+	entries, arrivals := make([]Entry[int], 4), []udp.Packet{{Data: []byte{9}}}
+	for i := range entries {
+		entries[i].Value = i
+	}
 	allocations := testing.AllocsPerRun(100, func() {
 		served, batches = served[:0], batches[:0]
 		for i, seconds := range []int{2, 1, 0, 3} {

@@ -1,4 +1,4 @@
-// Package wait has the two selects that the standard library leaves to every caller.
+// Package wait has the selects that the standard library leaves to every caller.
 package wait
 
 import (
@@ -27,5 +27,19 @@ func IsClosed(signal <-chan struct{}) bool {
 		return true
 	default:
 		return false
+	}
+}
+
+// Signal wakes one goroutine that receives from it. Several raises before that count as one.
+type Signal chan struct{}
+
+// NewSignal returns one that has not been raised.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Raise never blocks.
+func (s Signal) Raise() {
+	select {
+	case s <- struct{}{}:
+	default:
 	}
 }

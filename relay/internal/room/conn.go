@@ -1,7 +1,6 @@
 package room
 
 import (
-	"container/list"
 	"encoding"
 	"sync/atomic"
 	"time"
@@ -30,8 +29,7 @@ type Conn struct {
 	hosting  bool                 // set just before room
 
 	// The registry's lock guards these.
-	roleBy   time.Time
-	waiting  *list.Element // in the registry's roleless list
+	roleless timeout
 	failures int
 	key      *roomkey.Verifier // nil unless it has announced one
 
@@ -50,8 +48,8 @@ type Conn struct {
 func (g *Registry) Accept(now time.Time, link Link) *Conn {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	c := &Conn{registry: g, link: link, roleBy: now.Add(g.limits.RoleTimeout)}
-	c.waiting = g.schedule(&g.roleless, c)
+	c := &Conn{registry: g, link: link}
+	g.schedule(&c.roleless, now.Add(g.limits.RoleTimeout), func(time.Time) { c.close("role_timeout", nil) })
 	return c
 }
 
@@ -231,21 +229,14 @@ func (c *Conn) refuse(code blitz.ErrorCode) {
 }
 
 func (c *Conn) enter(r *room, as role, participant Participant) {
-	c.stopWaiting()
+	c.registry.cancel(&c.roleless)
 	c.role, c.participant, c.hosting = as, participant, as == roleHost
 	c.room.Store(r)
 }
 
-func (c *Conn) stopWaiting() {
-	if c.waiting != nil {
-		c.registry.roleless.Remove(c.waiting)
-		c.waiting = nil
-	}
-}
-
 // retire makes the connection's further messages count for nothing. The caller tidies its room.
 func (c *Conn) retire(reason string) {
-	c.stopWaiting()
+	c.registry.cancel(&c.roleless)
 	c.role = roleGone
 	c.registry.closes[reason]++
 	if r := c.room.Load(); r != nil {

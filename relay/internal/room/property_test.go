@@ -185,7 +185,7 @@ func TestRandomHistories(t *testing.T) {
 				}
 				m.must(m.Delete(m.now, code))
 			}
-			if len(m.rooms)+m.roleless.Len()+m.offers.Len() > 0 || m.hosts < 10 || len(m.gone) < 5 {
+			if len(m.rooms) > 0 || !m.timeouts.Next().IsZero() || m.hosts < 10 || len(m.gone) < 5 {
 				t.Fatalf("something is left, or too little happened: %d hosts, %d departures", m.hosts, len(m.gone))
 			}
 			for _, code := range m.codes {

@@ -6,7 +6,6 @@ package room
 
 import (
 	"bytes"
-	"container/list"
 	"crypto/rand"
 	"crypto/subtle"
 	"fmt"
@@ -18,6 +17,8 @@ import (
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/internal/util/counter"
+	"github.com/culvert/culvert/internal/util/deadline"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/relay/blitz"
 )
 
@@ -79,23 +80,21 @@ type Registry struct {
 	directory Directory // may be nil
 	log       *slog.Logger
 	drops     counter.ByReason[dropReason]
-	alarm     chan struct{}
+	alarm     wait.Signal
 
 	mu       sync.Mutex
 	rooms    map[string]*room  // by code
 	closes   map[string]uint64 // by reason
 	ended    Traffic           // of the rooms that have ended
 	draining bool
-	// Each kind of deadline has one duration, so arrival order is deadline order.
-	roleless list.List // of *Conn
-	offers   list.List // of *room
+	timeouts deadline.Queue[func(now time.Time)]
 }
 
 // NewRegistry returns a registry with no rooms. The watcher and the directory may be nil.
 func NewRegistry(limits Limits, watcher Watcher, directory Directory, log *slog.Logger) *Registry {
 	return &Registry{
 		limits: limits, watcher: watcher, directory: directory, log: log,
-		alarm: make(chan struct{}, 1), rooms: map[string]*room{},
+		alarm: wait.NewSignal(), rooms: map[string]*room{},
 		closes: map[string]uint64{},
 	}
 }
@@ -125,35 +124,23 @@ func (g *Registry) Tick(now time.Time) (next time.Time) {
 }
 
 func (g *Registry) expire(now time.Time) (next time.Time) {
-	for g.offers.Len() > 0 && next.IsZero() {
-		if r := g.offers.Front().Value.(*room); now.Before(r.offer.expires) {
-			next = r.offer.expires
-		} else {
-			r.locked(func() { r.withdrawOffer(now) })
-		}
+	for g.timeouts.Due(now) {
+		g.timeouts.Pop()(now)
 	}
-	for g.roleless.Len() > 0 {
-		c := g.roleless.Front().Value.(*Conn)
-		if now.Before(c.roleBy) {
-			if next.IsZero() || c.roleBy.Before(next) {
-				next = c.roleBy
-			}
-			break
-		}
-		c.close("role_timeout", nil)
-	}
-	return next
+	return g.timeouts.Next()
 }
 
-func (g *Registry) schedule(deadlines *list.List, item any) *list.Element {
-	if deadlines.Len() == 0 {
-		select {
-		case g.alarm <- struct{}{}:
-		default:
-		}
+// timeout is what happens at a time, with the registry locked, unless it is cancelled.
+type timeout = deadline.Entry[func(now time.Time)]
+
+func (g *Registry) schedule(t *timeout, at time.Time, do func(now time.Time)) {
+	t.Value = do
+	if first := g.timeouts.Set(t, at); first {
+		g.alarm.Raise()
 	}
-	return deadlines.PushBack(item)
 }
+
+func (g *Registry) cancel(t *timeout) { g.timeouts.Set(t, time.Time{}) }
 
 // find matches a code in any ASCII case.
 func (g *Registry) find(code []byte) *room {

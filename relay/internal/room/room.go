@@ -2,7 +2,6 @@ package room
 
 import (
 	"cmp"
-	"container/list"
 	"math"
 	"slices"
 	"sync"
@@ -40,8 +39,7 @@ type room struct {
 type offer struct {
 	candidate *Conn // closed once it has acknowledged
 	token     token
-	expires   time.Time
-	waiting   *list.Element // in the registry's offers
+	expiry    timeout
 }
 
 func (r *room) locked(do func()) {
@@ -158,15 +156,17 @@ func (r *room) seekHost(now time.Time) {
 
 func (r *room) makeOffer(now time.Time, c *Conn) {
 	c.role = roleCandidate
-	r.offer = &offer{candidate: c, token: newToken(), expires: now.Add(blitz.ClaimLifetime)}
-	r.offer.waiting = r.registry.schedule(&r.registry.offers, r)
+	r.offer = &offer{candidate: c, token: newToken()}
+	r.registry.schedule(&r.offer.expiry, now.Add(blitz.ClaimLifetime), func(now time.Time) {
+		r.locked(func() { r.withdrawOffer(now) })
+	})
 	c.send(blitz.HostPromoted{RoomCode: []byte(r.code), MaximumClients: r.capacity, ClaimToken: r.offer.token})
 }
 
 // closeOffer voids the claim token, closes the candidate if it is still there, and returns its participant.
 func (r *room) closeOffer(reason string) (participant Participant) {
 	candidate := r.offer.candidate
-	r.registry.offers.Remove(r.offer.waiting)
+	r.registry.cancel(&r.offer.expiry)
 	r.offer = nil
 	if candidate.role != roleGone {
 		candidate.close(reason, nil)

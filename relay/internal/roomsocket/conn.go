@@ -12,6 +12,7 @@ import (
 	"github.com/culvert/culvert/internal/limit/memory"
 	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/internal/util/fifo"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/relay/blitz"
 	"github.com/culvert/culvert/relay/internal/room"
 )
@@ -29,7 +30,7 @@ type conn struct {
 	ws     *websocket.Conn
 	addr   netip.AddrPort
 
-	wakeReader, wakeWriter, wakeOwner signal
+	wakeReader, wakeWriter, wakeOwner wait.Signal
 	ending                            chan struct{} // closed once there is a reason
 
 	callMu  sync.Mutex // keeps calls of the session from overlapping; taken before the room's locks
@@ -50,21 +51,11 @@ type conn struct {
 	final       []byte
 }
 
-// signal wakes one goroutine, and never blocks.
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 func newConn(server *Server, ws *websocket.Conn, remote net.Addr) *conn {
 	addr, _ := netip.ParseAddrPort(remote.String()) // a peer's address is numeric
 	c := &conn{
 		server: server, ws: ws, addr: netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port()),
-		wakeReader: make(signal, 1), wakeWriter: make(signal, 1), wakeOwner: make(signal, 1), ending: make(chan struct{}),
+		wakeReader: wait.NewSignal(), wakeWriter: wait.NewSignal(), wakeOwner: wait.NewSignal(), ending: make(chan struct{}),
 		outbox: outbox{drops: &server.drops}, flight: flight{began: time.Now()},
 	}
 	c.memory = memory.Share{Budget: server.config.Memory, Evict: c.overload}
@@ -175,5 +166,5 @@ func (c *conn) endWith(why reason, final []byte) {
 		c.outbox.discard()
 		c.reportQueue()
 	}
-	c.wakeWriter.raise()
+	c.wakeWriter.Raise()
 }

@@ -26,7 +26,7 @@ func (c *conn) Send(channel blitz.Channel, head, body []byte) error {
 		c.outbox.pushUnreliable(time.Now(), message)
 	}
 	c.mu.Unlock()
-	c.wakeWriter.raise()
+	c.wakeWriter.Raise()
 	if grew {
 		c.server.config.Memory.Shed()
 	}
@@ -45,7 +45,7 @@ func (c *conn) NotifyBelow(n int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.notifyBelow = n
-	c.wakeOwner.raise()
+	c.wakeOwner.Raise()
 }
 
 func (c *conn) Pause() {
@@ -58,8 +58,8 @@ func (c *conn) Resume() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.paused = false
-	c.wakeOwner.raise()
-	c.wakeReader.raise()
+	c.wakeOwner.Raise()
+	c.wakeReader.Raise()
 }
 
 func (c *conn) Close(final []byte) { c.endWith(reasonClosed, final) }

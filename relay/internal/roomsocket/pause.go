@@ -46,7 +46,7 @@ func (r *reader) await(ready func() bool) bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.flight.pingedAt = time.Time{}
-		r.wakeWriter.raise()
+		r.wakeWriter.Raise()
 	}
 	return true
 }
@@ -69,6 +69,6 @@ func (c *conn) deliverHeld() {
 		c.deliver(blitz.Reliable, message)
 		c.mu.Lock()
 		c.heldPackets -= litenet.Packets(len(c.held.Pop()))
-		c.wakeReader.raise()
+		c.wakeReader.Raise()
 	}
 }

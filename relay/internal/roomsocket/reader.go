@@ -173,7 +173,7 @@ func (r *reader) onPing(data string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.pong = append([]byte{}, data...)
-	r.wakeWriter.raise()
+	r.wakeWriter.Raise()
 	return nil
 }
 
@@ -184,6 +184,6 @@ func (r *reader) onPong(data string) error {
 	if sent := r.flight.pong(time.Now(), []byte(data)); !sent.Before(r.staleUntil) {
 		r.staleUntil = time.Time{}
 	}
-	r.wakeWriter.raise()
+	r.wakeWriter.Raise()
 	return nil
 }

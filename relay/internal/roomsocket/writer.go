@@ -121,6 +121,6 @@ func (w *writer) wrote(size, left int) {
 	w.outbox.wrote(left)
 	w.reportQueue()
 	if w.outbox.packets < w.notifyBelow {
-		w.wakeOwner.raise()
+		w.wakeOwner.Raise()
 	}
 }

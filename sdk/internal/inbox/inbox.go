@@ -7,6 +7,7 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/util/fifo"
+	"github.com/culvert/culvert/internal/util/wait"
 )
 
 // keptRoom is how much reliable data may wait before its senders should be paused.
@@ -14,7 +15,7 @@ const keptRoom = 1 << 20
 
 // Inbox holds events in order of arrival. Its owner's lock guards all but Events.
 type Inbox[E any] struct {
-	ready chan struct{} // receives while there may be an event
+	ready wait.Signal // receives while there may be an event
 	// Unreliable messages have a queue apart, so that the oldest can be dropped from among the rest.
 	kept, droppable queue[E]
 	droppableRoom   int64
@@ -34,7 +35,7 @@ type arrival[E any] struct {
 
 // New returns an empty inbox that keeps so many bytes of unreliable messages.
 func New[E any](droppableRoom int64) Inbox[E] {
-	return Inbox[E]{ready: make(chan struct{}, 1), droppableRoom: droppableRoom}
+	return Inbox[E]{ready: wait.NewSignal(), droppableRoom: droppableRoom}
 }
 
 func (q *queue[E]) pop() E {
@@ -57,7 +58,7 @@ func (in *Inbox[E]) Push(event E, size int, droppable bool) (dropped int) {
 	for ; in.droppable.added-in.droppable.taken > in.droppableRoom; dropped++ {
 		in.droppable.pop()
 	}
-	in.signal()
+	in.ready.Raise()
 	return dropped
 }
 
@@ -71,7 +72,7 @@ func (in *Inbox[E]) Pop() (event E, ok bool) {
 		return event, false
 	}
 	if in.kept.Len()+in.droppable.Len() > 1 {
-		in.signal() // for another caller
+		in.ready.Raise() // for another caller
 	}
 	return q.pop(), true
 }
@@ -81,13 +82,6 @@ func (in *Inbox[E]) Full() bool { return in.kept.added-in.kept.taken >= keptRoom
 
 // Kept is the number of events waiting that cannot be dropped, and Taken the cost of all such that have been taken.
 func (in *Inbox[E]) Kept() (waiting int, taken int64) { return in.kept.Len(), in.kept.taken }
-
-func (in *Inbox[E]) signal() {
-	select {
-	case in.ready <- struct{}{}:
-	default:
-	}
-}
 
 // Events yields what poll returns as it comes, until ctx ends, or done is closed and nothing is left.
 func Events[E, Held any](ctx context.Context, in *Inbox[Held], done <-chan struct{}, poll func() (E, bool)) iter.Seq[E] {
