@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/culvert/culvert/internal/control/roomkey"
 	"github.com/culvert/culvert/internal/util/textfile"
 )
 
@@ -65,8 +66,21 @@ func (c *CORS) addHeaders(header http.Header, r *http.Request) {
 	}
 	if isPreflight(r) {
 		allow(header, "Access-Control-Allow-Methods", c.AllowedMethods, r.Header.Values("Access-Control-Request-Method"))
-		allow(header, "Access-Control-Allow-Headers", c.AllowedHeaders, r.Header.Values("Access-Control-Request-Headers"))
+		asked := r.Header.Values("Access-Control-Request-Headers")
+		allowed := c.AllowedHeaders
+		// A host's signature goes with its token, and a file written for Blitz Relay does not name it.
+		if hasName(allowed, "Authorization") && hasName(asked, roomkey.Header) && !hasName(allowed, roomkey.Header) {
+			allowed = append(slices.Clip(allowed), roomkey.Header)
+		}
+		allow(header, "Access-Control-Allow-Headers", allowed, asked)
 	}
+}
+
+// hasName reports whether comma-separated lists of headers hold a name.
+func hasName(lists []string, name string) bool {
+	return slices.ContainsFunc(strings.Split(strings.Join(lists, ","), ","), func(item string) bool {
+		return strings.EqualFold(strings.TrimSpace(item), name)
+	})
 }
 
 // allow answers "any" with an echo, because browsers do not let "*" cover Authorization.

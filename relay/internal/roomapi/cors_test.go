@@ -20,7 +20,7 @@ func TestCORS(t *testing.T) {
 	const page, asked = "https://a.example", "authorization, content-type"
 	for _, test := range []struct{ file, origin, credentials, vary, methods, headers string }{
 		{"", "*", "", "", "PATCH", asked},
-		{"{\x00}\x00", "*", "", "", "PATCH", asked}, // UTF-16
+		{"\xff\xfe{\x00}\x00", "*", "", "", "PATCH", asked}, // UTF-16
 		{"\ufeff{\r\n\"allowedOrigins\":[],\"allowedMethods\":null,\"other\":1}", "*", "", "", "PATCH", asked},
 		{`{"allowedOrigins":["https://a.example","*"],"allowCredentials":true}`, "*", "", "", "PATCH", asked},
 		{`{"ALLOWEDORIGINS":["HTTPS://A.example"],"AllowCredentials":true}`, page, "true", "", "PATCH", asked},
@@ -66,5 +66,20 @@ func TestBadCORSFilesAreNamed(t *testing.T) {
 		if _, err := LoadCORS(path); err == nil || !strings.Contains(err.Error(), path) {
 			t.Errorf("%s: got %v, want an error that names it", path, err)
 		}
+	}
+}
+
+func TestAPageThatMaySendATokenMaySignToo(t *testing.T) {
+	for _, test := range []struct{ listed, asked, want string }{
+		{"Authorization,Content-Type", "authorization,content-type, culvert-signature", "Authorization,Content-Type,Culvert-Signature"},
+		{"authorization", "culvert-signature", "authorization,Culvert-Signature"},
+		{"Authorization,culvert-signature", "culvert-signature", "Authorization,culvert-signature"},
+		{"Authorization", "authorization", "Authorization"},
+		{"Content-Type", "authorization,culvert-signature", "Content-Type"},
+	} {
+		g := newRig(t, Config{CORS: &CORS{AllowedHeaders: strings.Split(test.listed, ",")}})
+		g.call("", "OPTIONS /rooms/ABCDEFGH/tickets", "",
+			"Origin", "https://a.example", "Access-Control-Request-Method", "POST", "Access-Control-Request-Headers", test.asked).
+			expect(204).expectHeader("Access-Control-Allow-Headers", test.want)
 	}
 }
