@@ -34,6 +34,8 @@ type Folder struct {
 	movers []func(root *os.Root, from, to string) error
 	// measure asks the system about the disk that a directory is on.
 	measure func(*os.File) (disk, error)
+	// makeDir makes the directory that holds the lock.
+	makeDir func(name string, perm fs.FileMode) error
 	// secret keeps senders from working out the margins that reserve adds.
 	secret maphash.Seed
 	// turn queues this process's transfers for the folder's lock.
@@ -60,7 +62,8 @@ func OpenFolder(dir string) (*Folder, error) {
 		return nil, fmt.Errorf("open the folder for received files: %w", err)
 	}
 	f := &Folder{
-		root: root, measure: measureDisk, secret: maphash.MakeSeed(), turn: make(chan struct{}, 1), claims: map[string]*claim{},
+		root: root, measure: measureDisk, makeDir: root.MkdirAll,
+		secret: maphash.MakeSeed(), turn: make(chan struct{}, 1), claims: map[string]*claim{},
 	}
 	f.movers = append(f.movers, renameExclusive, linkAndRemove, checkAndRename)
 	f.clearExpired()
@@ -98,7 +101,7 @@ func (f *Folder) lock(ctx context.Context) (unlock func(), err error) {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	file, err := f.lockFile(ctx)
+	file, err := f.lockOrClear(ctx)
 	if err != nil {
 		<-f.turn
 		return nil, err
@@ -110,7 +113,7 @@ func (f *Folder) lock(ctx context.Context) (unlock func(), err error) {
 }
 
 func (f *Folder) lockFile(ctx context.Context) (*lockedFile, error) {
-	if err := f.root.MkdirAll(stateDir, 0o777); err != nil {
+	if err := f.makeDir(stateDir, 0o777); err != nil {
 		return nil, diskError(err)
 	}
 	return awaitLocked(ctx, f.root, stateDir+"/lock", folderLockRetry)

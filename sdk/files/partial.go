@@ -3,6 +3,7 @@ package files
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io/fs"
 	"regexp"
@@ -66,13 +67,27 @@ func (f *Folder) clear(info fs.FileInfo) {
 
 func isExpired(partial fs.FileInfo) bool { return time.Since(partial.ModTime()) >= partialLifetime }
 
-// clearExpired also frees a disk that is too full for even the folder's lock to be made.
 func (f *Folder) clearExpired() {
 	for _, info := range f.oldestFirst(".", anyPartial) {
-		if isExpired(info) || f.disk().free == 0 {
+		if isExpired(info) {
 			f.clear(info)
 		}
 	}
+}
+
+// lockOrClear takes the folder's lock. While the disk has no room to make that, it clears the oldest partial file.
+func (f *Folder) lockOrClear(ctx context.Context) (*lockedFile, error) {
+	file, err := f.lockFile(ctx)
+	if !errors.Is(err, ErrDiskFull) {
+		return file, err
+	}
+	for _, info := range f.oldestFirst(".", anyPartial) {
+		f.clear(info)
+		if file, err = f.lockFile(ctx); !errors.Is(err, ErrDiskFull) {
+			break
+		}
+	}
+	return file, err
 }
 
 // tidy follows a transfer that broke off, perhaps because its context ended. If the folder stays locked, the next

@@ -151,3 +151,27 @@ func TestAbandonedPartialFilesAreBounded(t *testing.T) {
 		t.Errorf("%d are left, from %s on", len(left), left[0].Name())
 	}
 }
+
+func TestAFullDiskCostsPartialFilesOnlyWhenTheLockCannotBeMade(t *testing.T) {
+	f := onDisk(t, t.TempDir(), 300)
+	for n := range 3 {
+		abandon(t, f, n, 100)
+	}
+	lock := func() {
+		unlock, err := f.lock(t.Context())
+		must(t, err)
+		unlock()
+	}
+	f.clearExpired()
+	lock()
+	wantPartials(t, f, 0, 1, 2)
+
+	f.makeDir = func(string, os.FileMode) error {
+		if f.disk().free == 0 {
+			return diskFullErrors[0]
+		}
+		return nil
+	}
+	lock()
+	wantPartials(t, f, 1, 2)
+}
