@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/culvert/culvert/broker"
@@ -19,7 +20,10 @@ func APIKeys() ([]broker.APIKey, error) {
 	}
 	keys, err := broker.ParseAPIKeys(strings.Join(entries, ","))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", APIKeysVariable, err)
+		if slices.ContainsFunc(keys, func(key broker.APIKey) bool { return strings.ContainsAny(key.Key, " \t") }) {
+			err = fmt.Errorf("%w; a comment starts with #", err)
+		}
+		return nil, fmt.Errorf("%s: %w", sourceOf(APIKeysVariable), err)
 	}
 	for _, key := range keys {
 		Secrets.Add(key.Key)

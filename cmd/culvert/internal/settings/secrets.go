@@ -100,14 +100,13 @@ var assignment = regexp.MustCompile(`(?m)^\s*(export )?(CULVERT|BLITZ_RELAY)_[A-
 
 // readText returns the text of a variable or of its twin's file, and the name of whichever is set.
 func readText(name string) (text, source string, _ error) {
-	text, source = os.Getenv(name), name
+	text, source = os.Getenv(name), sourceOf(name)
 	switch value, path := lookup(name), lookup(name+"_FILE"); {
 	case path == "" && value == "":
 		return "", source, nil
 	case path != "" && value != "":
 		return "", source, fmt.Errorf("both %s and %[1]s_FILE are set: unset one", name)
 	case path != "":
-		source += "_FILE"
 		content, err := textfile.Read(path)
 		if err != nil {
 			return "", source, fmt.Errorf("%s: %w", source, err)
@@ -120,6 +119,14 @@ func readText(name string) (text, source string, _ error) {
 		return "", source, fmt.Errorf("%s holds a variable's name and =: leave only the value", source)
 	}
 	return text, source, nil
+}
+
+// sourceOf names a variable's _FILE twin if that is set, and otherwise the variable.
+func sourceOf(name string) string {
+	if lookup(name+"_FILE") != "" {
+		return name + "_FILE"
+	}
+	return name
 }
 
 // HasSecret reports whether a variable or its _FILE twin is set.

@@ -30,6 +30,15 @@ func TestAPIKeysComeFromOneSource(t *testing.T) {
 	}
 }
 
+func TestACommentInAnotherStyleIsRefusedWithTheCure(t *testing.T) {
+	t.Setenv(APIKeysVariable, "")
+	t.Setenv(APIKeysVariable+"_FILE", saveOnWindows(t, "a:KEY // retired in May\n"))
+	if _, err := APIKeys(); err == nil || !strings.HasPrefix(err.Error(), "CULVERT_API_KEYS_FILE: ") ||
+		!strings.Contains(err.Error(), "a comment starts with #") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestSigningKeyIsNeverAFlagsValue(t *testing.T) {
 	key := token.GenerateKey()
 	pem := string(token.EncodeKey(key))
