@@ -47,10 +47,10 @@ type Broker struct {
 	server    httpserve.Config
 	localURL  string
 	publicURL string // empty when each request names the broker
-	// interfaceURL has the most public address that the broker listens on. Only a pin makes that usable: a
+	// ownHosts are the addresses that the broker listens on, best first. Only a pin makes those usable: a
 	// certificate is for a name, and plain HTTP may be meant for a proxy.
-	interfaceURL string
-	pin          string
+	ownHosts []string
+	pin      string
 }
 
 // New checks the configuration and binds the port. Follow it with [Broker.Run] or [Broker.Close].
@@ -120,8 +120,8 @@ func (b *Broker) listen(config Config) error {
 	if b.publicURL == "" && publicHost != "" {
 		b.publicURL = scheme + net.JoinHostPort(publicHost, port)
 	}
-	if host, err := netaddr.PublicHost("", bind, slog.New(slog.DiscardHandler)); err == nil && b.pin != "" {
-		b.interfaceURL = scheme + net.JoinHostPort(host, port)
+	if b.pin != "" {
+		b.ownHosts = netaddr.Listening(bind)
 	}
 	return nil
 }

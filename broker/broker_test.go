@@ -161,6 +161,22 @@ func ticketsNameTheBroker(t *testing.T) {
 	}
 }
 
+func TestABrokerWeighsAllItsAddresses(t *testing.T) {
+	for _, test := range []struct{ own, relay, want string }{
+		{"10.0.0.1 2001:db8::1", "2001:db8::1", "2001:db8::1"},
+		{"10.0.0.1 2001:db8::1", "2001:db8::2", "2001:db8::1"},
+		{"10.0.0.1 2001:db8::1", "203.0.113.2", ""},
+		{"203.0.113.1 203.0.113.2", "203.0.113.2", "203.0.113.2"},
+		{"172.17.0.1 192.168.0.2", "192.168.0.2", "192.168.0.2"},
+		{"100.64.0.1 203.0.113.1", "relay.example.com", "203.0.113.1"},
+		{"2001:db8::1", "relay.example.com", "2001:db8::1"},
+	} {
+		if got := hostForPlayers(strings.Fields(test.own), []string{test.relay}); got != test.want {
+			t.Errorf("%+v: got %q", test, got)
+		}
+	}
+}
+
 func TestTicketsNeverNameABrokerThatPlayersCannotReach(t *testing.T) {
 	const refused = "--public-url"
 	for _, test := range []struct{ bind, called, relay, want string }{

@@ -79,8 +79,36 @@ func (f *fleet) confirmRules(ctx context.Context, use *usage, match store.Match,
 	case errors.Is(outcome, errRunOver):
 		return nil
 	}
+	when := "that relay is heard from"
+	if !rules.Ended {
+		when += " or the match moves"
+	}
 	return reply.Refuse(http.StatusAccepted, api.ErrUnconfirmed,
-		"the order is stored, but relay %q is silent: it holds once that relay is heard from or the match moves", match.RelayID)
+		"the order is stored, but relay %q is silent: it holds once %s", match.RelayID, when)
+}
+
+// confirmEnd is confirmRules for a match that has ended. It records a success, which the relay may not live to repeat.
+func (f *fleet) confirmEnd(ctx context.Context, use *usage, match store.Match) error {
+	if match.EndConfirmed {
+		return nil
+	}
+	if err := f.confirmRules(ctx, use, match, match.Rules); err != nil {
+		return err
+	}
+	// The end holds even if this fails.
+	_, _ = f.store.UpdateMatch(ctx, match.App, match.Name, func(current store.Match) store.Match {
+		return withEndConfirmed(current, match.Instance, match.Run)
+	})
+	return nil
+}
+
+// withEndConfirmed returns the zero value unless the record is of that instance on that run, and does not know yet.
+func withEndConfirmed(match store.Match, instance, run string) store.Match {
+	if match.Instance != instance || match.Run != run || match.EndConfirmed {
+		return store.Match{}
+	}
+	match.EndConfirmed = true
+	return match
 }
 
 func holds(match store.Match, instance string, rules grant.Rules) bool {

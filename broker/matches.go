@@ -57,7 +57,7 @@ func (b *Broker) serveMatch(r *http.Request, use *usage, app string, serve match
 	}
 	if match.Rules.Ended && r.Method == http.MethodDelete {
 		// The call that ended it may have failed before its relay was told.
-		return nil, b.fleet.confirmRules(r.Context(), use, match, match.Rules)
+		return nil, b.fleet.confirmEnd(r.Context(), use, match)
 	}
 	if err != nil {
 		return nil, err
@@ -189,6 +189,9 @@ func (f *fleet) applyRules(ctx context.Context, use *usage, seen store.Match, ru
 	}
 	if err != nil || refusal != nil {
 		return errors.Join(err, refusal)
+	}
+	if news.Ended {
+		return f.confirmEnd(ctx, use, match)
 	}
 	return f.confirmRules(ctx, use, match, news)
 }

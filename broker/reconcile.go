@@ -77,6 +77,8 @@ func (f *fleet) reconcileMatch(
 // Where two placements meet, the higher generation wins.
 func claimed(now time.Time, current store.Match, relay store.Relay, held heartbeat.Match) store.Match {
 	switch {
+	case slices.Contains(current.Ended, held.Instance) && held.Rules.Ended:
+		return withEndConfirmed(current, held.Instance, relay.Run)
 	case slices.Contains(current.Ended, held.Instance):
 		return store.Match{}
 	case held.Generation > current.Generation:
@@ -88,7 +90,7 @@ func claimed(now time.Time, current store.Match, relay store.Relay, held heartbe
 	case current.Run != relay.Run:
 		return withRules(now, current, held.Rules) // after a lost store, the old relay may be the one that knows them
 	}
-	current.Room = current.Room.Latest(held.Room)
+	current.Room, current.EndConfirmed = current.Room.Latest(held.Room), held.Rules.Ended
 	return keepUntil(withRules(now, current, held.Rules), now.Add(forgetAfter))
 }
 

@@ -24,7 +24,8 @@ func (c *Client) Match(ctx context.Context, match string) (described api.Match, 
 // Ending a match that is not there is no error.
 //
 // Like Kick and SetPermissions, it returns nil only once the relay enforces it. [api.ErrUnconfirmed] means that the
-// order is stored but the relay is silent: it holds as soon as the relay is heard from or the match moves.
+// order is stored but the relay is silent: it holds as soon as the relay is heard from. A kick or a mute also holds
+// once the match moves.
 func (c *Client) EndMatch(ctx context.Context, match string) error {
 	path, err := brokerclient.Path("/v1/matches/", "match", match)
 	if err != nil {

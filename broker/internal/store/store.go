@@ -75,6 +75,8 @@ type Match struct {
 	Rules                grant.Rules
 	// Ended are the last few instances of this name that were ended, whose players must not come back.
 	Ended []string
+	// EndConfirmed says that this instance's end is known to hold. A broker that drops it only asks the relay again.
+	EndConfirmed bool
 	// Room is set for the match of a room.
 	Room heartbeat.Room
 	// Members is the count that its relay last reported.

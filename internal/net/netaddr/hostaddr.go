@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -49,18 +50,31 @@ func PublicHost(given, bind string, log *slog.Logger) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("list this machine's addresses (or set --public-host): %w", err)
 	}
-	addr, ok := best(addresses)
-	if !ok {
+	usable := bestFirst(addresses)
+	if len(usable) == 0 {
 		return "", errors.New("this machine has only loopback addresses: set --public-host, or --bind 127.0.0.1")
 	}
+	addr := usable[0]
 	if addr.IsPrivate() {
 		log.Warn("tickets name a private address: set --public-host if players are outside this network", "host", addr)
 	}
 	return addr.String(), nil
 }
 
-// best prefers IPv4, which every player has, then a public address, then the first interface.
-func best(addresses []net.Addr) (choice netip.Addr, ok bool) {
+// Listening returns the hosts at which other machines may reach a listener, best first.
+func Listening(bind string) (hosts []string) {
+	if !IsWildcard(bind) {
+		return []string{BareHost(bind)}
+	}
+	addresses, _ := net.InterfaceAddrs() // none is known then
+	for _, addr := range bestFirst(addresses) {
+		hosts = append(hosts, addr.String())
+	}
+	return hosts
+}
+
+// bestFirst prefers IPv4, which every player has, then a public address, then the first interface.
+func bestFirst(addresses []net.Addr) (usable []netip.Addr) {
 	rank := func(addr netip.Addr) (n int) {
 		if addr.Is4() {
 			n += 2
@@ -71,12 +85,12 @@ func best(addresses []net.Addr) (choice netip.Addr, ok bool) {
 		return n
 	}
 	for _, address := range addresses {
-		prefix, err := netip.ParsePrefix(address.String())
-		if addr := prefix.Addr(); err == nil && addr.IsGlobalUnicast() && (!ok || rank(addr) > rank(choice)) {
-			choice, ok = addr, true
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil && prefix.Addr().IsGlobalUnicast() {
+			usable = append(usable, prefix.Addr())
 		}
 	}
-	return choice, ok
+	slices.SortStableFunc(usable, func(a, b netip.Addr) int { return rank(b) - rank(a) })
+	return usable
 }
 
 // LocalHost is the host and port at which a listener's own machine reaches it.

@@ -1,22 +1,23 @@
 package netaddr
 
 import (
+	"fmt"
 	"net"
 	"testing"
 )
 
 func TestBestAddress(t *testing.T) {
 	for want, have := range map[string][]string{
-		"invalid IP":  {"127.0.0.1", "::1", "fe80::1", "169.254.0.7"},
-		"10.0.0.5":    {"127.0.0.1", "2001:db8::1", "10.0.0.5", "172.17.0.1"},
-		"203.0.113.9": {"10.0.0.5", "203.0.113.9"},
-		"2001:db8::1": {"fd00::1", "2001:db8::1"},
+		"[]":                                {"127.0.0.1", "::1", "fe80::1", "169.254.0.7"},
+		"[10.0.0.5 172.17.0.1 2001:db8::1]": {"127.0.0.1", "2001:db8::1", "10.0.0.5", "172.17.0.1"},
+		"[203.0.113.9 10.0.0.5]":            {"10.0.0.5", "203.0.113.9"},
+		"[2001:db8::1 fd00::1]":             {"fd00::1", "2001:db8::1"},
 	} {
 		var addresses []net.Addr
 		for _, ip := range have {
 			addresses = append(addresses, &net.IPNet{IP: net.ParseIP(ip), Mask: net.CIDRMask(120, 128)})
 		}
-		if got, _ := best(addresses); got.String() != want {
+		if got := bestFirst(addresses); fmt.Sprint(got) != want {
 			t.Errorf("of %v: got %v, want %s", have, got, want)
 		}
 	}

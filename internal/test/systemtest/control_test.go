@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -289,6 +290,30 @@ func TestAnOrderForASilentRelayIsUnconfirmedAndHoldsLater(t *testing.T) {
 		w.wantErr(w.game.Kick(w.Context(), "match", "alice", "voice"), api.ErrUnconfirmed)
 		w.net.Host(relayIP).SetLink(simnet.Link{}, simnet.Link{})
 		alice.closesFor(pipe.ErrKicked)
+	})
+}
+
+func TestAnEndThatIsKnownToHoldNeedsNoRelay(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		setDown := func(down bool) { w.net.Host(relayIP).SetLink(simnet.Link{Down: down}, simnet.Link{Down: down}) }
+		alice := w.player("alice", "").join("voice")
+		_, err := w.game.Ticket(w.Context(), "confirmed", gameserver.Member{Player: "bob", Pipe: "voice"})
+		w.must(err)
+		w.must(w.game.EndMatch(w.Context(), "confirmed"))
+		setDown(true)
+		err = w.game.EndMatch(w.Context(), "match")
+		if w.wantErr(err, api.ErrUnconfirmed); strings.Contains(err.Error(), "moves") {
+			w.Fatalf("an ended match is said to move: %v", err)
+		}
+		w.must(w.game.EndMatch(w.Context(), "confirmed"))
+		w.must(w.game.Kick(w.Context(), "confirmed", "bob", gameserver.AllPipes))
+
+		setDown(false)
+		alice.closesFor(pipe.ErrMatchEnded)
+		time.Sleep(3 * time.Second)
+		setDown(true)
+		w.must(w.game.EndMatch(w.Context(), "match"))
 	})
 }
 

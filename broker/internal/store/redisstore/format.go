@@ -59,16 +59,17 @@ type matchIdentity struct {
 }
 
 type matchState struct {
-	grant.Match `json:"-"`
-	RelayID     string         `json:"relayId"`
-	Run         string         `json:"run"`
-	Region      string         `json:"region"`
-	LastGrant   uint64         `json:"lastGrant"`
-	Rules       grant.Rules    `json:"rules,omitzero"`
-	Ended       []string       `json:"ended,omitempty"`
-	Room        heartbeat.Room `json:"room,omitzero"`
-	Members     int            `json:"members,omitempty"`
-	Expires     time.Time      `json:"expires"`
+	grant.Match  `json:"-"`
+	RelayID      string         `json:"relayId"`
+	Run          string         `json:"run"`
+	Region       string         `json:"region"`
+	LastGrant    uint64         `json:"lastGrant"`
+	Rules        grant.Rules    `json:"rules,omitzero"`
+	Ended        []string       `json:"ended,omitempty"`
+	EndConfirmed bool           `json:"endConfirmed,omitempty"`
+	Room         heartbeat.Room `json:"room,omitzero"`
+	Members      int            `json:"members,omitempty"`
+	Expires      time.Time      `json:"expires"`
 }
 
 func newMatchRecord(m store.Match) matchRecord {

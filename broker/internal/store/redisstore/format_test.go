@@ -30,7 +30,7 @@ func TestStoredFormat(t *testing.T) {
 	at := time.Date(2030, time.January, 2, 3, 4, 5, 0, time.UTC)
 	match := store.Match{
 		Match:   grant.Match{App: "a", Name: "m", Instance: "i", Generation: 1, StayInRegion: true},
-		RelayID: "r", Run: "u", Region: "eu", LastGrant: 2, Ended: []string{"h"}, Expires: at,
+		RelayID: "r", Run: "u", Region: "eu", LastGrant: 2, Ended: []string{"h"}, EndConfirmed: true, Expires: at,
 		Rules: grant.Rules{List: []grant.Rule{{Player: "p", Pipe: "v", Effect: grant.Send, Allow: true, At: 3}}},
 		Room:  heartbeat.Room{Revision: 4, Participants: []uint64{5}, Ended: true}, Members: 6,
 	}
@@ -38,7 +38,8 @@ func TestStoredFormat(t *testing.T) {
 		"app":"a", "name":"m", "instance":"i", "generation":1, "stayInRegion":true,
 		"relayId":"r", "run":"u", "region":"eu", "lastGrant":2,
 		"rules":{"list":[{"player":"p", "pipe":"v", "effect":"send", "allow":true, "at":3}]},
-		"ended":["h"], "room":{"revision":4, "seats":[5], "ended":true}, "members":6, "expires":"2030-01-02T03:04:05Z"`)
+		"ended":["h"], "endConfirmed":true,
+		"room":{"revision":4, "seats":[5], "ended":true}, "members":6, "expires":"2030-01-02T03:04:05Z"`)
 	data := string(must(encode(newMatchRecord(match))))
 	if got := must(decode[matchRecord](data)).match(); !reflect.DeepEqual(got, match) {
 		t.Errorf("read back %+v, want %+v", got, match)
