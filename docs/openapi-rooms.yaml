@@ -177,7 +177,7 @@ paths:
         "401": {$ref: "openapi.yaml#/components/responses/Unauthorized"}
         "403": {$ref: "#/components/responses/OverLimit"}
         "404": {$ref: "openapi.yaml#/components/responses/NotFound"}
-        "409": {$ref: "#/components/responses/NoBroker"}
+        "409": {$ref: "#/components/responses/NoTickets"}
         "413": {$ref: "openapi.yaml#/components/responses/TooLarge"}
         "429": {$ref: "openapi.yaml#/components/responses/RateLimited"}
         "503": {$ref: "openapi.yaml#/components/responses/Unavailable"}
@@ -233,6 +233,9 @@ components:
     OverLimit:
       description: "`limit_reached` or `not_permitted`: the operator's limits on a room's pipes forbid it"
       content: &error {application/json: {schema: {$ref: "openapi.yaml#/components/schemas/Error"}}}
+    NoTickets:
+      description: "`no_broker`: the relay carries no pipes. `no_public_url`: its broker knows no address that players can reach"
+      content: *error
     NoBroker: {description: "`no_broker`: the relay carries no pipes", content: *error}
 
   schemas:
