@@ -27,19 +27,19 @@ const (
 type drain struct {
 	changed wait.Signal
 
-	mu    sync.Mutex
-	since time.Time // zero when it is not
-	final bool      // it ends in a stop, and cannot be undone
-	over  bool      // its time is up
+	mu      sync.Mutex
+	current heartbeat.State // Ready, Draining, or Drained once its time is up
+	since   time.Time       // when it began to drain
+	final   bool            // it ends in a stop, and cannot be undone
 }
 
 func (d *drain) set(draining, final bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.final = d.final || final; !draining && !d.final {
-		d.since, d.over = time.Time{}, false
-	} else if d.since.IsZero() {
-		d.since = time.Now()
+		d.current = heartbeat.Ready
+	} else if d.current == heartbeat.Ready {
+		d.current, d.since = heartbeat.Draining, time.Now()
 	}
 	d.changed.Raise()
 }
@@ -48,24 +48,16 @@ func (d *drain) set(draining, final bool) {
 func (d *drain) check(timeout time.Duration) (_ heartbeat.State, final bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.over = !d.since.IsZero() && time.Since(d.since) >= timeout
-	return d.stateLocked(), d.final
+	if d.current == heartbeat.Draining && time.Since(d.since) >= timeout {
+		d.current = heartbeat.Drained
+	}
+	return d.current, d.final
 }
 
 func (d *drain) state() heartbeat.State {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.stateLocked()
-}
-
-func (d *drain) stateLocked() heartbeat.State {
-	switch {
-	case d.over:
-		return heartbeat.Drained
-	case !d.since.IsZero():
-		return heartbeat.Draining
-	}
-	return heartbeat.Ready
+	return d.current
 }
 
 // Shutdown starts a drain that ends with Run returning. The relay takes no new matches or rooms, and lets those

@@ -14,6 +14,7 @@ import (
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/control/trust"
+	"github.com/culvert/culvert/internal/util/wait"
 )
 
 // Relay is one run of a relay.
@@ -43,7 +44,7 @@ func New(config Config) (*Relay, error) {
 		}
 	}
 	r := &Relay{
-		log: config.Logger, limiters: newLimiters(&config), drain: drain{changed: make(chan struct{}, 1)},
+		log: config.Logger, limiters: newLimiters(&config), drain: drain{changed: wait.NewSignal(), current: heartbeat.Ready},
 		drainTimeout: cmp.Or(config.DrainTimeout, DefaultDrainTimeout),
 	}
 	if config.hasBroker() {

@@ -217,8 +217,6 @@ func (l roomLink) Send(channel blitz.Channel, head, body []byte) error {
 	return l.Peer.Send(litenet.Mode(channel), head, body)
 }
 
-func (roomLink) Packets(size int) int { return litenet.Packets(size) }
-
 func (s *roomSession) Message(now time.Time, mode litenet.Mode, message []byte) {
 	s.conn.Handle(now, blitz.Channel(mode), message)
 	if entered, asHost := s.conn.Entered(); entered && !s.admitted {

@@ -107,28 +107,23 @@ func (c *connection) receiveAsHost(mode litenet.Mode, message []byte) {
 	)
 	switch {
 	// Unreliable data can overtake its sender's Connected, or trail its Disconnected.
-	case data.Parse(message) == nil && c.hasClient(data.ClientID):
+	case data.Parse(message) == nil && c.clients[data.ClientID]:
 		c.deliver(data.ClientID, mode, data.Channel, data.Payload)
-	case connected.Parse(message) == nil && !c.hasClient(connected.ClientID):
+	case connected.Parse(message) == nil && !c.clients[connected.ClientID]:
 		if len(c.clients) == math.MaxUint16 {
 			c.end(pipe.ErrProtocol.Errorf("the relay announced more clients than a room can hold"))
 			return
 		}
-		c.clients[connected.ClientID] = struct{}{}
+		c.clients[connected.ClientID] = true
 		c.emit(Event{Kind: EventConnected, From: connected.ClientID})
 	case disconnected.Parse(message) == nil:
 		c.forget(disconnected.ClientID)
 	}
 }
 
-func (r *Room) hasClient(id int32) bool {
-	_, ok := r.clients[id]
-	return ok
-}
-
 // forget reports a client's going, once.
 func (r *Room) forget(id int32) {
-	if r.hasClient(id) {
+	if r.clients[id] {
 		delete(r.clients, id)
 		r.emit(Event{Kind: EventDisconnected, From: id})
 	}

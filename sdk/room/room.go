@@ -64,7 +64,7 @@ type Room struct {
 	hostAway  bool
 	code      string
 	hostToken string
-	clients   map[int32]struct{}
+	clients   map[int32]bool
 	inbox     inbox.Inbox[Event]
 	err       error
 	drained   bool // the relay has acknowledged everything since Close began
@@ -111,7 +111,7 @@ func enter(ctx context.Context, config Config, code string, request encoding.Bin
 	life, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	r := &Room{
 		config: config, hangUp: hangUp, entered: make(chan struct{}), done: make(chan struct{}),
-		code: code, clients: map[int32]struct{}{}, inbox: inbox.New[Event](unreadRoom),
+		code: code, clients: map[int32]bool{}, inbox: inbox.New[Event](unreadRoom),
 	}
 	r.changed.L = &r.mu
 	go r.run(life, request)

@@ -47,15 +47,15 @@ func Open(ctx context.Context, network transport.Network, relay netip.AddrPort) 
 // Connect returns a connection on which both ends have shown the certificates of their notes. The context bounds
 // this call alone.
 func (s *Socket) Connect(ctx context.Context, other frame.Note, leads bool) (transport.Conn, error) {
-	hole, err := s.udp.Knock(ctx, other.Key, other.Candidates, leads)
+	punched, err := s.udp.Punch(ctx, other.Key, other.Candidates, leads)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	quic, config := transport.QUIC{Network: holeNetwork{hole: hole}}, s.identity.Config(other.Certificate)
+	quic, config := transport.QUIC{Network: punchedNetwork{punched: punched}}, s.identity.Config(other.Certificate)
 	if leads {
-		return quic.Dial(ctx, "quic://"+hole.Remote.String(), config)
+		return quic.Dial(ctx, "quic://"+punched.Remote.String(), config)
 	}
 	if s.listener, err = quic.Listen("", config); err != nil {
 		return nil, err
@@ -76,10 +76,10 @@ func (s *Socket) Close() {
 	s.udp.Close()
 }
 
-// holeNetwork hands the hole to the QUIC transport, which opens nothing else.
-type holeNetwork struct {
+// punchedNetwork hands the punched socket to the QUIC transport, which opens nothing else.
+type punchedNetwork struct {
 	transport.Network
-	hole *punch.Hole
+	punched *punch.Conn
 }
 
-func (n holeNetwork) ListenPacket(string) (net.PacketConn, error) { return n.hole, nil }
+func (n punchedNetwork) ListenPacket(string) (net.PacketConn, error) { return n.punched, nil }

@@ -20,22 +20,20 @@ type Budget struct {
 	mostUnfinished int // for the others; protected connections may bring it to twice that
 	evicted        func()
 
-	mu                                   sync.Mutex // taken after the lock of a Share's connection
-	unfinished, protected, others, total Account
-	queues                               map[*Share]int // of the others
+	mu                            sync.Mutex // taken after the lock of a Share's connection
+	unfinished, protected, others Account
+	queues                        map[*Share]int // of the others
 }
 
 // NewBudget always has room for a message of the largest size. It calls evicted for each connection that it ends.
 func NewBudget(bytes, largestMessage int, evicted func()) *Budget {
-	b := &Budget{
+	return &Budget{
 		mostQueued: bytes / 3, mostUnfinished: max(bytes/3/2, largestMessage), evicted: evicted, queues: map[*Share]int{},
 	}
-	b.unfinished.Parent, b.protected.Parent, b.others.Parent = &b.total, &b.total, &b.total
-	return b
 }
 
 // Held is all that is queued and reserved.
-func (b *Budget) Held() int { return b.total.Held() }
+func (b *Budget) Held() int { return b.unfinished.Held() + b.protected.Held() + b.others.Held() }
 
 // Shed ends the connections that are furthest behind, until the rest fit. The caller holds no connection's lock.
 func (b *Budget) Shed() {

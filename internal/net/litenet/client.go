@@ -29,12 +29,10 @@ var (
 	ErrNoAnswer        = errors.New("no answer")
 )
 
-// DialConfig describes a connection to make. Its zero values mean what ServerConfig's do.
+// DialConfig describes a connection to make.
 type DialConfig struct {
-	Address, Key   string
-	Network        network.Network
-	MaxMessageSize int
-	Timeout        time.Duration
+	Address, Key string
+	Network      network.Network // nil means the operating system's
 }
 
 // Client is a connection with a socket and a goroutine of its own. Close it, then wait for Done.
@@ -57,10 +55,7 @@ func Dial(ctx context.Context, config DialConfig, accept func(*Peer) Session) (*
 }
 
 func dial(ctx context.Context, config DialConfig, accept func(*Peer) Session) (*Client, error) {
-	switch {
-	case config.MaxMessageSize < 0 || config.Timeout < 0:
-		return nil, errNegativeLimit
-	case len(config.Key) > wire.MaxKey:
+	if len(config.Key) > wire.MaxKey {
 		return nil, errKeyTooLong
 	}
 	server, err := resolve(ctx, config.Address)
@@ -71,7 +66,7 @@ func dial(ctx context.Context, config DialConfig, accept func(*Peer) Session) (*
 	if err != nil {
 		return nil, err
 	}
-	s := newDriver(newClientEnvironment(config.Timeout, config.MaxMessageSize), sockets[0], clientBatch, false)
+	s := newDriver(newClientEnvironment(), sockets[0], clientBatch, false)
 	s.role = clientRole{s}
 	identity, err := handshake(ctx, s, server, config.Key)
 	if err != nil {

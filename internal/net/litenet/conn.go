@@ -35,8 +35,8 @@ func newEnvironment(isClient bool, timeout time.Duration, maxMessageSize int, bu
 }
 
 // newClientEnvironment has a budget that only ever holds its one protected connection.
-func newClientEnvironment(timeout time.Duration, maxMessageSize int) *environment {
-	return newEnvironment(true, timeout, maxMessageSize, memory.NewBudget(0, cmp.Or(maxMessageSize, defaultMaxMessageSize), nil))
+func newClientEnvironment() *environment {
+	return newEnvironment(true, defaultTimeout, defaultMaxMessageSize, memory.NewBudget(0, defaultMaxMessageSize, nil))
 }
 
 type state uint8

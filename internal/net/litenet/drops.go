@@ -18,10 +18,9 @@ const (
 	dropServerFull
 	dropQueueFull // outgoing and unreliable
 	dropSendFailed
-	dropReasons
 )
 
-var dropNames = [dropReasons]string{
+var dropNames = [...]string{
 	dropMalformed:      "malformed",
 	dropOversized:      "oversized",
 	dropUnexpected:     "unexpected",

@@ -218,7 +218,8 @@ func (w *world) admit(from netip.AddrPort) *recorder {
 func (w *world) connect() *testClient {
 	c := &testClient{addr: address(1000 + len(w.clients))}
 	identity := w.ask(c.addr, request(1))[0].Identity()
-	env := newClientEnvironment(w.server.env.timeout, 0)
+	env := newClientEnvironment()
+	env.timeout = w.server.env.timeout
 	c.recorder = &recorder{t: w.t, peer: newPeer(w.now, env, identity, serverAddr)}
 	c.peer.session, c.remote = c.recorder, w.accepted[len(w.accepted)-1]
 	c.shard = newDriver(env, writeOnly{write: func(packet udp.Packet) {

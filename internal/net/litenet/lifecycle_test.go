@@ -54,7 +54,7 @@ func TestCloseGivesUpOnAPeerThatIsGone(t *testing.T) {
 func TestAFrozenPeerKeepsItsPlaceUntilTheTimeout(t *testing.T) {
 	w := newWorld(t, ServerConfig{})
 	c, messages := w.connect(), wholePackets(100)
-	if rtt := c.remote.peer.RTT(); rtt != 2*w.delay {
+	if rtt := c.remote.peer.conn.rtt.smoothed; rtt != 2*w.delay {
 		t.Errorf("the round trip is %v", rtt)
 	}
 	w.loss = 1

@@ -128,13 +128,6 @@ func (p *Peer) Addr() netip.AddrPort {
 	return p.remote
 }
 
-// RTT is the smoothed round trip time, or zero before the first has been timed.
-func (p *Peer) RTT() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.conn.rtt.smoothed
-}
-
 // reportQueue needs p.mu.
 func (p *Peer) reportQueue() (grew bool) {
 	return p.conn.memory.SetQueued(QueueCost(p.conn.sender.queue.Len()))

@@ -12,7 +12,7 @@ const (
 	amplification = 3
 	// framing is the most that sharing a datagram adds to a packet.
 	framing  = wire.MergedHeader + wire.EntryHeader
-	pingCost = 3 + framing
+	pingCost = wire.PingSize + framing
 
 	// The library answers only a counter that is under 16,384 ahead of the last. This leaves room for two jumps.
 	maxCounterJump    = 8000

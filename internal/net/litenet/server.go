@@ -71,7 +71,7 @@ func Listen(config ServerConfig) (*Server, error) {
 	case config.Accept == nil || config.Connections == nil || config.Memory == nil:
 		return nil, errors.New("litenet: Accept, Connections and Memory are required")
 	case config.MaxMessageSize < 0 || config.MaxUnadmittedSize < 0 || config.Timeout < 0:
-		return nil, errNegativeLimit
+		return nil, errors.New("litenet: a limit is negative")
 	case len(config.Key) > wire.MaxKey:
 		return nil, errKeyTooLong
 	}
@@ -82,10 +82,7 @@ func Listen(config ServerConfig) (*Server, error) {
 	return newServer(config, sockets), nil
 }
 
-var (
-	errNegativeLimit = errors.New("litenet: a limit is negative")
-	errKeyTooLong    = fmt.Errorf("litenet: the key is longer than %d bytes", wire.MaxKey)
-)
+var errKeyTooLong = fmt.Errorf("litenet: the key is longer than %d bytes", wire.MaxKey)
 
 func newServer(config ServerConfig, sockets []udp.Socket) *Server {
 	s := &Server{

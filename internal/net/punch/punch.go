@@ -27,7 +27,7 @@ const MaxCandidates = 8
 const (
 	addressTries    = 4
 	addressInterval = 250 * time.Millisecond
-	knockTimeout    = 3 * time.Second
+	punchTimeout    = 3 * time.Second
 	maxPacketSize   = 1500
 	// socketBuffer holds a burst of a file. quic-go would set it, but cannot see the socket through its filter.
 	socketBuffer = 2 << 20
@@ -76,7 +76,7 @@ func (s *Socket) CloseWith(ctx context.Context) (stop func()) {
 	}
 }
 
-// Close also closes the hole.
+// Close also closes the Conn that Punch returned.
 func (s *Socket) Close() { _ = s.packets.Close() }
 
 // send ignores errors, since one candidate that has no route says nothing of the others.
@@ -110,27 +110,27 @@ func (s *Socket) askAddress(relay netip.AddrPort) netip.AddrPort {
 	return netip.AddrPort{}
 }
 
-// Knock returns once a path is open. The context bounds this call alone.
-func (s *Socket) Knock(ctx context.Context, otherKey probe.Tag, candidates []netip.AddrPort, leads bool) (*Hole, error) {
+// Punch returns once a path is open. The context bounds this call alone.
+func (s *Socket) Punch(ctx context.Context, otherKey probe.Tag, candidates []netip.AddrPort, leads bool) (*Conn, error) {
 	defer s.CloseWith(ctx)()
-	k := &knocker{ownKey: s.Key, otherKey: otherKey, onLoopback: s.onLoopback, send: s.send}
+	c := &checker{ownKey: s.Key, otherKey: otherKey, onLoopback: s.onLoopback, send: s.send}
 	for _, candidate := range candidates {
-		k.add(candidate)
+		c.add(candidate)
 	}
-	for limit := time.Now().Add(knockTimeout); time.Now().Before(limit); {
-		packet, from, err := s.read(k.tick(time.Now(), limit))
+	for limit := time.Now().Add(punchTimeout); time.Now().Before(limit); {
+		packet, from, err := s.read(c.tick(time.Now(), limit))
 		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 		case err != nil:
 			return nil, err
-		case !k.handle(time.Now(), packet, from):
+		case !c.handle(time.Now(), packet, from):
 		case leads:
-			return &Hole{PacketConn: s.packets, Remote: from, knocker: k}, s.packets.SetReadDeadline(time.Time{})
+			return &Conn{PacketConn: s.packets, Remote: from, checker: c}, s.packets.SetReadDeadline(time.Time{})
 		case isQUIC(packet): // the leader has chosen this address
 			first := slices.Clone(packet)
-			return &Hole{PacketConn: s.packets, Remote: from, knocker: k, first: first}, s.packets.SetReadDeadline(time.Time{})
+			return &Conn{PacketConn: s.packets, Remote: from, checker: c, first: first}, s.packets.SetReadDeadline(time.Time{})
 		}
 	}
 	return nil, pipe.ErrUnreachable.Errorf("the other player answered at none of its %d addresses: "+
-		"a NAT or firewall of one of the two is too strict", len(k.targets))
+		"a NAT or firewall of one of the two is too strict", len(c.targets))
 }

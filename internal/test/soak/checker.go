@@ -8,15 +8,15 @@ import (
 // checker holds numbered messages to the reliable promise. A gap, join or leave that the receiver's SDK reported
 // excuses one run of missing numbers. Nothing excuses a double, or a change of order.
 type checker struct {
-	stays   map[string]map[string]*sender // by stay, and then by sender
-	flushed map[string]uint64             // by series: its last number
-	endings map[string][]ending           // by series, until it is flushed
+	sessions map[string]map[string]*sender // by session, and then by sender
+	flushed  map[string]uint64             // by series: its last number
+	endings  map[string][]ending           // by series, until it is flushed
 
 	excused uint64 // messages missed after their series had begun to arrive
 	tails   uint64 // endings compared with their sender's last number
 }
 
-// sender is what one stay has had from one sender.
+// sender is what one session has had from one sender.
 type sender struct {
 	series   string // of the latest message
 	excused  bool
@@ -30,14 +30,14 @@ type position struct {
 
 type span struct{ first, last uint64 }
 
-// ending is how far a stay had got when the sender left.
+// ending is how far a session had got when the sender left.
 type ending struct {
-	stay string
-	last uint64
+	session string
+	last    uint64
 }
 
 func newChecker() *checker {
-	return &checker{stays: map[string]map[string]*sender{}, flushed: map[string]uint64{}, endings: map[string][]ending{}}
+	return &checker{sessions: map[string]map[string]*sender{}, flushed: map[string]uint64{}, endings: map[string][]ending{}}
 }
 
 func (c *checker) check(r record) error {
@@ -45,7 +45,7 @@ func (c *checker) check(r record) error {
 	case recordMessage:
 		return c.checkMessage(r)
 	case recordGap:
-		for _, s := range c.stays[r.Stay] {
+		for _, s := range c.sessions[r.Session] {
 			s.excused = true
 		}
 	case recordTurnover:
@@ -53,7 +53,7 @@ func (c *checker) check(r record) error {
 	case recordFarewell:
 		s := c.sender(r)
 		if !s.excused && s.series != "" {
-			c.endings[s.series] = append(c.endings[s.series], ending{r.Stay, s.received[s.series].last})
+			c.endings[s.series] = append(c.endings[s.series], ending{r.Session, s.received[s.series].last})
 		}
 		s.excused = true
 		return c.checkTail(s.series)
@@ -65,13 +65,13 @@ func (c *checker) check(r record) error {
 }
 
 func (c *checker) sender(r record) *sender {
-	if c.stays[r.Stay] == nil {
-		c.stays[r.Stay] = map[string]*sender{}
+	if c.sessions[r.Session] == nil {
+		c.sessions[r.Session] = map[string]*sender{}
 	}
-	if c.stays[r.Stay][r.From] == nil {
-		c.stays[r.Stay][r.From] = &sender{received: map[string]*position{}}
+	if c.sessions[r.Session][r.From] == nil {
+		c.sessions[r.Session][r.From] = &sender{received: map[string]*position{}}
 	}
-	return c.stays[r.Stay][r.From]
+	return c.sessions[r.Session][r.From]
 }
 
 func (c *checker) checkMessage(r record) error {
@@ -87,19 +87,19 @@ func (c *checker) checkMessage(r record) error {
 
 	switch {
 	case slices.ContainsFunc(at.skipped, func(s span) bool { return s.first <= r.Number && r.Number <= s.last }):
-		return fmt.Errorf("reordered: %s got %d of %s after %d", r.Stay, r.Number, r.Series, last)
+		return fmt.Errorf("reordered: %s got %d of %s after %d", r.Session, r.Number, r.Series, last)
 	case r.Number <= last:
-		return fmt.Errorf("doubled: %s got %d of %s again", r.Stay, r.Number, r.Series)
+		return fmt.Errorf("doubled: %s got %d of %s again", r.Session, r.Number, r.Series)
 	case r.Number > last+1:
 		at.skipped = append(at.skipped, span{last + 1, r.Number - 1})
 		if !excused {
-			return fmt.Errorf("lost: %s got %d of %s after %d, with no gap reported", r.Stay, r.Number, r.Series, last)
+			return fmt.Errorf("lost: %s got %d of %s after %d, with no gap reported", r.Session, r.Number, r.Series, last)
 		}
 		if last > 0 {
 			c.excused += r.Number - last - 1
 		}
 	case replaced && !excused:
-		return fmt.Errorf("unreported: %s got %s, and was not told that its sender had rejoined", r.Stay, r.Series)
+		return fmt.Errorf("unreported: %s got %s, and was not told that its sender had rejoined", r.Session, r.Series)
 	}
 	return nil
 }
@@ -113,7 +113,7 @@ func (c *checker) checkTail(series string) (err error) {
 	for _, end := range c.endings[series] {
 		c.tails++
 		if end.last != last {
-			err = fmt.Errorf("lost: %s got %s up to %d, but its sender left in good order after %d", end.stay, series, end.last, last)
+			err = fmt.Errorf("lost: %s got %s up to %d, but its sender left in good order after %d", end.session, series, end.last, last)
 		}
 	}
 	delete(c.endings, series)

@@ -8,15 +8,15 @@ import (
 
 func messages(series string, numbers ...uint64) (records []record) {
 	for _, n := range numbers {
-		records = append(records, record{Kind: recordMessage, Stay: "bob", From: "alice", Series: series, Number: n})
+		records = append(records, record{Kind: recordMessage, Session: "bob", From: "alice", Series: series, Number: n})
 	}
 	return records
 }
 
 func TestCheckerExcusesOnlyWhatWasReported(t *testing.T) {
 	got := func(numbers ...uint64) []record { return messages("first", numbers...) }
-	event := func(kind recordKind, stay, from string) []record {
-		return []record{{Kind: kind, Stay: stay, From: from}}
+	event := func(kind recordKind, session, from string) []record {
+		return []record{{Kind: kind, Session: session, From: from}}
 	}
 	gap, turnover, farewell := event(recordGap, "bob", ""), event(recordTurnover, "bob", "alice"), event(recordFarewell, "bob", "alice")
 	flushedAt3 := []record{{Kind: recordFlushed, Series: "first", Number: 3}}

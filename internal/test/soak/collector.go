@@ -59,10 +59,10 @@ func (c *collector) take(r record) {
 	case recordResumed:
 		c.log.add(countResumed, 1)
 	case recordFailure:
-		c.log.fail("%s: %s", r.Stay, r.Text)
+		c.log.fail("%s: %s", r.Session, r.Text)
 		return
 	}
-	c.log.note("%s %s %s%s %s", r.Stay, r.Kind, r.From, r.Series, r.Text)
+	c.log.note("%s %s %s%s %s", r.Session, r.Kind, r.From, r.Series, r.Text)
 }
 
 // close returns once the players have gone, and all their records are checked.

@@ -60,14 +60,14 @@ func decodeMessage(data []byte) (series string, number uint64, err error) {
 	return series, number, err
 }
 
-func (p *player) reportMessage(traffic, stay, from string, data []byte) {
+func (p *player) reportMessage(traffic, session, from string, data []byte) {
 	series, number, err := decodeMessage(data)
 	if err != nil {
-		reportText(recordFailure, stay, "damaged: a message of %d bytes from %s: %v", len(data), from, err)
+		reportText(recordFailure, session, "damaged: a message of %d bytes from %s: %v", len(data), from, err)
 		return
 	}
 	sender, _, _ := strings.Cut(series, "/")
 	report(record{
-		Kind: recordMessage, Route: route{traffic, sender, p.name}, Stay: stay, From: from, Series: series, Number: number,
+		Kind: recordMessage, Route: route{traffic, sender, p.name}, Session: session, From: from, Series: series, Number: number,
 	})
 }

@@ -37,7 +37,7 @@ type party struct {
 	random       *mathrand.Rand
 }
 
-func playerName(party string, seat int) string { return fmt.Sprint(party, seat) }
+func playerName(party string, index int) string { return fmt.Sprint(party, index) }
 
 // routes lists all that must keep flowing.
 func (p party) routes() []route {
@@ -72,24 +72,24 @@ func (p party) playMatch(ctx context.Context, t *testing.T, match string) {
 	log, dir := p.fleet.log, t.TempDir()
 	log.add("matches", 1)
 	var players [partySize]*e2e.Process
-	for seat := range players {
-		players[seat] = p.startPlayer(t, match, dir, seat)
+	for index := range players {
+		players[index] = p.startPlayer(t, match, dir, index)
 	}
 	for wait.Sleep(ctx, upTo(p.random, maxPeace)) == nil {
-		seat := p.random.IntN(partySize)
-		if player := players[seat]; p.random.IntN(4) == 0 {
-			log.note("%s quits", playerName(p.name, seat))
+		index := p.random.IntN(partySize)
+		if player := players[index]; p.random.IntN(4) == 0 {
+			log.note("%s quits", playerName(p.name, index))
 			log.add("players that quit", 1)
 			player.EndInput()
 			player.ExpectSuccess()
 		} else {
-			log.note("%s is killed", playerName(p.name, seat))
+			log.note("%s is killed", playerName(p.name, index))
 			log.add("players killed", 1)
 			player.Signal(os.Kill) // which fails if it has crashed
 			player.Wait()
 		}
 		_ = wait.Sleep(ctx, upTo(p.random, maxAbsence))
-		players[seat] = p.startPlayer(t, match, dir, seat)
+		players[index] = p.startPlayer(t, match, dir, index)
 	}
 	for _, player := range players {
 		player.EndInput()
@@ -97,11 +97,11 @@ func (p party) playMatch(ctx context.Context, t *testing.T, match string) {
 	}
 }
 
-func (p party) startPlayer(t *testing.T, match, dir string, seat int) *e2e.Process {
+func (p party) startPlayer(t *testing.T, match, dir string, index int) *e2e.Process {
 	f, overQUIC := p.fleet, p.random.IntN(2) == 0
 	f.log.add(map[bool]string{true: "players started on QUIC", false: "players started on WebSocket"}[overQUIC], 1)
 	role, err := json.Marshal(player{
-		Party: p.name, Seat: seat, Match: match, Region: p.region, Dir: dir, Key: f.key, OverQUIC: overQUIC,
+		Party: p.name, Index: index, Match: match, Region: p.region, Dir: dir, Key: f.key, OverQUIC: overQUIC,
 		Brokers: []string{f.steadyBroker.address, f.restlessBroker.address}, RoomRelays: f.roomAddresses(p.region),
 	})
 	must(t, err)

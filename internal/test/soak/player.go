@@ -24,7 +24,7 @@ const retryPause = 500 * time.Millisecond
 // player is one life of a player, as its own process.
 type player struct {
 	Party, Match, Region string
-	Seat                 int
+	Index                int
 	// Dir is shared by the party, and outlives the process.
 	Dir                 string
 	Key                 string
@@ -45,7 +45,7 @@ func play(role string) error {
 	if p.OverQUIC {
 		via = transport.QUIC{Network: transport.System}
 	}
-	p.name = playerName(p.Party, p.Seat)
+	p.name = playerName(p.Party, p.Index)
 	p.client = sdk.NewClient(sdk.Config{
 		Transports: []transport.Transport{via},
 		NewTicket:  func(ctx context.Context, old sdk.Ticket) (sdk.Ticket, error) { return p.ticket(ctx, old.Pipe) },
@@ -58,7 +58,7 @@ func play(role string) error {
 		playing.Go(func() { p.talkOnPipe(ctx, name) })
 	}
 	playing.Go(func() { p.visitRooms(ctx) })
-	switch p.Seat {
+	switch p.Index {
 	case fileSender:
 		playing.Go(func() { p.sendFiles(ctx) })
 	case fileReceiver:
@@ -70,7 +70,7 @@ func play(role string) error {
 	return err
 }
 
-// newName names a stay or a series, unlike any other of the run.
+// newName names a session or a series, unlike any other of the run.
 func (p *player) newName(place string) string { return p.name + "/" + place + "/" + rand.Text()[:8] }
 
 // ticket plays the game server's part.

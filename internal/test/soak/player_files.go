@@ -96,7 +96,7 @@ func (p *player) receiveFile(ctx context.Context, folder *files.Folder, stream *
 	case filepath.Base(got.Path) != got.Name:
 		reportText(recordFailure, p.name, "doubled: a file was saved again, as %s", got.Path)
 	case resumed:
-		report(record{Kind: recordResumed, Stay: p.name})
+		report(record{Kind: recordResumed, Session: p.name})
 	}
 }
 

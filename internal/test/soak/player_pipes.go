@@ -18,47 +18,47 @@ func (p *player) talkOnPipe(ctx context.Context, name string) {
 	if joined == nil {
 		return
 	}
-	stay := p.newName(name)
+	session := p.newName(name)
 	var listening sync.WaitGroup
 	var unbroken bool
-	listening.Go(func() { unbroken = p.listenOnPipe(ctx, joined, stay) })
+	listening.Go(func() { unbroken = p.listenOnPipe(ctx, joined, session) })
 
-	out := series{name: stay}
+	out := series{name: session}
 	send := func(data []byte) error {
 		return joined.SendMessage(ctx, sdk.Message{Data: data, Delivery: pipe.Reliable})
 	}
 	for wait.Sleep(ctx, sendInterval) == nil {
 		if err := out.sendBurst(send); err != nil && ctx.Err() == nil {
-			reportText(recordFailure, stay, "send: %v", err)
+			reportText(recordFailure, session, "send: %v", err)
 			break
 		}
 	}
 	err := joined.Close()
 	listening.Wait()
-	// A member that moves to another relay leaves the first, so only an unbroken stay has one ending.
+	// A member that moves to another relay leaves the first, so only an unbroken session has one ending.
 	if err == nil && unbroken {
 		out.reportFlushed()
 	}
 }
 
 // listenOnPipe returns when the pipe has closed, and reports whether it never had to reconnect.
-func (p *player) listenOnPipe(ctx context.Context, joined *sdk.Pipe, stay string) (unbroken bool) {
+func (p *player) listenOnPipe(ctx context.Context, joined *sdk.Pipe, session string) (unbroken bool) {
 	unbroken = true
 	for event := range joined.Events(context.WithoutCancel(ctx)) {
 		switch {
 		case event.Kind == sdk.EventMessage:
-			p.reportMessage(pipeTraffic(joined.Name()), stay, event.From, event.Data)
+			p.reportMessage(pipeTraffic(joined.Name()), session, event.From, event.Data)
 		case event.Kind == sdk.EventLeft && errors.Is(event.Err, pipe.ErrLeft):
-			report(record{Kind: recordFarewell, Stay: stay, From: event.From})
+			report(record{Kind: recordFarewell, Session: session, From: event.From})
 		case event.Kind == sdk.EventJoined, event.Kind == sdk.EventLeft:
-			report(record{Kind: recordTurnover, Stay: stay, From: event.From, Text: event.Kind.String()})
+			report(record{Kind: recordTurnover, Session: session, From: event.From, Text: event.Kind.String()})
 		case event.Kind == sdk.EventReconnecting:
 			unbroken = false
-			reportText(recordNote, stay, "reconnecting: %v", event.Err)
+			reportText(recordNote, session, "reconnecting: %v", event.Err)
 		case event.Kind == sdk.EventRejoined:
-			report(record{Kind: recordGap, Stay: stay})
+			report(record{Kind: recordGap, Session: session})
 		case event.Kind == sdk.EventRefused, event.Kind == sdk.EventClosed && ctx.Err() == nil: // a leave may be cut short
-			reportText(recordFailure, stay, "%v: %v", event.Kind, event.Err)
+			reportText(recordFailure, session, "%v: %v", event.Kind, event.Err)
 		}
 	}
 	return unbroken

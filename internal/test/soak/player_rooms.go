@@ -14,7 +14,7 @@ import (
 )
 
 // visitRooms enters the party's room, and the next one whenever that ends. A room has no gaps: every series in it
-// must arrive whole from 1, for as long as the stay lasts.
+// must arrive whole from 1, for as long as the session lasts.
 func (p *player) visitRooms(ctx context.Context) {
 	for {
 		if entered, err := p.enterRoom(ctx); err != nil {
@@ -30,7 +30,7 @@ func (p *player) visitRooms(ctx context.Context) {
 
 func (p *player) enterRoom(ctx context.Context) (*room.Room, error) {
 	config, codeFile := room.Config{Key: p.Key}, filepath.Join(p.Dir, "room-code")
-	if p.Seat == roomHost {
+	if p.Index == roomHost {
 		config.Address = anyOf(p.RoomRelays)
 		hosted, err := room.Host(ctx, config, 16) // killed clients keep their places until they time out
 		if err != nil {
@@ -55,28 +55,28 @@ func (p *player) enterRoom(ctx context.Context) (*room.Room, error) {
 const hostID = 0
 
 func (p *player) talkInRoom(ctx context.Context, entered *room.Room) {
-	stay := p.newName("room")
+	session := p.newName("room")
 	var listening sync.WaitGroup
-	listening.Go(func() { p.listenInRoom(entered, stay) })
+	listening.Go(func() { p.listenInRoom(entered, session) })
 
 	out := map[int32]*series{}
 	for wait.Sleep(ctx, sendInterval) == nil && entered.Err() == nil {
 		recipients := []int32{hostID}
-		if p.Seat == roomHost {
+		if p.Index == roomHost {
 			recipients = entered.Clients()
 		}
 		for _, id := range recipients {
 			if out[id] == nil {
-				out[id] = &series{name: fmt.Sprint(stay, "/", id)}
+				out[id] = &series{name: fmt.Sprint(session, "/", id)}
 			}
 			err := out[id].sendBurst(func(data []byte) error {
-				if p.Seat == roomHost {
+				if p.Index == roomHost {
 					return entered.Send(id, data, pipe.Reliable)
 				}
 				return entered.SendToHost(data, pipe.Reliable)
 			})
 			if err != nil {
-				reportText(recordNote, stay, "send: %v", err)
+				reportText(recordNote, session, "send: %v", err)
 			}
 		}
 	}
@@ -88,18 +88,18 @@ func (p *player) talkInRoom(ctx context.Context, entered *room.Room) {
 	listening.Wait()
 }
 
-func (p *player) listenInRoom(entered *room.Room, stay string) {
+func (p *player) listenInRoom(entered *room.Room, session string) {
 	for event := range entered.Events(context.Background()) {
 		from := fmt.Sprint(event.From)
 		switch {
 		case event.Kind == room.EventMessage:
-			p.reportMessage(roomTraffic, stay, from, event.Data)
+			p.reportMessage(roomTraffic, session, from, event.Data)
 		case event.Kind == room.EventDisconnected, errors.Is(event.Err, pipe.ErrKicked): // the latter as the host leaves
-			report(record{Kind: recordFarewell, Stay: stay, From: from})
+			report(record{Kind: recordFarewell, Session: session, From: from})
 		case errors.Is(event.Err, pipe.ErrProtocol):
-			reportText(recordFailure, stay, "closed: %v", event.Err)
+			reportText(recordFailure, session, "closed: %v", event.Err)
 		case event.Kind == room.EventClosed:
-			reportText(recordNote, stay, "closed: %v", event.Err)
+			reportText(recordNote, session, "closed: %v", event.Err)
 		}
 	}
 }

@@ -10,8 +10,8 @@ import (
 type record struct {
 	Kind  recordKind
 	Route route `json:",omitzero"`
-	// Stay names one stay of the reporting player in a pipe or room.
-	Stay string `json:",omitempty"`
+	// Session names one session of the reporting player in a pipe or room.
+	Session string `json:",omitempty"`
 	// From is the sender, as the SDK names it.
 	From string `json:",omitempty"`
 	// Series names the messages that one sender numbers from 1.
@@ -51,6 +51,6 @@ func pipeTraffic(name string) string { return fmt.Sprintf("messages on pipe %q",
 // report makes one short write, which the pipe that all players share keeps whole.
 func report(r record) { _ = json.NewEncoder(os.Stdout).Encode(r) }
 
-func reportText(kind recordKind, stay, format string, args ...any) {
-	report(record{Kind: kind, Stay: stay, Text: fmt.Sprintf("%.300s", fmt.Sprintf(format, args...))})
+func reportText(kind recordKind, session, format string, args ...any) {
+	report(record{Kind: kind, Session: session, Text: fmt.Sprintf("%.300s", fmt.Sprintf(format, args...))})
 }

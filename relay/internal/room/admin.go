@@ -42,7 +42,7 @@ func (r *room) info() Info {
 	return Info{
 		Code: r.code, Persistent: r.persistent, Public: r.listing.public, DisplayName: r.listing.displayName,
 		MaximumClients: int(r.capacity), Clients: len(r.clients), HasHost: r.host != nil, HasOffer: r.offer != nil,
-		Metadata: r.listing.plainMetadata(),
+		Metadata: r.listing.plain,
 	}
 }
 

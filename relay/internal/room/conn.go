@@ -177,7 +177,7 @@ func (c *Conn) claim(_ time.Time, message []byte) {
 	case r.offer == nil || !r.offer.token.matches(request.ClaimToken):
 		c.refuse(blitz.ErrInvalidHostClaim)
 	default:
-		r.locked(func() { r.addHost(c, r.closeOffer("claimed")) })
+		r.locked(func() { r.addHost(c, r.closeOffer("claimed", nil)) })
 	}
 }
 

@@ -3,6 +3,7 @@ package room
 import (
 	"time"
 
+	"github.com/culvert/culvert/internal/net/litenet"
 	"github.com/culvert/culvert/relay/blitz"
 )
 
@@ -64,7 +65,7 @@ func (r *room) fromHost(mode blitz.Channel, message []byte) (overrun []*Conn) {
 	limits := &r.registry.limits
 	for _, c := range targets {
 		switch backlog := c.link.Backlog(); {
-		case mode == blitz.Reliable && backlog+c.link.Packets(len(header)+len(data.Payload)) > limits.CloseBacklog:
+		case mode == blitz.Reliable && backlog+litenet.Packets(len(header)+len(data.Payload)) > limits.CloseBacklog:
 			overrun = append(overrun, c)
 		case mode != blitz.Reliable && backlog >= limits.DropBacklog:
 			r.registry.drops.Add(dropBacklog)
@@ -88,7 +89,7 @@ func (r *room) fromClient(now time.Time, c *Conn, mode blitz.Channel, message []
 		header, _ := blitz.HostData{ClientID: c.id, Channel: mode}.AppendBinary(r.header[:0])
 		if mode == blitz.Reliable {
 			r.pass(r.host, mode, header, data.Payload)
-			r.addShare(c, r.host.link.Packets(len(header)+len(data.Payload)))
+			r.addShare(c, litenet.Packets(len(header)+len(data.Payload)))
 		} else if r.overShare(c) {
 			r.registry.drops.Add(dropBacklog)
 		} else {

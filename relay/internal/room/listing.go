@@ -33,15 +33,8 @@ type listing struct {
 	displayName string
 	public      bool
 	metadata    map[string]Entry  // by folded key; never changed in place
-	plain       map[string]string // the same by first spelling, kept so that a join copies nothing
+	plain       map[string]string // the same by first spelling, kept so that a join copies nothing; never nil in a room
 	listed      bool              // in the fleet's directory
-}
-
-func (l listing) plainMetadata() map[string]string {
-	if l.plain == nil {
-		return map[string]string{}
-	}
-	return l.plain
 }
 
 // describe and publish need the registry's lock.
@@ -59,7 +52,7 @@ func (r *room) publish() {
 	if directory := r.registry.directory; directory != nil && r.listing.listed {
 		directory.List(r.code, &api.RoomDetails{
 			DisplayName: r.listing.displayName, MaximumClients: int(r.capacity), ConnectedClientCount: len(r.clients),
-			Metadata: r.listing.plainMetadata(),
+			Metadata: r.listing.plain,
 		})
 	}
 }

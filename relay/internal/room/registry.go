@@ -26,10 +26,8 @@ import (
 type Link interface {
 	// Send copies head and body as one message. It refuses only what does not fit a packet and is not reliable.
 	Send(channel blitz.Channel, head, body []byte) error
-	// Backlog counts the reliable packets that are queued and not yet in flight.
+	// Backlog counts the reliable packets that are queued and not yet in flight, as [litenet.Packets] does.
 	Backlog() int
-	// Packets is how many packets a reliable message of that size adds to the backlog.
-	Packets(size int) int
 	// NotifyBelow asks for one call of [Conn.Drained] once the backlog is under n.
 	NotifyBelow(n int)
 	// Pause holds the connection's reliable messages back, losing none, until Resume.
@@ -166,7 +164,7 @@ func (g *Registry) add(capacity uint16, persistent bool) (*room, error) {
 		g.limits.Refused.By(limitflag.Rooms)
 		return nil, ErrTooManyRooms
 	}
-	r := &room{registry: g, capacity: capacity, persistent: persistent}
+	r := &room{registry: g, capacity: capacity, persistent: persistent, listing: listing{plain: map[string]string{}}}
 	if g.directory != nil {
 		r.code = g.directory.Take()
 	}

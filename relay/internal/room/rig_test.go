@@ -89,7 +89,6 @@ func (p *peer) Close(final []byte) {
 }
 
 func (p *peer) Backlog() int         { return p.backlog }
-func (p *peer) Packets(size int) int { return (size + 1339) / 1340 }
 func (p *peer) NotifyBelow(n int)    { p.notifyBelow = n }
 func (p *peer) Pause()               { p.paused = true }
 func (p *peer) Resume()              { p.paused = false }

@@ -2,6 +2,7 @@ package room
 
 import (
 	"cmp"
+	"encoding"
 	"math"
 	"slices"
 	"sync"
@@ -164,37 +165,32 @@ func (r *room) makeOffer(now time.Time, c *Conn) {
 }
 
 // closeOffer voids the claim token, closes the candidate if it is still there, and returns its participant.
-func (r *room) closeOffer(reason string) (participant Participant) {
+func (r *room) closeOffer(reason string, final encoding.BinaryAppender) (participant Participant) {
 	candidate := r.offer.candidate
 	r.registry.cancel(&r.offer.expiry)
 	r.offer = nil
 	if candidate.role != roleGone {
-		candidate.close(reason, nil)
+		candidate.close(reason, final)
 	}
 	return candidate.participant
 }
 
 func (r *room) withdrawOffer(now time.Time) {
-	r.reportLeft(now, r.closeOffer("claim_timeout"))
+	r.reportLeft(now, r.closeOffer("claim_timeout", nil))
 	r.seekHost(now)
 }
 
 // dissolve closes everyone with the error that says the room was deleted.
 func (r *room) dissolve(now time.Time) {
-	everyone := r.clients
-	if r.offer != nil {
-		everyone = append([]*Conn{r.offer.candidate}, everyone...)
-	}
+	deleted := blitz.Error{Code: blitz.ErrRoomClosed}
 	if r.host != nil {
-		everyone = append([]*Conn{r.host}, everyone...)
-	}
-	for _, c := range everyone {
-		if c.role != roleGone {
-			c.close("room_deleted", blitz.Error{Code: blitz.ErrRoomClosed})
-		}
+		r.host.close("room_deleted", deleted)
 	}
 	if r.offer != nil {
-		r.closeOffer("room_deleted")
+		r.closeOffer("room_deleted", deleted)
+	}
+	for _, c := range r.clients {
+		c.close("room_deleted", deleted)
 	}
 	r.end(now, "deleted")
 }

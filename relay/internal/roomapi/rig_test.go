@@ -125,7 +125,6 @@ func (l *link) Send(_ blitz.Channel, head, body []byte) error {
 }
 func (l *link) Close([]byte)       { l.closed = true }
 func (*link) Backlog() int         { return 0 }
-func (*link) Packets(int) int      { return 1 }
 func (*link) NotifyBelow(int)      {}
 func (*link) Pause()               {}
 func (*link) Resume()              {}

@@ -39,8 +39,6 @@ func (c *conn) Backlog() int {
 	return c.outbox.packets
 }
 
-func (*conn) Packets(size int) int { return litenet.Packets(size) }
-
 func (c *conn) NotifyBelow(n int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

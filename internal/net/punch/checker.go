@@ -21,8 +21,9 @@ const (
 	firstGap = 25 * time.Millisecond
 )
 
-// knocker finds the addresses at which the other player answers. It has no socket or clock.
-type knocker struct {
+// checker finds the addresses at which the other player answers, as ICE's connectivity checks do. The packet of a
+// check is a [probe.Knock]. It has no socket or clock.
+type checker struct {
 	ownKey, otherKey probe.Tag
 	onLoopback       bool
 	send             func(packet []byte, to netip.AddrPort)
@@ -43,29 +44,29 @@ func randomTag() (tag probe.Tag) {
 	return tag
 }
 
-func (k *knocker) find(address netip.AddrPort) *target {
-	if i := slices.IndexFunc(k.targets, func(t *target) bool { return t.address == address }); i >= 0 {
-		return k.targets[i]
+func (c *checker) find(address netip.AddrPort) *target {
+	if i := slices.IndexFunc(c.targets, func(t *target) bool { return t.address == address }); i >= 0 {
+		return c.targets[i]
 	}
 	return nil
 }
 
 // add returns the address's target, or nil if it may not have one.
-func (k *knocker) add(address netip.AddrPort) *target {
-	t := k.find(address)
-	if t == nil && usable(address, k.onLoopback) && len(k.targets) < MaxCandidates+maxLearned {
+func (c *checker) add(address netip.AddrPort) *target {
+	t := c.find(address)
+	if t == nil && usable(address, c.onLoopback) && len(c.targets) < MaxCandidates+maxLearned {
 		t = &target{address: address, challenge: randomTag(), gap: firstGap}
-		k.targets = append(k.targets, t)
+		c.targets = append(c.targets, t)
 	}
 	return t
 }
 
 // tick sends the knocks that are due, and returns the time of the next, or the limit if that is earlier.
-func (k *knocker) tick(now, limit time.Time) (next time.Time) {
+func (c *checker) tick(now, limit time.Time) (next time.Time) {
 	next = limit
-	for _, t := range k.targets {
+	for _, t := range c.targets {
 		if !now.Before(t.nextAt) {
-			k.knock(now, t)
+			c.knock(now, t)
 		}
 		if t.waiting() && t.nextAt.Before(next) {
 			next = t.nextAt
@@ -76,23 +77,23 @@ func (k *knocker) tick(now, limit time.Time) (next time.Time) {
 
 func (t *target) waiting() bool { return !t.answered && t.knocks < maxKnocks }
 
-func (k *knocker) knock(now time.Time, t *target) {
+func (c *checker) knock(now time.Time, t *target) {
 	if t.waiting() {
 		t.knocks, t.nextAt, t.gap = t.knocks+1, now.Add(t.gap), t.gap*3/2
-		k.send(probe.Knock{Key: k.otherKey, Challenge: t.challenge}.Bytes(), t.address)
+		c.send(probe.Knock{Key: c.otherKey, Challenge: t.challenge}.Bytes(), t.address)
 	}
 }
 
 // handle takes any packet, and reports whether its sender has answered a knock, now or before.
-func (k *knocker) handle(now time.Time, packet []byte, from netip.AddrPort) (answered bool) {
-	if knock, ok := probe.ParseKnock(packet); ok && knock.Key == k.ownKey {
-		if t := k.add(from); t != nil && t.replies < maxReplies {
+func (c *checker) handle(now time.Time, packet []byte, from netip.AddrPort) (answered bool) {
+	if knock, ok := probe.ParseKnock(packet); ok && knock.Key == c.ownKey {
+		if t := c.add(from); t != nil && t.replies < maxReplies {
 			t.replies++
-			k.knock(now, t) // the way is open now; and going first, it is answered before the leader dials
-			k.send(knock.Reply(), from)
+			c.knock(now, t) // the way is open now; and going first, it is answered before the leader dials
+			c.send(knock.Reply(), from)
 		}
 	}
-	t := k.find(from)
+	t := c.find(from)
 	if challenge, ok := probe.ParseKnockReply(packet); ok && t != nil && challenge == t.challenge {
 		t.answered = true
 	}
