@@ -41,7 +41,7 @@ func (ch *channel) onData(now time.Time, data frame.Data) error {
 		if m := ch.peers[from]; m != nil {
 			data, whole = m.large.Add(data)
 		}
-		if !whole {
+		if !whole || len(data.Payload) > pipe.MaxUnreliableSize { // one that is too large has been cut short
 			return nil
 		}
 	}
