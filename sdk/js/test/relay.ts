@@ -62,6 +62,11 @@ export class Page {
     globalThis.fetch = answer;
   }
 
+  tick(milliseconds: number): void {
+    this.#now += milliseconds;
+    this.#t.mock.timers.tick(milliseconds);
+  }
+
   async pass(milliseconds: number): Promise<void> {
     for (const end = this.#now + milliseconds; this.#now <= end; this.#now += 50) {
       await new Promise(setImmediate);
