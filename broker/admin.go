@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/web/pages"
 	"github.com/culvert/culvert/internal/web/reply"
 )
@@ -12,7 +13,7 @@ func (b *Broker) adminRoutes() routeTable {
 	const match, room = "/v1/admin/apps/{app}/matches/{match}", "/v1/admin/rooms/{code}"
 	inMatch := func(serve matchRoute) route {
 		return func(r *http.Request) (any, error) {
-			app, err := appInPath(r)
+			app, err := checkedName(r, "app")
 			if err != nil {
 				return nil, err
 			}
@@ -20,8 +21,10 @@ func (b *Broker) adminRoutes() routeTable {
 		}
 	}
 	table := routeTable{
+		"/v1/relays":                         {http.MethodGet: b.listRelays},
+		"/v1/relays/{id}/drain":              {http.MethodPost: b.command(heartbeat.Drain), http.MethodDelete: b.command(heartbeat.Undrain)},
 		"/v1/admin/matches":                  {http.MethodGet: b.listMatches},
-		"/v1/admin/players/{player}/matches": {http.MethodGet: newPlayerSearch(b.fleet).serve},
+		"/v1/admin/players/{player}/matches": {http.MethodGet: playerSearch{b.fleet, make(chan struct{}, maxSearches)}.serve},
 		match: {
 			http.MethodGet: inMatch(b.describeMatch), http.MethodDelete: unknownIsDone(inMatch(b.endAnyMatch)),
 		},

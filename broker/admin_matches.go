@@ -60,14 +60,6 @@ func (b *Broker) listMatches(r *http.Request) (any, error) {
 	return matchList{rows, base64.RawURLEncoding.EncodeToString([]byte(next))}, err
 }
 
-func appInPath(r *http.Request) (string, error) {
-	app := pathName(r, "app")
-	if err := pipe.CheckName(app); err != nil {
-		return "", reply.Invalid("the app in the path %v", err)
-	}
-	return app, nil
-}
-
 // endAnyMatch spares a room's match, because the room could never have another.
 func (b *Broker) endAnyMatch(r *http.Request, use *usage, match store.Match) (any, error) {
 	if match.App == grant.RoomApp {

@@ -33,13 +33,9 @@ type roomDescription struct {
 
 func (b *Broker) listRoomsInUse(r *http.Request) (any, error) {
 	ctx, query, relays := r.Context(), r.URL.Query(), b.fleet.newRelayCache()
-	limit, err := pageLimit(query)
+	after, limit, err := roomPage(query)
 	if err != nil {
 		return nil, err
-	}
-	after, wellFormed := parseCode(query.Get("after"))
-	if after != "" && !wellFormed {
-		return nil, reply.Invalid(`after must be the "next" of the page before: %s`, codeFormat)
 	}
 	prefix := strings.ToUpper(query.Get("prefix"))
 	rows, next, err := pager[store.Room, roomRow]{

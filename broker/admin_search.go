@@ -15,7 +15,6 @@ import (
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/internal/web/reply"
-	"github.com/culvert/culvert/pipe"
 )
 
 const (
@@ -42,12 +41,10 @@ type searchResult struct {
 	Truncated bool `json:"truncated"`
 }
 
-func newPlayerSearch(f *fleet) playerSearch { return playerSearch{f, make(chan struct{}, maxSearches)} }
-
 func (s playerSearch) serve(r *http.Request) (any, error) {
-	player := pathName(r, "player")
-	if err := pipe.CheckName(player); err != nil {
-		return nil, reply.Invalid("the player in the path %v", err)
+	player, err := checkedName(r, "player")
+	if err != nil {
+		return nil, err
 	}
 	select {
 	case s.slots <- struct{}{}:

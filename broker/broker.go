@@ -83,7 +83,7 @@ func openStore(config Config, log *slog.Logger) (store.Store, error) {
 	if config.RedisURL == "" {
 		return store.NewMemory(), nil
 	}
-	return redisstore.OpenWith(redisstore.Config{
+	return redisstore.Open(redisstore.Config{
 		URL: config.RedisURL, Password: config.RedisPassword, SentinelPassword: config.SentinelPassword, Logger: log,
 	})
 }
@@ -98,11 +98,7 @@ func (b *Broker) listen(config Config) error {
 	if err != nil {
 		return err
 	}
-	network := config.Network
-	if network == nil {
-		network = transport.System
-	}
-	b.listener, err = network.Listen(net.JoinHostPort(bind, strconv.Itoa(config.Port)))
+	b.listener, err = cmp.Or(config.Network, transport.System).Listen(net.JoinHostPort(bind, strconv.Itoa(config.Port)))
 	if err != nil {
 		return fmt.Errorf("bind the broker's port: %w", err)
 	}

@@ -14,10 +14,8 @@ import (
 	"github.com/culvert/culvert/relay/blitz"
 )
 
-const (
-	// codeLifetime outlasts two of a relay's reminders.
-	codeLifetime = 3 * time.Minute
-)
+// codeLifetime outlasts two of a relay's reminders.
+const codeLifetime = 3 * time.Minute
 
 func (b *Broker) directoryRoutes() routeTable {
 	list := b.keyed(func(r *http.Request, _ *usage) (any, error) { return b.listRooms(r) })
@@ -60,13 +58,9 @@ func (b *Broker) findRoom(r *http.Request) (any, error) {
 
 func (b *Broker) listRooms(r *http.Request) (any, error) {
 	query := r.URL.Query()
-	limit, err := pageLimit(query)
+	after, limit, err := roomPage(query)
 	if err != nil {
 		return nil, err
-	}
-	after, wellFormed := parseCode(query.Get("after"))
-	if after != "" && !wellFormed {
-		return nil, reply.Invalid(`after must be the "next" of the page before: %s`, codeFormat)
 	}
 	// The room past the page tells whether there is another page.
 	rooms, err := b.fleet.store.ListedRooms(r.Context(), strings.ToLower(query.Get("region")), after, limit+1)

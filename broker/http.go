@@ -30,8 +30,7 @@ func (b *Broker) routeTable() routeTable {
 		"/.well-known/jwks.json": {http.MethodGet: publicKeys, http.MethodHead: publicKeys},
 		"/health":                {http.MethodGet: limited(b.checkers, b.health), http.MethodHead: limited(b.checkers, b.health)},
 	}
-	maps.Copy(table, b.adminRoutes())
-	for _, more := range []routeTable{b.matchRoutes(), b.relayRoutes(), b.regionRoutes(), b.directoryRoutes()} {
+	for _, more := range []routeTable{b.adminRoutes(), b.matchRoutes(), b.regionRoutes(), b.directoryRoutes()} {
 		maps.Copy(table, more)
 	}
 	return table
@@ -116,10 +115,4 @@ func notFound(w http.ResponseWriter, r *http.Request) {
 		"there is no route %.128q: tickets come from POST /v1/tokens, with no extra slash", r.URL.Path))
 }
 
-func bearer(r *http.Request) string {
-	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return ""
-	}
-	return strings.TrimSpace(secret)
-}
+func bearer(r *http.Request) string { return strings.TrimSpace(reply.Bearer(r)) }

@@ -45,9 +45,9 @@ func (b *Broker) withMatch(serve matchRoute) route {
 }
 
 func (b *Broker) serveMatch(r *http.Request, use *usage, app string, serve matchRoute) (_ any, err error) {
-	name := pathName(r, "match")
-	if err := pipe.CheckName(name); err != nil {
-		return nil, reply.Invalid("the match in the path %v", err)
+	name, err := checkedName(r, "match")
+	if err != nil {
+		return nil, err
 	}
 	var match store.Match
 	for range maxAttempts {
@@ -149,9 +149,9 @@ func (b *Broker) permit(r *http.Request, use *usage, match store.Match) (any, er
 
 // playerAndPipe is strict about the query, since a misspelt or empty pipe would widen a kick to all of them.
 func playerAndPipe(r *http.Request) (player, name string, _ error) {
-	player = pathName(r, "player")
-	if err := pipe.CheckName(player); err != nil {
-		return "", "", reply.Invalid("the player in the path %v", err)
+	player, err := checkedName(r, "player")
+	if err != nil {
+		return "", "", err
 	}
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil || len(query) > 1 || len(query) == 1 && len(query["pipe"]) != 1 {

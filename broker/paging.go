@@ -25,6 +25,16 @@ func pageLimit(query url.Values) (int, error) {
 	return limit, nil
 }
 
+// roomPage reads which page of a list of rooms is asked for.
+func roomPage(query url.Values) (after string, limit int, err error) {
+	limit, err = pageLimit(query)
+	after, wellFormed := parseCode(query.Get("after"))
+	if err == nil && after != "" && !wellFormed {
+		err = reply.Invalid(`after must be the "next" of the page before: %s`, codeFormat)
+	}
+	return after, limit, err
+}
+
 // pager makes pages of the records that are still worth showing.
 type pager[Record, Row any] struct {
 	read func(after string, limit int) ([]Record, error)

@@ -3,6 +3,9 @@ package broker
 import (
 	"net/http"
 	"net/url"
+
+	"github.com/culvert/culvert/internal/web/reply"
+	"github.com/culvert/culvert/pipe"
 )
 
 // routeEscaped routes a request by its path as it was sent. The mux would take a segment that is one escaped slash for
@@ -18,4 +21,13 @@ func routeEscaped(mux *http.ServeMux, w http.ResponseWriter, r *http.Request) {
 func pathName(r *http.Request, wildcard string) string {
 	name, _ := url.PathUnescape(r.PathValue(wildcard)) // an escaped path is well formed
 	return name
+}
+
+// checkedName is pathName for a name that must be valid.
+func checkedName(r *http.Request, wildcard string) (string, error) {
+	name := pathName(r, wildcard)
+	if err := pipe.CheckName(name); err != nil {
+		return "", reply.Invalid("the %s in the path %v", wildcard, err)
+	}
+	return name, nil
 }

@@ -11,15 +11,6 @@ import (
 
 const relaysPerPage = 500
 
-func (b *Broker) relayRoutes() routeTable {
-	return routeTable{
-		"/v1/relays": {http.MethodGet: b.adminOnly(b.listRelays)},
-		"/v1/relays/{id}/drain": {
-			http.MethodPost: b.adminOnly(b.command(heartbeat.Drain)), http.MethodDelete: b.adminOnly(b.command(heartbeat.Undrain)),
-		},
-	}
-}
-
 func (b *Broker) listRelays(r *http.Request) (any, error) {
 	relays, err := b.fleet.store.Relays(r.Context(), r.URL.Query().Get("after"), relaysPerPage)
 	list, now := api.RelayList{Relays: []api.RelayStatus{}}, time.Now()

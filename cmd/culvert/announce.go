@@ -8,36 +8,23 @@ import (
 	"github.com/culvert/culvert/relay"
 )
 
-func row(label, value string) string { return fmt.Sprintf("%-16s%s\n", label+":", value) }
-
-func describeBroker(b *broker.Broker) string {
-	text := row("Broker URL", b.URL())
-	if b.Pin() != "" {
-		text += row("Broker pin", b.Pin())
-	}
-	return text
-}
-
-func describeRelay(r *relay.Relay) string {
-	text := describePipes(r)
-	if r.RoomAddress() != "" {
-		text += row("Rooms", r.RoomAddress())
-	}
-	if r.RoomWebURL() != "" {
-		text += row("Rooms for web", r.RoomWebURL())
-	}
-	if r.RoomAPIURL() != "" {
-		text += row("Room API", r.RoomAPIURL())
-	}
-	return text
-}
-
-func describePipes(r *relay.Relay) string {
-	urls := relayURLs(r)
-	if len(urls) == 0 {
+// row is empty for a value that is.
+func row(label, value string) string {
+	if value == "" {
 		return ""
 	}
-	return row("Relay", strings.Join(urls, " ")) + row("Region", r.Info().Region)
+	return fmt.Sprintf("%-16s%s\n", label+":", value)
+}
+
+func describeBroker(b *broker.Broker) string {
+	return row("Broker URL", b.URL()) + row("Broker pin", b.Pin())
+}
+
+func describeRelay(r *relay.Relay) (text string) {
+	if urls := relayURLs(r); len(urls) > 0 {
+		text = row("Relay", strings.Join(urls, " ")) + row("Region", r.Info().Region)
+	}
+	return text + row("Rooms", r.RoomAddress()) + row("Rooms for web", r.RoomWebURL()) + row("Room API", r.RoomAPIURL())
 }
 
 func relayURLs(r *relay.Relay) (urls []string) {

@@ -94,7 +94,7 @@ From a checkout, "go run ./cmd/culvert" stands in for "culvert".
 
 func describeDev(pair *standalone.Server, config standalone.Config) string {
 	key, rooms := config.Broker.APIKeys[0].Key, config.Relay.Rooms
-	return describeBroker(pair.Broker) + describeRelay(pair.Relay) +
+	return describePair(pair) +
 		row("API key", key) + row("Relay secret", config.Broker.RelaySecrets[0]) +
 		row("Connection key", rooms.ConnectionKey) + row("Admin token", rooms.AdminToken) +
 		row("Console", pair.Broker.URL()+"/console") + row("Console token", config.Broker.AdminToken) +

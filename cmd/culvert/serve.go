@@ -61,11 +61,7 @@ its own, and prints the URL and the pin to give to the game server.`,
 }
 
 func describePair(pair *standalone.Server) string {
-	text := describeBroker(pair.Broker) + describeRelay(pair.Relay)
-	if pair.DataDir != "" {
-		text += row("Data directory", pair.DataDir)
-	}
-	return text
+	return describeBroker(pair.Broker) + describeRelay(pair.Relay) + row("Data directory", pair.DataDir)
 }
 
 // pairFlags set up a broker and a relay in one process.

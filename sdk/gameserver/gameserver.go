@@ -3,6 +3,7 @@
 package gameserver
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -13,7 +14,6 @@ import (
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/brokerclient"
 	"github.com/culvert/culvert/internal/net/network"
-	"github.com/culvert/culvert/pipe"
 )
 
 // Request asks for tickets to one match.
@@ -97,19 +97,10 @@ func (c *Client) Close() error {
 
 // checkNames cannot be left to the broker: encoding JSON rewrites invalid UTF-8, which could merge two names.
 func checkNames(request Request) error {
-	refuse := func(field string, err error) error {
-		return &api.Error{Code: api.ErrInvalidRequest, Status: http.StatusBadRequest, Message: field + " " + err.Error()}
-	}
-	if err := pipe.CheckName(request.Match); err != nil {
-		return refuse("match", err)
-	}
+	err := brokerclient.CheckName("match", request.Match)
 	for i, member := range request.Members {
-		if err := pipe.CheckName(member.Player); err != nil {
-			return refuse(fmt.Sprintf("members[%d].player", i), err)
-		}
-		if err := pipe.CheckName(member.Pipe); err != nil {
-			return refuse(fmt.Sprintf("members[%d].pipe", i), err)
-		}
+		path := fmt.Sprintf("members[%d].", i)
+		err = cmp.Or(err, brokerclient.CheckName(path+"player", member.Player), brokerclient.CheckName(path+"pipe", member.Pipe))
 	}
-	return nil
+	return err
 }

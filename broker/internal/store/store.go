@@ -1,4 +1,5 @@
 // Package store holds what brokers know: where matches are, and which relays live. Relays can rebuild all of it.
+// The JSON of its records is what Redis holds, and brokers of two releases may share that.
 package store
 
 import (
@@ -70,18 +71,20 @@ type Store interface {
 type Match struct {
 	grant.Match
 	// RelayID and Run name its relay. Region is that relay's, and is tried first in a move.
-	RelayID, Run, Region string
-	LastGrant            uint64
-	Rules                grant.Rules
+	RelayID   string      `json:"relayId"`
+	Run       string      `json:"run"`
+	Region    string      `json:"region"`
+	LastGrant uint64      `json:"lastGrant"`
+	Rules     grant.Rules `json:"rules,omitzero"`
 	// Ended are the last few instances of this name that were ended, whose players must not come back.
-	Ended []string
+	Ended []string `json:"ended,omitempty"`
 	// EndConfirmed says that this instance's end is known to hold. A broker that drops it only asks the relay again.
-	EndConfirmed bool
+	EndConfirmed bool `json:"endConfirmed,omitempty"`
 	// Room is set for the match of a room.
-	Room heartbeat.Room
+	Room heartbeat.Room `json:"room,omitzero"`
 	// Members is the count that its relay last reported.
-	Members int
-	Expires time.Time
+	Members int       `json:"members,omitempty"`
+	Expires time.Time `json:"expires"`
 }
 
 // Exists is false for the zero value.
@@ -104,26 +107,27 @@ func SplitSortKey(key string) (app, name string) {
 
 // Relay is the last report of a relay's latest run.
 type Relay struct {
-	api.Relay
-	Started              time.Time
-	Sequence             uint64
-	State                heartbeat.State
-	Connections          int
-	Capacity             int
-	AtShare              []string
-	RegionName           string
-	Probe                api.Probe
-	RoomAddress, RoomAPI string
-	RoomWeb              string
-	Usage                api.RelayUsage
+	api.Relay   `json:"relay"`
+	Started     time.Time       `json:"started"`
+	Sequence    uint64          `json:"sequence"`
+	State       heartbeat.State `json:"state"`
+	Connections int             `json:"connections"`
+	Capacity    int             `json:"capacity,omitempty"`
+	AtShare     []string        `json:"atShare,omitempty"`
+	RegionName  string          `json:"regionName,omitempty"`
+	Probe       api.Probe       `json:"probe,omitzero"`
+	RoomAddress string          `json:"roomAddress,omitempty"`
+	RoomAPI     string          `json:"roomApi,omitempty"`
+	RoomWeb     string          `json:"roomWeb,omitempty"`
+	Usage       api.RelayUsage  `json:"usage,omitzero"`
 	// Findings are its last few answers to searches, oldest first.
-	Findings []heartbeat.Finding
+	Findings []heartbeat.Finding `json:"findings,omitempty"`
 	// Orders are those that it has yet to confirm, oldest first.
-	Orders       []heartbeat.Order
-	LastOrder    uint64
-	Registration string
-	Heard        time.Time
-	Expires      time.Time
+	Orders       []heartbeat.Order `json:"orders,omitempty"`
+	LastOrder    uint64            `json:"lastOrder,omitempty"`
+	Registration string            `json:"registration"`
+	Heard        time.Time         `json:"heard"`
+	Expires      time.Time         `json:"expires"`
 }
 
 // Exists is false for the zero value.
@@ -131,12 +135,15 @@ func (r Relay) Exists() bool { return r.Run != "" }
 
 // Room says which relay holds a room code.
 type Room struct {
-	Code, RelayID, Run, Region string
+	Code    string `json:"code"`
+	RelayID string `json:"relayId"`
+	Run     string `json:"run"`
+	Region  string `json:"region"`
 	// InUse is false for a spare code.
-	InUse bool
+	InUse bool `json:"inUse,omitempty"`
 	// Listing is nil for a room that is not listed.
-	Listing *api.RoomDetails
-	Expires time.Time
+	Listing *api.RoomDetails `json:"listing,omitempty"`
+	Expires time.Time        `json:"expires"`
 }
 
 // Exists is false for the zero value.

@@ -8,10 +8,18 @@ import (
 	"github.com/culvert/culvert/pipe"
 )
 
+// CheckName refuses a name as the broker would.
+func CheckName(field, name string) error {
+	if err := pipe.CheckName(name); err != nil {
+		return &api.Error{Code: api.ErrInvalidRequest, Status: http.StatusBadRequest, Message: field + " " + err.Error()}
+	}
+	return nil
+}
+
 // Path adds a name to a path as one segment. One that is empty or ".." would lead to another route, and is refused.
 func Path(prefix, field, name string) (string, error) {
-	if err := pipe.CheckName(name); err != nil {
-		return "", &api.Error{Code: api.ErrInvalidRequest, Status: http.StatusBadRequest, Message: field + " " + err.Error()}
+	if err := CheckName(field, name); err != nil {
+		return "", err
 	}
 	return prefix + url.PathEscape(name), nil
 }

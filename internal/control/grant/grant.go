@@ -10,16 +10,16 @@ import (
 // RoomApp stands in for the app of every room's match. No API key can have it.
 const RoomApp = ":rooms"
 
-// Match is one instance of a match, in one placement.
+// Match is one instance of a match, in one placement. Its JSON is part of the record that brokers store.
 type Match struct {
-	App  string
-	Name string
+	App  string `json:"app"`
+	Name string `json:"name"`
 	// Instance is random, and new each time the name is reused. It alone identifies the match.
-	Instance string
+	Instance string `json:"instance"`
 	// Generation rises each time the match is placed on a relay.
-	Generation uint64
+	Generation uint64 `json:"generation"`
 	// StayInRegion forbids a move to another region.
-	StayInRegion bool
+	StayInRegion bool `json:"stayInRegion,omitempty"`
 }
 
 // Grant is the membership that one ticket starts. It outlives the token, through renewals.

@@ -14,6 +14,7 @@ import (
 	"github.com/culvert/culvert/internal/control/brokerclient"
 	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/util/backoff"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -76,7 +77,6 @@ type Loop struct {
 	snapshots    []Snapshot
 	searches     []Order
 	skewed       bool
-	isRegistered bool
 }
 
 // NewLoop returns a loop that has sent nothing yet.
@@ -125,7 +125,7 @@ func (l *Loop) Run(ctx context.Context) error {
 			flushed <- err
 			flushed = nil
 		}
-		wait := Interval - time.Since(began)
+		pause := Interval - time.Since(began)
 		switch {
 		case ctx.Err() != nil:
 		case err == nil:
@@ -134,9 +134,9 @@ func (l *Loop) Run(ctx context.Context) error {
 			}
 			retries, warnedAt = 0, time.Time{}
 			if more {
-				wait = min(wait, time.Millisecond) // a pause, so that no broker can make this loop spin
+				pause = min(pause, time.Millisecond) // a pause, so that no broker can make this loop spin
 			} else if time.Since(l.obeyedAt) < Interval {
-				wait = min(wait, followUpInterval)
+				pause = min(pause, followUpInterval)
 			}
 		case l.state == Starting && misconfigured(err):
 			return fmt.Errorf("register with the broker: %w", err)
@@ -145,11 +145,11 @@ func (l *Loop) Run(ctx context.Context) error {
 				l.log.Warn("heartbeat failed; traffic is unaffected, and the relay keeps trying", "error", err)
 				warnedAt = time.Now()
 			}
-			wait = min(wait, retryBackoff.Step(retries))
+			pause = min(pause, retryBackoff.Step(retries))
 			retries++
 		}
 		select {
-		case <-time.After(wait):
+		case <-time.After(pause):
 		case flushed = <-l.flushes:
 		case <-ctx.Done():
 			l.reportStopping(context.WithoutCancel(ctx))
@@ -204,8 +204,7 @@ func (l *Loop) beat(ctx context.Context) (more bool, err error) {
 		return true, nil
 	}
 	l.answered.Store(&sent)
-	if !l.isRegistered {
-		l.isRegistered = true
+	if !wait.IsClosed(l.registered) {
 		l.log.Info("registered with the broker")
 		close(l.registered)
 	}

@@ -16,12 +16,9 @@ var (
 	ErrBodyCutShort = errors.New("the body did not arrive whole")
 )
 
-// unserved applies to a request that did not come through [Run].
-var unserved = Config{Limits: Limits{MaxBodyBytes: defaultBodyBytes}}
-
 // ReadBody reads a body within the server's limit, or within atLeast bytes if that is more.
 func ReadBody(r *http.Request, atLeast int) ([]byte, error) {
-	config := &unserved
+	config := &Config{Limits: Limits{MaxBodyBytes: defaultBodyBytes}} // for a request that did not come through [Run]
 	if s := socketOf(r); s != nil {
 		config = s.config
 	}

@@ -61,7 +61,7 @@ func (g *gate) track(conn net.Conn, state http.ConnState) {
 	case http.StateNew:
 		g.open.Add(1)
 	case http.StateIdle:
-		s.noteIdle()
+		s.inHandler.Store(false)
 	case http.StateClosed:
 		s.countCause()
 		fallthrough

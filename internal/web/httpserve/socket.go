@@ -64,8 +64,6 @@ func (s *socket) noteRequest() {
 	s.unanswered = unanswered{}
 }
 
-func (s *socket) noteIdle() { s.inHandler.Store(false) }
-
 // countCause works out whether a limit closed the socket.
 func (s *socket) countCause() {
 	s.mu.Lock()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
@@ -68,4 +69,13 @@ func ReadBody(r *http.Request, atLeast int) ([]byte, error) {
 		return nil, Invalid("%v", err)
 	}
 	return body, nil
+}
+
+// Bearer returns a request's bearer token exactly as it was sent, or "".
+func Bearer(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return token
 }

@@ -67,7 +67,7 @@ func (s *server) setPermissions(c call) error {
 
 // verifySignature guards the routes that can let someone into a pipe, since a host token crosses the network in the clear.
 func (s *server) verifySignature(c call, pipe string, body []byte) error {
-	request := roomkey.Request{HostToken: bearer(c.r), Player: c.player, Pipe: pipe, Body: body}
+	request := roomkey.Request{HostToken: reply.Bearer(c.r), Player: c.player, Pipe: pipe, Body: body}
 	switch key, isHost := s.Rooms.HostKey(c.code, request.HostToken); {
 	case s.permits(admin, request.HostToken, c.code):
 	case !isHost:

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/relay/internal/room"
 )
 
@@ -98,7 +99,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			otherMethods = append(otherMethods, route.method)
 			continue
 		}
-		if !s.permits(route.access, bearer(r), target.code) {
+		if !s.permits(route.access, reply.Bearer(r), target.code) {
 			route.refuse(w, errUnauthorized)
 		} else if err := route.serve(s, call{w, r, target}); err != nil {
 			route.refuse(w, err)
@@ -148,13 +149,4 @@ func (s *server) permits(needed access, token, code string) bool {
 	given, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(s.AdminToken))
 	return subtle.ConstantTimeCompare(given[:], want[:]) == 1 ||
 		needed == adminOrHost && s.Rooms.IsHostToken(code, token)
-}
-
-// bearer trims nothing: a token must be exact.
-func bearer(r *http.Request) string {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return ""
-	}
-	return token
 }

@@ -60,7 +60,7 @@ func TestAWrongPasswordOrAuthorityIsRefused(t *testing.T) {
 		"WRONGPASS":   {URL: url, Password: "hunter2"},
 		"certificate": {URL: address, Password: "hunter2"},
 	} {
-		s := must(OpenWith(config))
+		s := must(Open(config))
 		defer s.Close()
 		eventually(t, "an error about "+want, func() bool {
 			_, err := s.Age(t.Context())

@@ -67,7 +67,7 @@ func open(t *testing.T, url string) store.Store {
 // openAsBroker is for tests of a Redis that does not answer.
 func openAsBroker(t *testing.T, url string) store.Store {
 	t.Helper()
-	s := must(Open(url))
+	s := must(Open(Config{URL: url}))
 	t.Cleanup(func() { s.Close() })
 	return s
 }

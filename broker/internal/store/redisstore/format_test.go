@@ -34,17 +34,17 @@ func TestStoredFormat(t *testing.T) {
 		Rules: grant.Rules{List: []grant.Rule{{Player: "p", Pipe: "v", Effect: grant.Send, Allow: true, At: 3}}},
 		Room:  heartbeat.Room{Revision: 4, Participants: []uint64{5}, Ended: true}, Members: 6,
 	}
-	expectFormat(t, newMatchRecord(match), `
+	expectFormat(t, match, `
 		"app":"a", "name":"m", "instance":"i", "generation":1, "stayInRegion":true,
 		"relayId":"r", "run":"u", "region":"eu", "lastGrant":2,
 		"rules":{"list":[{"player":"p", "pipe":"v", "effect":"send", "allow":true, "at":3}]},
 		"ended":["h"], "endConfirmed":true,
 		"room":{"revision":4, "seats":[5], "ended":true}, "members":6, "expires":"2030-01-02T03:04:05Z"`)
-	data := string(must(encode(newMatchRecord(match))))
-	if got := must(decode[matchRecord](data)).match(); !reflect.DeepEqual(got, match) {
+	data := string(must(encode(match)))
+	if got := must(decode[store.Match](data)); !reflect.DeepEqual(got, match) {
 		t.Errorf("read back %+v, want %+v", got, match)
 	}
-	expectFormat(t, relayRecord{
+	expectFormat(t, store.Relay{
 		Relay: api.Relay{
 			ID: "r", Run: "u", Region: "eu", CertificateHashes: []string{"c"},
 			Endpoints: []transport.Endpoint{{Transport: "quic", URL: "q"}},
@@ -63,7 +63,7 @@ func TestStoredFormat(t *testing.T) {
 		"findings":[{"serial":3}],
 		"orders":[{"serial":4, "action":"drain"}], "lastOrder":4, "registration":"g",
 		"heard":"2030-01-02T03:04:05Z", "expires":"2030-01-02T03:04:05Z"`)
-	expectFormat(t, roomRecord{
+	expectFormat(t, store.Room{
 		Code: "C", RelayID: "r", Run: "u", Region: "eu", InUse: true, Expires: at,
 		Listing: &api.RoomDetails{DisplayName: "d", MaximumClients: 2, ConnectedClientCount: 1},
 	}, `

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/culvert/culvert/broker/internal/store"
 )
 
 // FuzzURLsAndRecords reads one text as a URL, as a password and as each kind of record.
@@ -22,9 +24,9 @@ func FuzzURLsAndRecords(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		checkURL(t, text)
 		checkPassword(t, text)
-		checkRecord[matchRecord](t, text)
-		checkRecord[relayRecord](t, text)
-		checkRecord[roomRecord](t, text)
+		checkRecord[store.Match](t, text)
+		checkRecord[store.Relay](t, text)
+		checkRecord[store.Room](t, text)
 	})
 }
 

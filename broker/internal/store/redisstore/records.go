@@ -115,7 +115,7 @@ type query struct {
 
 func following(id string) string { return "(" + id }
 
-func list[R, T any](ctx context.Context, s *redisStore, q query, convert func(R) T) (page []T, _ error) {
+func list[R any](ctx context.Context, s *redisStore, q query) (page []R, _ error) {
 	if q.limit <= 0 {
 		return nil, nil
 	}
@@ -133,7 +133,7 @@ func list[R, T any](ctx context.Context, s *redisStore, q query, convert func(R)
 		if err != nil {
 			return nil, err
 		}
-		page = append(page, convert(record))
+		page = append(page, record)
 	}
 	return page, nil
 }

@@ -37,11 +37,8 @@ type redisStore struct {
 	failuresTold atomic.Uint64
 }
 
-// Open is [OpenWith] for a URL alone.
-func Open(url string) (store.Store, error) { return OpenWith(Config{URL: url}) }
-
-// OpenWith returns a store that connects when it is used, so Redis need not be up yet.
-func OpenWith(config Config) (store.Store, error) { return openWithTimeout(config, callTimeout) }
+// Open returns a store that connects when it is used, so Redis need not be up yet.
+func Open(config Config) (store.Store, error) { return openWithTimeout(config, callTimeout) }
 
 func openWithTimeout(config Config, timeout time.Duration) (store.Store, error) {
 	target, err := config.parse()
@@ -55,56 +52,52 @@ func openWithTimeout(config Config, timeout time.Duration) (store.Store, error) 
 func (s *redisStore) Close() error { return s.client.redis.Close() }
 
 func (s *redisStore) Match(ctx context.Context, app, name string) (store.Match, error) {
-	record, err := read[matchRecord](ctx, s, s.keys.match(app, name))
-	return record.match(), err
+	return read[store.Match](ctx, s, s.keys.match(app, name))
 }
 
 func (s *redisStore) UpdateMatch(
 	ctx context.Context, app, name string, change func(store.Match) store.Match,
 ) (store.Match, error) {
-	record, err := update(ctx, s, s.keys.match(app, name), func(current matchRecord) (matchRecord, *filing) {
-		next := change(current.match())
+	return update(ctx, s, s.keys.match(app, name), func(current store.Match) (store.Match, *filing) {
+		next := change(current)
 		if !next.Exists() {
-			return matchRecord{}, nil
+			return store.Match{}, nil
 		}
 		how := &filing{expires: next.Expires, entry: store.SortKey(app, name)}
 		if next.Occupied() {
 			how.scores = map[string]int64{occupiedMatches: 0}
 		}
-		return newMatchRecord(next), how
+		return next, how
 	})
-	return record.match(), err
 }
 
 func (s *redisStore) Relay(ctx context.Context, id string) (store.Relay, error) {
-	record, err := read[relayRecord](ctx, s, s.keys.relay(id))
-	return record.relay(), err
+	return read[store.Relay](ctx, s, s.keys.relay(id))
 }
 
 func (s *redisStore) UpdateRelay(
 	ctx context.Context, id string, change func(store.Relay) store.Relay,
 ) (store.Relay, error) {
-	record, err := update(ctx, s, s.keys.relay(id), func(current relayRecord) (relayRecord, *filing) {
-		next := change(current.relay())
+	return update(ctx, s, s.keys.relay(id), func(current store.Relay) (store.Relay, *filing) {
+		next := change(current)
 		if !next.Exists() {
-			return relayRecord{}, nil
+			return store.Relay{}, nil
 		}
 		scores := map[string]int64{allRelays: 0}
 		if next.State == heartbeat.Ready {
 			scores[readyRelays(anyRegion)] = next.Heard.UnixMicro()
 			scores[readyRelays(next.Region)] = next.Heard.UnixMicro()
 		}
-		return relayRecord(next), &filing{expires: next.Expires, region: next.Region, scores: scores, evenIfFull: true}
+		return next, &filing{expires: next.Expires, region: next.Region, scores: scores, evenIfFull: true}
 	})
-	return record.relay(), err
 }
 
 func (s *redisStore) Candidates(ctx context.Context, region string, limit int) ([]store.Relay, error) {
-	return list(ctx, s, query{space: s.keys.relays, index: readyRelays(region), limit: limit}, relayRecord.relay)
+	return list[store.Relay](ctx, s, query{space: s.keys.relays, index: readyRelays(region), limit: limit})
 }
 
 func (s *redisStore) Relays(ctx context.Context, after string, limit int) ([]store.Relay, error) {
-	return list(ctx, s, query{s.keys.relays, allRelays, following(after), limit}, relayRecord.relay)
+	return list[store.Relay](ctx, s, query{s.keys.relays, allRelays, following(after), limit})
 }
 
 func (s *redisStore) Regions(ctx context.Context) ([]string, error) {
@@ -131,20 +124,19 @@ func (s *redisStore) Snapshot(ctx context.Context, instance string) (heartbeat.S
 }
 
 func (s *redisStore) Room(ctx context.Context, code string) (store.Room, error) {
-	record, err := read[roomRecord](ctx, s, s.keys.room(code))
-	return record.room(), err
+	return read[store.Room](ctx, s, s.keys.room(code))
 }
 
 func (s *redisStore) UpdateRoom(
 	ctx context.Context, code string, change func(store.Room) store.Room,
 ) (store.Room, error) {
-	record, err := update(ctx, s, s.keys.room(code), func(current roomRecord) (roomRecord, *filing) {
-		next := change(current.room())
+	return update(ctx, s, s.keys.room(code), func(current store.Room) (store.Room, *filing) {
+		next := change(current)
 		switch {
 		case !next.Exists():
-			return roomRecord{}, nil
+			return store.Room{}, nil
 		case !time.Now().Before(next.Expires):
-			return roomRecord{}, &filing{expires: next.Expires}
+			return store.Room{}, &filing{expires: next.Expires}
 		}
 		scores := map[string]int64{}
 		if next.InUse {
@@ -153,15 +145,14 @@ func (s *redisStore) UpdateRoom(
 		if next.Listing != nil {
 			scores[listedRooms(anyRegion)], scores[listedRooms(next.Region)] = 0, 0
 		}
-		return roomRecord(next), &filing{expires: next.Expires, scores: scores}
+		return next, &filing{expires: next.Expires, scores: scores}
 	})
-	return record.room(), err
 }
 
 func (s *redisStore) RoomsInUse(ctx context.Context, after string, limit int) ([]store.Room, error) {
-	return list(ctx, s, query{s.keys.rooms, roomsInUse, following(after), limit}, roomRecord.room)
+	return list[store.Room](ctx, s, query{s.keys.rooms, roomsInUse, following(after), limit})
 }
 
 func (s *redisStore) ListedRooms(ctx context.Context, region, after string, limit int) ([]store.Room, error) {
-	return list(ctx, s, query{s.keys.rooms, listedRooms(region), following(after), limit}, roomRecord.room)
+	return list[store.Room](ctx, s, query{s.keys.rooms, listedRooms(region), following(after), limit})
 }

@@ -12,9 +12,6 @@ import (
 
 const publicHostCure = "set the relay's --public-host to the name or address at which players reach it"
 
-// carrierNAT (RFC 6598) is also where overlay networks put their addresses.
-var carrierNAT = netip.MustParsePrefix("100.64.0.0/10")
-
 // checkAddress returns where to send UDP, and whether the address is worth dialling.
 func (e *examination) checkAddress(ctx context.Context, c *chart, r *target) (_ netip.Addr, usable bool) {
 	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
@@ -43,7 +40,7 @@ func judgeAddress(c *chart, named string, addr netip.Addr, brokerIsLocal bool) (
 	case addr.IsLoopback():
 		c.warn("address", named+" is loopback, so only this machine can connect",
 			"for players elsewhere, leave out --bind and "+publicHostCure)
-	case addr.IsPrivate() || carrierNAT.Contains(addr):
+	case netaddr.ScopeOf(addr.String()) == netaddr.Private:
 		c.warn("address", named+" is private, so only its own network can connect", "for players elsewhere, "+publicHostCure)
 	default:
 		c.pass("address", named)

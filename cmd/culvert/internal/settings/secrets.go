@@ -166,13 +166,11 @@ func SigningKeys(path string) ([]ed25519.PrivateKey, error) {
 	switch {
 	case path == "":
 		return nil, nil
-	case path == variable && isPEM(variable):
+	case path == variable && strings.Contains(variable, "-----BEGIN"):
 		return parseKeys("signing key", SigningKeyVariable, []byte(textfile.WithoutComments(variable)))
 	}
 	return readKeys("signing key", path)
 }
-
-func isPEM(text string) bool { return strings.Contains(text, "-----BEGIN") }
 
 func readKeys(role, path string) ([]ed25519.PrivateKey, error) {
 	text, err := textfile.Read(path)
