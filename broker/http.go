@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/culvert/culvert/broker/internal/store/redisstore"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/web/reply"
+	"github.com/culvert/culvert/pipe"
 )
 
 // A route returns the body of its reply, or nil for 204. An error other than an [*api.Error] is the broker's own failure.
@@ -116,3 +118,49 @@ func notFound(w http.ResponseWriter, r *http.Request) {
 }
 
 func bearer(r *http.Request) string { return strings.TrimSpace(reply.Bearer(r)) }
+
+// routeEscaped routes a request by its path as it was sent. The mux would take a segment that is one escaped slash for
+// the path's end, and "/" is a valid name.
+func routeEscaped(mux *http.ServeMux, w http.ResponseWriter, r *http.Request) {
+	escaped := *r
+	escaped.URL = &url.URL{Path: r.URL.EscapedPath(), RawQuery: r.URL.RawQuery}
+	mux.ServeHTTP(w, &escaped)
+	r.Pattern = escaped.Pattern // for the metrics
+}
+
+// pathName is the name in one of a route's wildcards.
+func pathName(r *http.Request, wildcard string) string {
+	name, _ := url.PathUnescape(r.PathValue(wildcard)) // an escaped path is well formed
+	return name
+}
+
+// checkedName is pathName for a name that must be valid.
+func checkedName(r *http.Request, wildcard string) (string, error) {
+	name := pathName(r, wildcard)
+	if err := pipe.CheckName(name); err != nil {
+		return "", reply.Invalid("the %s in the path %v", wildcard, err)
+	}
+	return name, nil
+}
+
+// playerRoutes are those that a game's page calls, from any origin. A route that takes a key is not among them, since
+// a key has no place in a page.
+var playerRoutes = []string{"/v1/tokens/renew", "/v1/regions", "/v1/regions/best", "/v1/rooms/{code}"}
+
+// allowPages adds CORS headers to a player's route, and reports whether the request was a preflight, now answered.
+func (b *Broker) allowPages(w http.ResponseWriter, r *http.Request, methods string) (answered bool) {
+	if !slices.Contains(playerRoutes, r.Pattern) && (r.Pattern != "/v1/rooms" || !b.publicRoomList) {
+		return false
+	}
+	header := w.Header()
+	header.Set("Access-Control-Allow-Origin", "*")
+	header.Set("Access-Control-Expose-Headers", "Retry-After")
+	if r.Method != http.MethodOptions {
+		return false
+	}
+	header.Set("Access-Control-Allow-Methods", methods)
+	header.Set("Access-Control-Allow-Headers", "Authorization, Content-Type")
+	header.Set("Access-Control-Max-Age", "7200")
+	w.WriteHeader(http.StatusNoContent)
+	return true
+}

@@ -1,7 +1,10 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"net/http"
 	"slices"
 	"time"
 
@@ -9,6 +12,7 @@ import (
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/internal/web/reply"
 )
 
@@ -54,4 +58,116 @@ func withPendingDrain(relay store.Relay) store.Relay {
 		relay.State = heartbeat.Draining
 	}
 	return relay
+}
+
+const (
+	confirmInterval = 25 * time.Millisecond
+	// confirmTimeout outlasts the refilling of a lost store and then a relay's silence.
+	confirmTimeout = rebuildTime + silenceLimit
+)
+
+// Why a relay has not confirmed an order.
+var (
+	errRunOver     = errors.New("the relay has stopped or restarted")
+	errRelaySilent = errors.New("the relay is silent")
+)
+
+// confirm returns once one run of a relay has obeyed an order, which must be safe to repeat. Until then the order
+// exists only in the store, so it is queued again if the store loses it.
+func (f *fleet) confirm(ctx context.Context, use *usage, id, run string, order heartbeat.Order) error {
+	queued, err := f.order(ctx, use, id, run, order)
+	for deadline := time.Now().Add(confirmTimeout); err == nil && time.Now().Before(deadline); {
+		var relay store.Relay
+		if relay, err = f.pollRelay(ctx, id); err != nil {
+			break
+		}
+		waiting := slices.ContainsFunc(relay.Orders, func(o heartbeat.Order) bool { return o.Serial == queued.LastOrder })
+		switch sameRecord := queued.Exists() && relay.Registration == queued.Registration; {
+		case relay.Exists() && (relay.Run != run || relay.State == heartbeat.Stopping):
+			return errRunOver
+		case sameRecord && !waiting && relay.LastOrder >= queued.LastOrder:
+			return nil
+		case !alive(time.Now(), relay):
+			if rebuilding, err := f.rebuilding(ctx); !rebuilding {
+				return cmp.Or(err, errRelaySilent)
+			}
+		case !sameRecord:
+			queued, err = f.order(ctx, use, id, run, order)
+		}
+	}
+	return cmp.Or(err, errRelaySilent)
+}
+
+// pollRelay reads a relay's record at the next tick of a clock that all callers share, so one read serves them all.
+func (f *fleet) pollRelay(ctx context.Context, id string) (store.Relay, error) {
+	if err := wait.Sleep(ctx, time.Until(time.Now().Truncate(confirmInterval).Add(confirmInterval))); err != nil {
+		return store.Relay{}, err
+	}
+	relay, err, _ := f.relayReads.Do(id, func() (any, error) { return f.store.Relay(context.WithoutCancel(ctx), id) })
+	return relay.(store.Relay), err
+}
+
+// confirmRules returns nil once nobody can get round a match's new rules.
+func (f *fleet) confirmRules(ctx context.Context, use *usage, match store.Match, rules grant.Rules) error {
+	order := heartbeat.Order{Action: heartbeat.Apply, Match: heartbeat.NewMatch(match.Match, 0), Rules: rules}
+	outcome := f.confirm(ctx, use, match.RelayID, match.Run, order)
+	if !errors.Is(outcome, errRunOver) && !errors.Is(outcome, errRelaySilent) {
+		return outcome
+	}
+	// Players reach another run only through the store, so the rules must still be there.
+	switch stored, err := f.store.Match(ctx, match.App, match.Name); {
+	case err != nil:
+		return err
+	case !holds(stored, match.Instance, rules):
+		return reply.TryAgain(api.ErrUnavailable, "the store lost the order before a relay took it: try again")
+	case errors.Is(outcome, errRunOver):
+		return nil
+	}
+	when := "that relay is heard from"
+	if !rules.Ended {
+		when += " or the match moves"
+	}
+	return reply.Refuse(http.StatusAccepted, api.ErrUnconfirmed,
+		"the order is stored, but relay %q is silent: it holds once %s", match.RelayID, when)
+}
+
+// confirmEnd is confirmRules for a match that has ended. It records a success, which the relay may not live to repeat.
+func (f *fleet) confirmEnd(ctx context.Context, use *usage, match store.Match) error {
+	if match.EndConfirmed {
+		return nil
+	}
+	if err := f.confirmRules(ctx, use, match, match.Rules); err != nil {
+		return err
+	}
+	// The end holds even if this fails.
+	_, _ = f.store.UpdateMatch(ctx, match.App, match.Name, func(current store.Match) store.Match {
+		return withEndConfirmed(current, match.Instance, match.Run)
+	})
+	return nil
+}
+
+// withEndConfirmed returns the zero value unless the record is of that instance on that run, and does not know yet.
+func withEndConfirmed(match store.Match, instance, run string) store.Match {
+	if match.Instance != instance || match.Run != run || match.EndConfirmed {
+		return store.Match{}
+	}
+	match.EndConfirmed = true
+	return match
+}
+
+func holds(match store.Match, instance string, rules grant.Rules) bool {
+	return slices.Contains(match.Ended, instance) || match.Instance == instance && match.Rules.Merge(rules).Equal(match.Rules)
+}
+
+// confirmUnstored is for an order that is kept nowhere but in its relay's queue.
+func (f *fleet) confirmUnstored(ctx context.Context, id, run string, order heartbeat.Order) error {
+	err := f.confirm(ctx, nil, id, run, order)
+	if errors.Is(err, errRunOver) || errors.Is(err, errRelaySilent) {
+		return unanswered(id)
+	}
+	return err
+}
+
+func unanswered(relayID string) error {
+	return reply.TryAgain(api.ErrUnavailable, "relay %q is silent or has restarted: try again", relayID)
 }

@@ -1,6 +1,8 @@
 package api
 
-import "time"
+import (
+	"time"
+)
 
 // The limits of a token request.
 const (
@@ -41,4 +43,13 @@ type Member struct {
 // TokenReply answers a [TokenRequest] with one ticket for each member, in the same order.
 type TokenReply struct {
 	Tickets []Ticket `json:"tickets"`
+}
+
+// Admission tells the owner of a direct pipe whom a one-time token stands for. The observer gets the same token in
+// a [Ticket].
+type Admission struct {
+	Token string `json:"token"`
+	Member
+	// TTLSeconds is how long the token can wait to be used. Zero means [DefaultTTL].
+	TTLSeconds int `json:"ttlSeconds,omitempty"`
 }

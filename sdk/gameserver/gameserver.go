@@ -5,11 +5,15 @@ package gameserver
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
+	"net/url"
 	"strings"
+	"time"
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/brokerclient"
@@ -103,4 +107,37 @@ func checkNames(request Request) error {
 		err = cmp.Or(err, brokerclient.CheckName(path+"player", member.Player), brokerclient.CheckName(path+"pipe", member.Pipe))
 	}
 	return err
+}
+
+// DirectTicket makes a one-time token for a pipe that a player hosts, with no broker. Hand the admission to that
+// owner and the ticket to the member. The address is the owner's, from its sdk.Owner.
+func DirectTicket(address api.Relay, match string, member Member) (Ticket, api.Admission) {
+	token := rand.Text()
+	return Ticket{
+		Match: match, Pipe: member.Pipe, Player: member.Player, Token: token, Relay: address,
+		ExpiresAt: time.Now().Add(api.DefaultTTL).UTC().Truncate(time.Second),
+	}, api.Admission{Token: token, Member: member}
+}
+
+// Rooms yields the listed rooms of a region, or of all if it is empty, in order of code. It fetches each page as it
+// is needed, and stops after an error. A refusal is an [*api.Error].
+func (c *Client) Rooms(ctx context.Context, region string) iter.Seq2[api.ListedRoom, error] {
+	return func(yield func(api.ListedRoom, error) bool) {
+		for after := ""; ; {
+			var page api.RoomList
+			query := url.Values{"region": {region}, "after": {after}}
+			if err := c.broker.Do(ctx, http.MethodGet, "/v1/rooms?"+query.Encode(), c.key, nil, &page); err != nil {
+				yield(api.ListedRoom{}, err)
+				return
+			}
+			for _, room := range page.Rooms {
+				if !yield(room, nil) {
+					return
+				}
+			}
+			if after = page.Next; after == "" {
+				return
+			}
+		}
+	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/net/netproxy"
 	"github.com/culvert/culvert/internal/net/network"
+	"github.com/culvert/culvert/pipe"
 )
 
 const (
@@ -175,3 +176,48 @@ func (c *Client) Renew(ctx context.Context, secret string) (api.Ticket, error) {
 
 // Close drops the connections that are kept between calls.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Local returns a client of a broker in this process, which needs no address or certificate to be reached.
+func Local(broker http.Handler) *Client { return newClient("http://localhost", localTransport{broker}) }
+
+type localTransport struct{ broker http.Handler }
+
+func (t localTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	reply := &localReply{header: http.Header{}, status: http.StatusOK}
+	t.broker.ServeHTTP(reply, request.Clone(request.Context()))
+	return &http.Response{StatusCode: reply.status, Header: reply.header, Body: io.NopCloser(reply)}, nil
+}
+
+type localReply struct {
+	bytes.Buffer
+	header http.Header
+	status int
+}
+
+func (r *localReply) Header() http.Header    { return r.header }
+func (r *localReply) WriteHeader(status int) { r.status = status }
+
+// CheckName refuses a name as the broker would.
+func CheckName(field, name string) error {
+	if err := pipe.CheckName(name); err != nil {
+		return &api.Error{Code: api.ErrInvalidRequest, Status: http.StatusBadRequest, Message: field + " " + err.Error()}
+	}
+	return nil
+}
+
+// Path adds a name to a path as one segment. One that is empty or ".." would lead to another route, and is refused.
+func Path(prefix, field, name string) (string, error) {
+	if err := CheckName(field, name); err != nil {
+		return "", err
+	}
+	return prefix + url.PathEscape(name), nil
+}
+
+// PlayerPath is the path of a player under a match's or a room's, narrowed to a pipe unless that is empty.
+func PlayerPath(prefix, player, pipe string) (string, error) {
+	path, err := Path(prefix+"/players/", "player", player)
+	if pipe != "" {
+		path += "?pipe=" + url.QueryEscape(pipe)
+	}
+	return path, err
+}

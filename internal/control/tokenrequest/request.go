@@ -2,6 +2,8 @@
 package tokenrequest
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"math"
 	"strings"
@@ -75,4 +77,50 @@ func (r Request) withMembers(fields *object, moreFields ...string) (Request, err
 		}
 	}
 	return r, nil
+}
+
+// ParseChange reads an [api.PermissionChange] as rules that lack their At. Its error is an [*api.Error].
+func ParseChange(body []byte, player, pipe string) (rules []grant.Rule, _ error) {
+	fields := readObject("", body, string(grant.Send), string(grant.Receive))
+	for _, effect := range []grant.Effect{grant.Receive, grant.Send} {
+		if fields.value(string(effect)) != nil {
+			allow := fields.boolean(string(effect), false)
+			rules = append(rules, grant.Rule{Player: player, Pipe: pipe, Effect: effect, Allow: allow})
+		}
+	}
+	switch {
+	case fields.err != nil:
+		return nil, fields.err
+	case len(rules) == 0:
+		return nil, refuse(api.ErrInvalidRequest, "the body changes nothing: give send, receive or both")
+	}
+	return rules, nil
+}
+
+// players is strict about the fields, which the game server writes, and lenient about their values, which come
+// from players and must not cost a party its tickets.
+func (o *object) players(field string) (players []api.Measurements) {
+	for i, text := range o.optionalList(field, api.MaxPlayers) {
+		path := fmt.Sprintf("%s[%d]", field, i)
+		player := readObject(path, text, "regions")
+		measured := player.optionalList("regions", api.MaxRegions)
+		regions := make([]api.Measurement, len(measured))
+		for j, text := range measured {
+			player.err = cmp.Or(player.err, readObject(fmt.Sprintf("%s.regions[%d]", path, j), text, "id", "rttMs", "loss").err)
+			_ = regions[j].UnmarshalJSON(text) // never fails
+		}
+		if o.err = cmp.Or(o.err, player.err); o.err != nil {
+			return nil
+		}
+		players = append(players, api.Measurements{Regions: regions})
+	}
+	return players
+}
+
+func (o *object) optionalList(field string, most int) (items []json.RawMessage) {
+	if value := o.value(field); value != nil && (json.Unmarshal(value, &items) != nil || len(items) > most) {
+		o.fail(field, "must be a list of at most %d objects", most)
+		return nil
+	}
+	return items
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -78,4 +79,15 @@ func Bearer(r *http.Request) string {
 		return ""
 	}
 	return token
+}
+
+// Match describes a match from its members.
+func Match(name string, relay api.MatchRelay, members []api.MatchMember) api.Match {
+	match := api.Match{Match: name, Relay: relay, Pipes: []string{}, Members: append([]api.MatchMember{}, members...)}
+	for _, member := range members {
+		match.Pipes = append(match.Pipes, member.Pipe)
+	}
+	slices.Sort(match.Pipes)
+	match.Pipes = slices.Compact(match.Pipes)
+	return match
 }

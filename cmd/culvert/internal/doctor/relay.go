@@ -2,11 +2,17 @@ package doctor
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
 	"sync"
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/control/trust"
+	"github.com/culvert/culvert/internal/net/netaddr"
 )
 
 // checkRelay goes from the simplest check to the fullest, and skips those that an earlier failure has decided.
@@ -76,4 +82,87 @@ func reachCure(port, protocol string, otherFailed bool) string {
 	}
 	return fmt.Sprintf("open %[1]s/%[2]s in the firewall and the cloud's security group, forward it in any NAT or "+
 		"container (-p %[1]s:%[1]s/%[2]s), and check that this machine's network lets it out", port, protocol)
+}
+
+const publicHostCure = "set the relay's --public-host to the name or address at which players reach it"
+
+// checkAddress returns where to send UDP, and whether the address is worth dialling.
+func (e *examination) checkAddress(ctx context.Context, c *chart, r *target) (_ netip.Addr, usable bool) {
+	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
+	defer cancel()
+	named := fmt.Sprintf("%s in region %s", r.address(), r.region)
+	if r.guessed {
+		named += " (read from its id)"
+	}
+	host, _, _ := net.SplitHostPort(r.address())
+	addr, err := netaddr.Resolve(ctx, host)
+	if err != nil {
+		c.fail("address", named+" does not resolve: "+e.explain(err), publicHostCure+", or add the DNS record")
+		return addr, false
+	}
+	return addr, judgeAddress(c, named, addr, trust.IsLoopback(e.brokerHost))
+}
+
+func judgeAddress(c *chart, named string, addr netip.Addr, brokerIsLocal bool) (usable bool) {
+	switch {
+	case addr.IsUnspecified() || addr.IsMulticast() || addr.IsLinkLocalUnicast():
+		c.fail("address", named+" is no address that players can dial", publicHostCure)
+		return false
+	case addr.IsLoopback() && !brokerIsLocal:
+		c.fail("address", named+" is loopback, which leads each player to its own machine", publicHostCure)
+		return false
+	case addr.IsLoopback():
+		c.warn("address", named+" is loopback, so only this machine can connect",
+			"for players elsewhere, leave out --bind and "+publicHostCure)
+	case netaddr.ScopeOf(addr.String()) == netaddr.Private:
+		c.warn("address", named+" is private, so only its own network can connect", "for players elsewhere, "+publicHostCure)
+	default:
+		c.pass("address", named)
+	}
+	return true
+}
+
+type tcpOutcome struct {
+	httpAnswer
+	err error
+}
+
+func (o tcpOutcome) reached() bool {
+	return o.err == nil || isCertificateError(o.err) || isNotTLS(o.err)
+}
+
+// probeTCP uses no proxy, as the WebSocket transport uses none.
+func (e *examination) probeTCP(ctx context.Context, r *target, trusted *tls.Config) (o tcpOutcome) {
+	o.httpAnswer, o.err = e.get(ctx, r.http, trusted)
+	if r.guessed && isNotTLS(o.err) {
+		plain := *r.http
+		plain.Scheme = "http"
+		o.httpAnswer, o.err = e.get(ctx, &plain, nil)
+	}
+	return o
+}
+
+func (e *examination) checkTCP(c *chart, r *target, o tcpOutcome, udpFailed bool) (works bool) {
+	const strangerCure = "something else answers there: check the relay's --public-host and where the port is forwarded, " +
+		"and that any proxy passes on /v1/probe and /v1/pipes"
+	where := addressOf(r.http) + "/tcp"
+	switch {
+	case !o.reached():
+		c.fail("tcp", where+": "+e.explain(o.err), reachCure(portOf(r.http), "tcp", udpFailed))
+	case isNotTLS(o.err):
+		c.fail("tcp", where+" does not speak TLS, though the relay does", strangerCure)
+	case o.err != nil:
+		c.pass("tcp", where+" answers")
+		checkRelayCertificate(c, r, where, nil, o.err)
+	case o.status != http.StatusNoContent:
+		c.fail("tcp", fmt.Sprintf("%s answered HTTP %d, not as a relay does", where, o.status), strangerCure)
+	case o.certificate == nil:
+		c.pass("tcp", where+" answers, without TLS")
+		return true
+	default:
+		c.pass("tcp", where+" answers")
+		checkRelayCertificate(c, r, where, o.certificate, nil)
+		return true
+	}
+	return false
 }
