@@ -1,6 +1,7 @@
 package regions
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"slices"
@@ -30,9 +31,7 @@ type Prober struct {
 // It takes under a second plus the slowest round trip. A region that did not answer has a loss of 1.
 // The only error is the context's.
 func (p Prober) Measure(ctx context.Context, regions []api.Region) (api.Measurements, error) {
-	if p.Network == nil {
-		p.Network = transport.System
-	}
+	p.Network = cmp.Or(p.Network, transport.System)
 	paths := make([]api.Measurement, min(len(regions), api.MaxRegions))
 	var probing sync.WaitGroup
 	for i := range paths {

@@ -38,7 +38,7 @@ came wrong or under 99.9% arrived, and says when it was itself the bottleneck.`,
 }
 
 // loadFunc runs one load, once its flags have been checked.
-type loadFunc func(context.Context, bench.Options) (bench.Report, error)
+type loadFunc func(context.Context, *bench.Run) (bench.Report, error)
 
 // loadCommand has the flags that every load takes, and checks the numbers that its own flags are given.
 type loadCommand struct {
@@ -48,7 +48,7 @@ type loadCommand struct {
 	checks  []func() error
 }
 
-func newLoadCommand(name, short, example string, run loadFunc) *loadCommand {
+func newLoadCommand(name, unit, short, example string, load loadFunc) *loadCommand {
 	c := &loadCommand{Command: &cobra.Command{Use: name, Short: short, Example: "  " + example, Args: flagsOnly}}
 	flags := c.Flags()
 	flags.DurationVar(&c.options.Duration, "duration", 10*time.Second, "how long to measure")
@@ -64,7 +64,11 @@ func newLoadCommand(name, short, example string, run loadFunc) *loadCommand {
 				return err
 			}
 		}
-		report, err := run(cmd.Context(), c.options)
+		run, err := bench.NewRun(c.options, unit)
+		if err != nil {
+			return err
+		}
+		report, err := load(cmd.Context(), run)
 		if err != nil {
 			return err
 		}
@@ -115,9 +119,9 @@ func addTransportFlag(flags *pflag.FlagSet, into *string) {
 func benchRoomsCommand() *cobra.Command {
 	var load bench.Rooms
 	var bulk bool
-	c := newLoadCommand("rooms", "Play rooms on any relay that speaks Blitz Relay's protocol",
+	c := newLoadCommand("rooms", "message", "Play rooms on any relay that speaks Blitz Relay's protocol",
 		"BLITZ_RELAY_CONNECTION_KEY=my-game culvert bench rooms --rooms 100 --delivery reliable",
-		func(ctx context.Context, options bench.Options) (_ bench.Report, err error) {
+		func(ctx context.Context, r *bench.Run) (_ bench.Report, err error) {
 			if load.Key, err = settings.Secret(settings.ConnectionKeyVariable); err != nil {
 				return bench.Report{}, err
 			}
@@ -125,9 +129,9 @@ func benchRoomsCommand() *cobra.Command {
 				return bench.Report{}, err
 			}
 			if bulk {
-				return load.Bulk(ctx, options)
+				return load.Bulk(ctx, r)
 			}
-			return load.Run(ctx, options)
+			return load.Run(ctx, r)
 		})
 	c.Flags().StringVar(&load.Address, "address", fmt.Sprint("127.0.0.1:", relay.DefaultRoomPort), "`HOST:PORT` of the relay's rooms")
 	c.Flags().BoolVar(&bulk, "bulk", false, "in place of the rooms, send one reliable stream as fast as it goes")
@@ -141,12 +145,12 @@ func benchRoomsCommand() *cobra.Command {
 
 func benchPipesCommand() *cobra.Command {
 	var load bench.Pipes
-	c := newLoadCommand("pipes", "Play voice in pipes", "CULVERT_API_KEY=... culvert bench pipes --pipes 40 --transport quic",
-		func(ctx context.Context, options bench.Options) (bench.Report, error) {
+	c := newLoadCommand("pipes", "message", "Play voice in pipes", "CULVERT_API_KEY=... culvert bench pipes --pipes 40 --transport quic",
+		func(ctx context.Context, r *bench.Run) (bench.Report, error) {
 			if load.Speakers > load.Members {
 				return bench.Report{}, errors.New("--speakers is more than --members")
 			}
-			return load.Run(ctx, options)
+			return load.Run(ctx, r)
 		})
 	c.number(&load.Pipes, "pipes", 10, 1, 100_000, "how many pipes, each in a match of its own")
 	c.number(&load.Members, "members", 10, 2, 1000, "members in each, with a connection each")
@@ -160,8 +164,9 @@ func benchPipesCommand() *cobra.Command {
 
 func benchFilesCommand() *cobra.Command {
 	var load bench.Files
-	c := newLoadCommand("files", "Send files as fast as they go, with no disk", "CULVERT_API_KEY=... culvert bench files --transfers 4",
-		func(ctx context.Context, options bench.Options) (bench.Report, error) { return load.Run(ctx, options) })
+	c := newLoadCommand("files", "message", "Send files as fast as they go, with no disk",
+		"CULVERT_API_KEY=... culvert bench files --transfers 4",
+		func(ctx context.Context, r *bench.Run) (bench.Report, error) { return load.Run(ctx, r) })
 	c.number(&load.Transfers, "transfers", 1, 1, 1000, "how many at once, each between two players")
 	c.deployment(&load.Deployment, true)
 	return c.Command
@@ -169,8 +174,9 @@ func benchFilesCommand() *cobra.Command {
 
 func benchTicketsCommand() *cobra.Command {
 	var load bench.Tickets
-	c := newLoadCommand("tickets", "Ask a broker for tickets, each time for a new match", "CULVERT_API_KEY=... culvert bench tickets --rate 500",
-		func(ctx context.Context, options bench.Options) (bench.Report, error) { return load.Run(ctx, options) })
+	c := newLoadCommand("tickets", "ticket", "Ask a broker for tickets, each time for a new match",
+		"CULVERT_API_KEY=... culvert bench tickets --rate 500",
+		func(ctx context.Context, r *bench.Run) (bench.Report, error) { return load.Run(ctx, r) })
 	c.number(&load.Rate, "rate", 100, 0, 1_000_000, "requests a second; 0 asks as fast as they are answered")
 	c.number(&load.Members, "members", 1, 1, 1000, "tickets in each request")
 	c.number(&load.Connections, "connections", 16, 1, 1000, "how many requests may wait at once")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -56,11 +55,7 @@ func (f *doctorFlags) printReport(ctx context.Context, out io.Writer) (err error
 	if err != nil {
 		return err
 	}
-	var text strings.Builder
-	if err := report.Print(&text); err != nil {
-		return err
-	}
-	if _, err := io.WriteString(out, settings.Secrets.Hide(text.String())); err != nil {
+	if _, err := io.WriteString(out, settings.Secrets.Hide(report.String())); err != nil {
 		return err
 	}
 	if failures := report.Count(doctor.Failed); failures > 0 {

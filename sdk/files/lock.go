@@ -51,17 +51,21 @@ func openLocked(root *os.Root, name string) (*lockedFile, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if !tryLock(file) || !isNamed(root, name, file) { // the last holder may have just published it
-		_ = file.Close()
-		return nil, errLocked
-	}
-	return &lockedFile{file, root, name}, nil
+	return lockOpen(root, name, file)
 }
 
-func isNamed(root *os.Root, name string, file *os.File) bool {
-	named, nameErr := root.Lstat(name)
-	opened, fileErr := file.Stat()
-	return nameErr == nil && fileErr == nil && os.SameFile(named, opened)
+// lockOpen closes the file unless it gets the lock, and the name is still the file's: the last holder may have just
+// published it.
+func lockOpen(root *os.Root, name string, file *os.File) (*lockedFile, error) {
+	if tryLock(file) {
+		named, nameErr := root.Lstat(name)
+		opened, fileErr := file.Stat()
+		if nameErr == nil && fileErr == nil && os.SameFile(named, opened) {
+			return &lockedFile{file, root, name}, nil
+		}
+	}
+	_ = file.Close()
+	return nil, errLocked
 }
 
 // lockExisting returns nil if the file is gone or in use.
@@ -70,11 +74,8 @@ func lockExisting(root *os.Root, name string) *lockedFile {
 	if err != nil {
 		return nil
 	}
-	if !tryLock(file) || !isNamed(root, name, file) {
-		_ = file.Close()
-		return nil
-	}
-	return &lockedFile{file, root, name}
+	locked, _ := lockOpen(root, name, file)
+	return locked
 }
 
 func (l *lockedFile) discard() { _ = l.root.Remove(l.name) } // or else a later transfer will

@@ -33,11 +33,6 @@ func ParseProxies(list string) ([]netip.Prefix, error) {
 // Of is the IP address in a peer's address. It is not valid if there is none.
 func Of(remote net.Addr) netip.Addr { return parseHop(fmt.Sprint(remote)) }
 
-// isProxy reports whether one of the ranges holds the address.
-func isProxy(addr netip.Addr, proxies []netip.Prefix) bool {
-	return slices.ContainsFunc(proxies, func(proxy netip.Prefix) bool { return proxy.Contains(addr) })
-}
-
 // Origin reads X-Forwarded-For from the right. Each proxy appends its own peer, so all that is left of the first
 // untrusted address is that peer's invention.
 func Origin(r *http.Request, proxies []netip.Prefix) netip.Addr {
@@ -46,7 +41,8 @@ func Origin(r *http.Request, proxies []netip.Prefix) netip.Addr {
 		for hops != "" {
 			comma := strings.LastIndexByte(hops, ',')
 			hop := parseHop(hops[comma+1:])
-			if !hop.IsValid() || !isProxy(addr, proxies) {
+			trusted := slices.ContainsFunc(proxies, func(proxy netip.Prefix) bool { return proxy.Contains(addr) })
+			if !hop.IsValid() || !trusted {
 				return addr
 			}
 			addr, hops = hop, hops[:max(comma, 0)]

@@ -32,7 +32,7 @@ func (g *gate) Accept() (net.Conn, error) {
 		s := &socket{Conn: conn, config: g.config, acceptedAt: now, unanswered: unanswered{since: now}}
 		refusedBy := g.config.HandshakeRate.Allow(now, addr)
 		if refusedBy == "" {
-			s.place, refusedBy = g.config.Pending.Enter(addr, s.evict)
+			s.place, refusedBy = g.config.Pending.Enter(addr, func() { _ = s.Close() })
 		}
 		switch {
 		case refusedBy != "":

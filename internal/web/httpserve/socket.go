@@ -54,8 +54,6 @@ func (s *socket) CloseWrite() error {
 // NetConn lets whoever hijacks the connection reach its socket.
 func (s *socket) NetConn() net.Conn { return s.Conn }
 
-func (s *socket) evict() { _ = s.Close() }
-
 func (s *socket) noteRequest() {
 	s.place.Renew()
 	s.inHandler.Store(true)

@@ -23,11 +23,7 @@ type Files struct {
 }
 
 // Run sends for the time allowed.
-func (l Files) Run(ctx context.Context, options Options) (Report, error) {
-	r, err := NewRun(options, "message")
-	if err != nil {
-		return Report{}, err
-	}
+func (l Files) Run(ctx context.Context, r *Run) (Report, error) {
 	p, err := l.gather(ctx, r, l.Transfers, 2)
 	defer p.close()
 	if err != nil {

@@ -56,11 +56,7 @@ type Pipes struct {
 }
 
 // Run plays the pipes, and leaves them.
-func (l Pipes) Run(ctx context.Context, options Options) (Report, error) {
-	r, err := NewRun(options, "message")
-	if err != nil {
-		return Report{}, err
-	}
+func (l Pipes) Run(ctx context.Context, r *Run) (Report, error) {
 	var listening sync.WaitGroup
 	defer listening.Wait()
 	p, err := l.gather(ctx, r, l.Pipes, l.Members)

@@ -37,11 +37,7 @@ type Rooms struct {
 }
 
 // Run plays the rooms, and leaves them.
-func (l Rooms) Run(ctx context.Context, options Options) (Report, error) {
-	r, err := NewRun(options, "message")
-	if err != nil {
-		return Report{}, err
-	}
+func (l Rooms) Run(ctx context.Context, r *Run) (Report, error) {
 	players, err := l.fill(ctx, r, nil)
 	defer leaveRooms(players)
 	if err != nil {
@@ -55,11 +51,7 @@ func (l Rooms) Run(ctx context.Context, options Options) (Report, error) {
 }
 
 // Bulk has one client send its host all that the relay will take, reliably.
-func (l Rooms) Bulk(ctx context.Context, options Options) (Report, error) {
-	r, err := NewRun(options, "message")
-	if err != nil {
-		return Report{}, err
-	}
+func (l Rooms) Bulk(ctx context.Context, r *Run) (Report, error) {
 	l.Rooms, l.Clients, l.Size = 1, 1, bulkMessageSize
 	onTheWay := make(chan struct{}, bulkMessages)
 	players, err := l.fill(ctx, r, onTheWay)

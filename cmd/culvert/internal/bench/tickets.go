@@ -26,11 +26,7 @@ type Tickets struct {
 var errAllWaiting = errors.New("a request was due while every connection was waiting for an answer")
 
 // Run asks for the time allowed.
-func (l Tickets) Run(ctx context.Context, options Options) (Report, error) {
-	r, err := NewRun(options, "ticket")
-	if err != nil {
-		return Report{}, err
-	}
+func (l Tickets) Run(ctx context.Context, r *Run) (_ Report, err error) {
 	type job struct {
 		n      int
 		counts bool

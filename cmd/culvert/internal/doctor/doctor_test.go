@@ -275,10 +275,7 @@ func TestAnInterruptIsNoDiagnosis(t *testing.T) {
 func TestPrintEscapesTextFromTheNetwork(t *testing.T) {
 	t.Parallel()
 	const forged = "\x1b[2J\nok"
-	var out strings.Builder
-	if err := (Report{{Failed, forged, forged, forged, forged}}).Print(&out); err != nil {
-		t.Fatal(err)
-	}
+	out := Report{{Failed, forged, forged, forged, forged}}
 	if strings.Count(out.String(), `\x1b[2J\nok`) != 4 {
 		t.Errorf("printed %q", out.String())
 	}

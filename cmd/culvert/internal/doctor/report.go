@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/culvert/culvert/cmd/culvert/internal/terminal"
@@ -42,8 +41,8 @@ func (r Report) Count(verdict Verdict) (n int) {
 	return n
 }
 
-// Print names the subject on every line, so that a line still makes sense when it is picked out or pasted.
-func (r Report) Print(out io.Writer) error {
+// String names the subject on every line, so that a line still makes sense when it is picked out or pasted.
+func (r Report) String() string {
 	var text strings.Builder
 	for i, f := range r {
 		if i > 0 && f.Subject != r[i-1].Subject {
@@ -56,8 +55,7 @@ func (r Report) Print(out io.Writer) error {
 	}
 	fmt.Fprintf(&text, "\n%d passed, %d failed, %d warned, %d not checked\n",
 		r.Count(Passed), r.Count(Failed), r.Count(Warned), r.Count(Skipped))
-	_, err := io.WriteString(out, text.String())
-	return err
+	return text.String()
 }
 
 // chart collects one subject's findings, from one goroutine.

@@ -93,7 +93,7 @@ func examine(t *testing.T, config Config) examined {
 	}
 	t.Cleanup(func() {
 		if t.Failed() {
-			_ = report.Print(t.Output())
+			t.Log(report)
 		}
 	})
 	return examined{t, report}

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"net"
 	"net/url"
 	"strconv"
@@ -103,9 +104,4 @@ func (r *target) address() string {
 	}
 }
 
-func (r *target) where() string {
-	if address := r.address(); address != "" {
-		return address
-	}
-	return "the relay"
-}
+func (r *target) where() string { return cmp.Or(r.address(), "the relay") }
