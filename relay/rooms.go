@@ -76,7 +76,7 @@ func newRoomServer(config Config, limiters limiters, pipes *pipeServer) (_ *room
 		Key: config.Rooms.ConnectionKey, Connections: s.connections, Memory: s.memory, MaxMessageSize: limits.MaxMessageSize,
 		MaxUnadmittedSize: maxRequestSize, Timeout: limits.Timeout, Logger: config.Logger,
 		Accept: func(now time.Time, peer *litenet.Peer) litenet.Session {
-			return &roomSession{conn: s.registry.Accept(now, roomLink{peer}), peer: peer}
+			return roomSession{s.registry.Accept(now, roomLink{peer})}
 		},
 	})
 	if err != nil {
@@ -206,28 +206,20 @@ func (s *roomServer) close() error {
 // roomLink and roomSession join a LiteNetLib peer to a room. The engine's modes have the channels' numbers.
 type (
 	roomLink    struct{ *litenet.Peer }
-	roomSession struct {
-		conn     *room.Conn
-		peer     *litenet.Peer
-		admitted bool
-	}
+	roomSession struct{ conn *room.Conn }
 )
 
 func (l roomLink) Send(channel blitz.Channel, head, body []byte) error {
 	return l.Peer.Send(litenet.Mode(channel), head, body)
 }
 
-func (s *roomSession) Message(now time.Time, mode litenet.Mode, message []byte) {
+func (s roomSession) Message(now time.Time, mode litenet.Mode, message []byte) {
 	s.conn.Handle(now, blitz.Channel(mode), message)
-	if entered, asHost := s.conn.Entered(); entered && !s.admitted {
-		s.admitted = true
-		s.peer.Admit(asHost)
-	}
 }
 
-func (s *roomSession) Drained(time.Time) { s.conn.Drained() }
+func (s roomSession) Drained(time.Time) { s.conn.Drained() }
 
-func (s *roomSession) Closed(now time.Time, reason litenet.Reason, _ []byte) {
+func (s roomSession) Closed(now time.Time, reason litenet.Reason, _ []byte) {
 	// At shutdown each peer gets a bare Disconnect, and no room is to react to the others' going.
 	if reason != litenet.ReasonShutdown {
 		s.conn.Closed(now, string(reason))

@@ -26,7 +26,6 @@ type Conn struct {
 	registry *Registry
 	link     Link
 	room     atomic.Pointer[room] // set once, with its role
-	hosting  bool                 // set just before room
 
 	// The registry's lock guards these.
 	roleless timeout
@@ -84,12 +83,6 @@ func (c *Conn) Handle(now time.Time, mode blitz.Channel, message []byte) {
 		return
 	}
 	handle(c, now, message)
-}
-
-// Entered says whether the connection has been let into a room, and whether as its host. Only Handle changes that.
-func (c *Conn) Entered() (entered, asHost bool) {
-	entered = c.room.Load() != nil
-	return entered, entered && c.hosting
 }
 
 // Closed takes the connection out of its room, once its link has ended.
@@ -230,8 +223,9 @@ func (c *Conn) refuse(code blitz.ErrorCode) {
 
 func (c *Conn) enter(r *room, as role, participant Participant) {
 	c.registry.cancel(&c.roleless)
-	c.role, c.participant, c.hosting = as, participant, as == roleHost
+	c.role, c.participant = as, participant
 	c.room.Store(r)
+	c.link.Admit(as == roleHost)
 }
 
 // retire makes the connection's further messages count for nothing. The caller tidies its room.

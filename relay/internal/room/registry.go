@@ -24,6 +24,8 @@ import (
 
 // Link is a connection as a room sees it. No method blocks, or calls back into this package.
 type Link interface {
+	// Admit says that the connection has been let into a room. It is called once, from within its own [Conn.Handle].
+	Admit(asHost bool)
 	// Send copies head and body as one message. It refuses only what does not fit a packet and is not reliable.
 	Send(channel blitz.Channel, head, body []byte) error
 	// Backlog counts the reliable packets that are queued and not yet in flight, as [litenet.Packets] does.

@@ -90,6 +90,7 @@ func (p *peer) Close(final []byte) {
 
 func (p *peer) Backlog() int         { return p.backlog }
 func (p *peer) NotifyBelow(n int)    { p.notifyBelow = n }
+func (p *peer) Admit(bool)           {}
 func (p *peer) Pause()               { p.paused = true }
 func (p *peer) Resume()              { p.paused = false }
 func (p *peer) Addr() netip.AddrPort { return netip.AddrPort{} }

@@ -126,6 +126,7 @@ func (l *link) Send(_ blitz.Channel, head, body []byte) error {
 func (l *link) Close([]byte)       { l.closed = true }
 func (*link) Backlog() int         { return 0 }
 func (*link) NotifyBelow(int)      {}
+func (*link) Admit(bool)           {}
 func (*link) Pause()               {}
 func (*link) Resume()              {}
 func (*link) Addr() netip.AddrPort { return netip.MustParseAddrPort("[::ffff:192.0.2.7]:4000") }

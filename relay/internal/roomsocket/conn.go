@@ -33,6 +33,8 @@ type conn struct {
 	wakeReader, wakeWriter, wakeOwner wait.Signal
 	ending                            chan struct{} // closed once there is a reason
 
+	admitted, asHost bool // only the reader uses these, as nothing is held before admission
+
 	callMu  sync.Mutex // keeps calls of the session from overlapping; taken before the room's locks
 	session *room.Conn // nil once it has been told of the end
 
@@ -127,15 +129,12 @@ func (c *conn) leaveRoom(why reason) {
 	c.session = nil
 }
 
-// deliver says what the message has made of the connection.
-func (c *conn) deliver(channel blitz.Channel, message []byte) (entered, asHost bool) {
+func (c *conn) deliver(channel blitz.Channel, message []byte) {
 	c.callMu.Lock()
 	defer c.callMu.Unlock()
-	if c.session == nil {
-		return false, false
+	if c.session != nil {
+		c.session.Handle(time.Now(), channel, message)
 	}
-	c.session.Handle(time.Now(), channel, message)
-	return c.session.Entered()
 }
 
 func (c *conn) reportDrained() {

@@ -38,7 +38,7 @@ func checkChannel(t *testing.T, message []byte) {
 		if want > blitz.UnreliableSequenced {
 			want = blitz.Reliable
 		}
-		if got := (&reader{asHost: asHost}).channelOf(message); got != want {
+		if got := (&reader{conn: &conn{asHost: asHost}}).channelOf(message); got != want {
 			t.Errorf("%x, as host %t: got channel %d, want %d", message, asHost, got, want)
 		}
 	}

@@ -11,6 +11,15 @@ import (
 
 // These make a conn a room.Link. Backlogs are in LiteNetLib's packets, so that one limit means the same on both.
 
+func (c *conn) Admit(asHost bool) {
+	c.admitted, c.asHost = true, asHost
+	if asHost {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.memory.Protect()
+	}
+}
+
 func (c *conn) Send(channel blitz.Channel, head, body []byte) error {
 	message := slices.Concat(head, body)
 	c.mu.Lock()

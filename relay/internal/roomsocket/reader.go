@@ -19,11 +19,10 @@ const keptBuffer = 1536
 // reader is the goroutine that reads.
 type reader struct {
 	*conn
-	buffer           []byte
-	admitted, asHost bool
-	turns            turnstile.Reader
-	reserved         int       // of the shared budget, for the message being read
-	gainBy           time.Time // when that message must have grown by memory.Unreserved; zero without one
+	buffer   []byte
+	turns    turnstile.Reader
+	reserved int       // of the shared budget, for the message being read
+	gainBy   time.Time // when that message must have grown by memory.Unreserved; zero without one
 	// staleUntil is the end of a long wait. What precedes the answer to a ping of that time has waited too.
 	staleUntil time.Time
 }
@@ -126,7 +125,7 @@ func (r *reader) route(message []byte) {
 	switch channel := r.channelOf(message); {
 	case channel == blitz.Reliable:
 		if !r.hold(message) {
-			r.admit(r.deliver(channel, message))
+			r.deliver(channel, message)
 		}
 	case len(message) > litenet.MaxUnfragmented(litenet.Mode(channel)):
 		r.server.drops.Add(dropOversized)
@@ -147,16 +146,6 @@ func (r *reader) channelOf(message []byte) blitz.Channel {
 		return blitz.Reliable
 	}
 	return blitz.Channel(message[at])
-}
-
-func (r *reader) admit(entered, asHost bool) {
-	if entered && !r.admitted {
-		if r.admitted, r.asHost = true, asHost; asHost {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.memory.Protect()
-		}
-	}
 }
 
 // heard puts off the timeout. A trickle, or pongs alone, must not keep a large message's memory.
