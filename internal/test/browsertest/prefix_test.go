@@ -1,43 +1,17 @@
 package browsertest
 
 import (
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"regexp"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/culvert/culvert/internal/test/e2e"
 )
 
-// prefixProxy serves a broker under a path, as a proxy may, and sees that no URL holds the token.
-type prefixProxy struct {
-	url    string
-	target atomic.Pointer[url.URL]
-}
-
-func startPrefixProxy(t *testing.T, token string) *prefixProxy {
-	p := &prefixProxy{}
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.Contains(r.RequestURI+r.Referer(), token) {
-			t.Errorf("the token is in the URL %s", r.RequestURI)
-		}
-		http.StripPrefix("/culvert", e2e.Buffered(httputil.NewSingleHostReverseProxy(p.target.Load()))).ServeHTTP(w, r)
-	}))
-	t.Cleanup(proxy.Close)
-	p.url = proxy.URL + "/culvert"
-	return p
-}
-
 func behindPrefix(t *testing.T, brokerURL, token string) string {
-	target, err := url.Parse(brokerURL)
-	must(t, err)
-	proxy := startPrefixProxy(t, token)
-	proxy.target.Store(target)
-	return proxy.url
+	proxy := e2e.StartPrefixProxy(t, token)
+	proxy.LeadTo(brokerURL)
+	return strings.TrimSuffix(proxy.URL, "/")
 }
 
 func TestPlaygroundUnderAPathPrefix(t *testing.T) {
@@ -46,11 +20,11 @@ func TestPlaygroundUnderAPathPrefix(t *testing.T) {
 }
 
 func TestSDKWithABrokerUnderAPathPrefix(t *testing.T) {
-	proxy := startPrefixProxy(t, apiKey)
-	f := &fleet{server: startBroker(t, "--public-url="+proxy.url)}
+	proxy := e2e.StartPrefixProxy(t, apiKey)
+	f := &fleet{server: startBroker(t, "--public-url="+strings.TrimSuffix(proxy.URL, "/"))}
 	f.Stdout.Await(" pin=") // ends the line that has the broker's own address
 	address := regexp.MustCompile(`"broker listening" address=(\S+)`).FindStringSubmatch(f.Stdout.String())[1]
-	proxy.target.Store(&url.URL{Scheme: "http", Host: address})
+	proxy.LeadTo("http://" + address)
 	f.startRelay("0")
 
 	web := newBrowser(t).openGame(gameSite(t))

@@ -1,12 +1,7 @@
 package processtest
 
 import (
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/culvert/culvert/broker/api"
@@ -16,56 +11,31 @@ import (
 	"github.com/culvert/culvert/sdk/room"
 )
 
-// prefixProxy serves its target under a path prefix, and nothing outside it.
-type prefixProxy struct {
-	url    string // ends with a slash
-	target atomic.Pointer[url.URL]
-}
-
-func startPrefixProxy(t *testing.T) *prefixProxy {
-	p := new(prefixProxy)
-	server := httptest.NewServer(http.StripPrefix("/some/prefix", e2e.Buffered(&httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(p.target.Load()) },
-	})))
-	t.Cleanup(server.Close)
-	p.url = server.URL + "/some/prefix/"
-	return p
-}
-
-func (p *prefixProxy) leadTo(t *testing.T, target string) {
-	t.Helper()
-	u, err := url.Parse(target)
-	if err != nil {
-		t.Fatal(err)
-	}
-	p.target.Store(u)
-}
-
 func TestABrokerWorksUnderAPathPrefix(t *testing.T) {
 	t.Parallel()
-	proxy := startPrefixProxy(t)
+	proxy := e2e.StartPrefixProxy(t, apiKey)
 	servers := withRooms.With(withSecrets.Env...)
 	key := save(t, bare.Run(t, "keygen").ExpectSuccess())
-	proxy.leadTo(t, "http://127.0.0.1:"+loggedPort(startServer(t, servers, "broker", "--signing-key", key, "--public-url", proxy.url)))
-	relay := startServer(t, servers, "relay", "--broker", proxy.url)
+	proxy.LeadTo("http://127.0.0.1:"+loggedPort(startServer(t, servers, "broker", "--signing-key", key, "--public-url", proxy.URL)))
+	relay := startServer(t, servers, "relay", "--broker", proxy.URL)
 
-	shell := bare.With("CULVERT_BROKER="+proxy.url, "CULVERT_API_KEY="+apiKey)
-	expectText(t, newTicket(t, shell, "alice").Broker+"/", proxy.url)
+	shell := bare.With("CULVERT_BROKER="+proxy.URL, "CULVERT_API_KEY="+apiKey)
+	expectText(t, newTicket(t, shell, "alice").Broker+"/", proxy.URL)
 	for _, command := range []string{
-		"regions", "doctor", "health --url " + proxy.url + "health/", "bench tickets --rate=10 --warm-up=0s --duration=300ms",
+		"regions", "doctor", "health --url " + proxy.URL + "health/", "bench tickets --rate=10 --warm-up=0s --duration=300ms",
 	} {
 		shell.Run(t, strings.Fields(command)...).ExpectSuccess()
 	}
-	hostARoomUnderPrefixes(t, proxy.url, relay)
+	hostARoomUnderPrefixes(t, proxy.URL, relay)
 
-	game, err := gameserver.NewClient(gameserver.Config{BrokerURL: proxy.url, APIKey: apiKey})
+	game, err := gameserver.NewClient(gameserver.Config{BrokerURL: proxy.URL, APIKey: apiKey})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer game.Close()
 	alice, bob := joinBoth(t, game, sdk.Config{})
 	relay.Kill()
-	startServer(t, servers, "relay", "--broker", proxy.url, "--pipe-port", portOf(t, relay, "Relay"))
+	startServer(t, servers, "relay", "--broker", proxy.URL, "--pipe-port", portOf(t, relay, "Relay"))
 	expectRecovery(t, alice, bob)
 	if match, err := game.Match(t.Context(), "match"); err != nil || len(match.Members) != 2 {
 		t.Errorf("got %+v, %v; want two members", match, err)
@@ -82,10 +52,10 @@ func loggedPort(broker *e2e.Process) string {
 
 func hostARoomUnderPrefixes(t *testing.T, brokerURL string, relay *e2e.Process) {
 	t.Helper()
-	roomAPI := startPrefixProxy(t)
-	roomAPI.leadTo(t, relay.Stdout.Field("Room API"))
+	roomAPI := e2e.StartPrefixProxy(t, apiKey)
+	roomAPI.LeadTo(relay.Stdout.Field("Room API"))
 	address := relay.Stdout.Field("Rooms")
-	host, err := room.Host(t.Context(), room.Config{Address: address, Key: "my game", APIURL: roomAPI.url}, 4)
+	host, err := room.Host(t.Context(), room.Config{Address: address, Key: "my game", APIURL: roomAPI.URL}, 4)
 	if err != nil {
 		t.Fatal(err)
 	}
