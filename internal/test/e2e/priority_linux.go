@@ -38,6 +38,9 @@ func forEachThread(do func(id int)) {
 
 // claimProcessors waits for any other package that runs the binary, and then goes ahead of the compilers and tests
 // beside it. On the real clock a starved process looks like a full link, and streams give way to that.
+//
+// A package that waits here holds one of go test's slots. Those start in the order of their names, so processtest and
+// webtest have the long systemtest between them, and on two cores neither waits.
 func claimProcessors() (release func()) {
 	const claimed = "CULVERT_TEST_HAS_PROCESSORS"
 	if os.Getenv(claimed) != "" { // by the test that runs this one in a network of its own

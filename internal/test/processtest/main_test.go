@@ -2,9 +2,12 @@ package processtest
 
 import (
 	"encoding/json"
+	"flag"
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -12,7 +15,13 @@ import (
 	"github.com/culvert/culvert/internal/test/e2e"
 )
 
-func TestMain(m *testing.M) { os.Exit(e2e.Main(m)) }
+// These tests mostly wait on the real clock, so several share a core. A -parallel flag is parsed later, and wins.
+func TestMain(m *testing.M) {
+	if !e2e.Racing() {
+		_ = flag.Set("test.parallel", strconv.Itoa(3*runtime.GOMAXPROCS(0))) // the flag exists, and takes any number
+	}
+	os.Exit(e2e.Main(m))
+}
 
 const (
 	apiKey    = "test-api-key"

@@ -16,7 +16,7 @@ func TestABrokerWorksUnderAPathPrefix(t *testing.T) {
 	proxy := e2e.StartPrefixProxy(t, apiKey)
 	servers := withRooms.With(withSecrets.Env...)
 	key := save(t, bare.Run(t, "keygen").ExpectSuccess())
-	proxy.LeadTo("http://127.0.0.1:"+loggedPort(startServer(t, servers, "broker", "--signing-key", key, "--public-url", proxy.URL)))
+	proxy.LeadTo("http://127.0.0.1:" + loggedPort(startServer(t, servers, "broker", "--signing-key", key, "--public-url", proxy.URL)))
 	relay := startServer(t, servers, "relay", "--broker", proxy.URL)
 
 	shell := bare.With("CULVERT_BROKER="+proxy.URL, "CULVERT_API_KEY="+apiKey)

@@ -66,7 +66,8 @@ class Runner {
         for (let passed = 0; passed < Number(text); passed += tick) await this.#tick();
         return;
       case "relay":
-        { relay.say(args); return; }
+        relay.say(args);
+        return;
       case "cut":
         return relay.socket?.close();
       case "silence":
@@ -113,18 +114,22 @@ class Runner {
     const pipe = this.#pipe ?? this.#fail("there is no pipe");
     switch (verb) {
       case "leave":
-        { this.#start(pipe.leave()); return; }
+        this.#start(pipe.leave());
+        return;
       case "open":
-        { this.#start(pipe.openStream(first, second).then((stream) => this.#use(stream))); return; }
+        this.#start(pipe.openStream(first, second).then((stream) => this.#use(stream)));
+        return;
       case "send":
         return pipe.send(second, { delivery: first as Delivery, to: players.length > 0 ? players : undefined }).catch((error: unknown) => {
           this.#results.push(failureOf(error));
         });
       case "block":
       case "unblock":
-        { pipe[verb](first); return; }
+        pipe[verb](first);
+        return;
       case "accept":
-        { this.#use(this.#offer?.accept()); return; }
+        this.#use(this.#offer?.accept());
+        return;
       case "refuse":
         return this.#offer?.refuse();
       case "write":

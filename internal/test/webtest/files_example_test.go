@@ -1,4 +1,4 @@
-package browsertest
+package webtest
 
 import (
 	"os"
@@ -13,6 +13,7 @@ import (
 )
 
 func TestDocumentedReceiverWaitsForThePlayer(t *testing.T) {
+	t.Parallel()
 	page, err := os.ReadFile(filepath.Join(repository, "docs/browser.md"))
 	must(t, err)
 	example := regexp.MustCompile("(?s)const downloads = .*?\n```").Find(page)

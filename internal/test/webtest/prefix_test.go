@@ -1,4 +1,4 @@
-package browsertest
+package webtest
 
 import (
 	"regexp"
@@ -15,11 +15,13 @@ func behindPrefix(t *testing.T, brokerURL, token string) string {
 }
 
 func TestPlaygroundUnderAPathPrefix(t *testing.T) {
+	t.Parallel()
 	dev := startDev(t)
 	newBrowser(t).enter(behindPrefix(t, dev.url, apiKey)+"/", "alice", "")
 }
 
 func TestSDKWithABrokerUnderAPathPrefix(t *testing.T) {
+	t.Parallel()
 	proxy := e2e.StartPrefixProxy(t, apiKey)
 	f := &fleet{server: startBroker(t, "--public-url="+strings.TrimSuffix(proxy.URL, "/"))}
 	f.Stdout.Await(" pin=") // ends the line that has the broker's own address

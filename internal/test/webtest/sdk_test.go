@@ -1,4 +1,4 @@
-package browsertest
+package webtest
 
 import (
 	"bytes"
@@ -72,9 +72,14 @@ func inEachBrowser(t *testing.T, test func(t *testing.T, open func(t *testing.T,
 		b := newBrowser(t)
 		test(t, func(t *testing.T, url string) *tab { return (&browser{t, b.ctx}).open(url) })
 	})
-	t.Run("firefox", func(t *testing.T) { test(t, openInFirefox) })
+	t.Run("firefox", func(t *testing.T) {
+		sharedFirefox.inUse.Lock()
+		t.Cleanup(sharedFirefox.inUse.Unlock)
+		test(t, openInFirefox)
+	})
 }
 
+// Not parallel: a starved page drops unreliable messages as stale.
 func TestEveryDeliveryAndSizeCrossesBothWays(t *testing.T) {
 	inPipe(t, func(t *testing.T, _ *server, web *tab, gopher *sdk.Pipe) {
 		web.exec(`(async () => {
@@ -98,6 +103,7 @@ func TestEveryDeliveryAndSizeCrossesBothWays(t *testing.T) {
 }
 
 func TestUnawaitedSendsKeepTheirOrderAndLeaveFlushesThem(t *testing.T) {
+	t.Parallel()
 	inPipe(t, func(t *testing.T, _ *server, web *tab, gopher *sdk.Pipe) {
 		web.exec(`for (let n = 0; n < 400; n++) p.send(new Uint8Array(n %% 2 ? 20000 : 1).fill(n)); globalThis.left = p.leave()`)
 		for n := range 400 {
@@ -111,6 +117,7 @@ func TestUnawaitedSendsKeepTheirOrderAndLeaveFlushesThem(t *testing.T) {
 }
 
 func TestPoolingRefusalsMutesBlocksAndKicks(t *testing.T) {
+	t.Parallel()
 	inPipe(t, func(t *testing.T, dev *server, web *tab, gopher *sdk.Pipe) {
 		second := dev.ticket(t.Name(), "second", "Zoë")
 		web.want("[0 token_spent ticket_invalid AbortError]", `let dials = 0;
@@ -136,6 +143,7 @@ func TestPoolingRefusalsMutesBlocksAndKicks(t *testing.T) {
 }
 
 func TestStreamsAreWebStreams(t *testing.T) {
+	t.Parallel()
 	inPipe(t, func(t *testing.T, _ *server, web *tab, gopher *sdk.Pipe) {
 		web.exec(`next(p, "stream").then(({offer}) => offer.accept()).then((s) => s.readable.pipeTo(s.writable))`)
 		echo, err := gopher.OpenStream(t.Context(), "Zoë", "echo")
@@ -169,6 +177,7 @@ func TestStreamsAreWebStreams(t *testing.T) {
 }
 
 func TestStreamsEndWholeOrWithAnError(t *testing.T) {
+	t.Parallel()
 	inPipe(t, func(t *testing.T, _ *server, web *tab, gopher *sdk.Pipe) {
 		opened := func(use string) *sdk.Stream {
 			web.exec(`globalThis.outcome = failure(p.openStream("gopher", "x").then(async (s) => {` + use + `}))`)
@@ -194,6 +203,7 @@ func TestStreamsEndWholeOrWithAnError(t *testing.T) {
 }
 
 func TestFilesFailWithTheSameReasonOnBothSides(t *testing.T) {
+	t.Parallel()
 	inPipe(t, func(t *testing.T, _ *server, web *tab, gopher *sdk.Pipe) {
 		path, _ := randomFile(t, "map.bin", 2000)
 		for want, options := range map[pipe.Reason]string{pipe.ErrTooLarge: "{maxSize: 1999}", pipe.ErrRefused: "{}"} {
@@ -242,6 +252,7 @@ func (f *fleet) restartRelay() {
 	f.startRelay(endpoint.Port())
 }
 
+// Not parallel: in a starved page WebSocket overtakes WebTransport.
 func TestPageOnAnotherOriginFindsItsRegionAndOutlivesItsRelay(t *testing.T) {
 	f, site := startFleet(t), gameSite(t)
 	b := newBrowser(t)
@@ -299,6 +310,7 @@ func TestPageOnAnotherOriginFindsItsRegionAndOutlivesItsRelay(t *testing.T) {
 }
 
 func TestFallsBackWhenWebTransportGetsNoAnswer(t *testing.T) {
+	t.Parallel()
 	dev, web := startDev(t), newBrowser(t).openGame(gameSite(t))
 	silent, err := transport.System.ListenPacket("127.0.0.1:0")
 	must(t, err)
@@ -311,6 +323,7 @@ func TestFallsBackWhenWebTransportGetsNoAnswer(t *testing.T) {
 }
 
 func TestSDKsOwnTests(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	sources, err := filepath.Glob(filepath.Join(repository, "sdk/js/test/*.test.ts"))
 	must(t, err)
@@ -341,6 +354,7 @@ export async function greet(ticket: Ticket): Promise<string> {
 `
 
 func TestPackedSDKInstallsTypeChecksAndJoins(t *testing.T) {
+	t.Parallel()
 	tsc, esbuild, npm := nodeTool(t, "tsc"), nodeTool(t, "esbuild"), testneed.Program(t, "npm")
 	source, project := t.TempDir(), t.TempDir()
 	must(t, os.CopyFS(filepath.Join(source, "src"), os.DirFS(filepath.Join(repository, "sdk/js/src"))))

@@ -1,4 +1,4 @@
-package browsertest
+package webtest
 
 import (
 	"crypto/tls"
@@ -12,6 +12,7 @@ import (
 )
 
 func TestPageSaysAtOnceThatItCannotTrustItsBroker(t *testing.T) {
+	t.Parallel()
 	site := gameSite(t)
 	inEachBrowser(t, func(t *testing.T, open func(*testing.T, string) *tab) {
 		web, f := open(t, site).withSDK(), startFleet(t)

@@ -1,4 +1,4 @@
-package browsertest
+package webtest
 
 import (
 	"context"
@@ -45,6 +45,7 @@ type firefox struct {
 	home    string
 	process *exec.Cmd
 
+	inUse   sync.Mutex // held by one test at a time, as a tab in the background runs slowly
 	calling sync.Mutex
 	socket  *websocket.Conn
 	lastID  int

@@ -1,4 +1,4 @@
-package browsertest
+package webtest
 
 import (
 	"net/http"
@@ -7,6 +7,7 @@ import (
 )
 
 func TestOnlyPlayersRoutesSendCORSHeaders(t *testing.T) {
+	t.Parallel()
 	dev := startDev(t)
 	probe := "http" + strings.TrimPrefix(strings.Fields(dev.Stdout.Field("Relay"))[1], "ws")
 	for route, open := range map[string]bool{

@@ -1,4 +1,4 @@
-package browsertest
+package webtest
 
 import (
 	"context"
@@ -108,6 +108,7 @@ func (s *server) flooder(match, player string) *sdk.Pipe {
 }
 
 func TestConsole(t *testing.T) {
+	t.Parallel()
 	s := startServer(t, withSecrets.With("CULVERT_ADMIN_TOKEN="), "dev", "--broker-port=0", "--pipe-port=0", "--port=0", "--http-port=0")
 	token := s.Stdout.Field("Console token")
 	const match = "arena/7 #?&"

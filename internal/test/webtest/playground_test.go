@@ -1,4 +1,4 @@
-package browsertest
+package webtest
 
 import (
 	"bytes"
@@ -99,6 +99,7 @@ func (t *tab) save(name string) []byte {
 	return nil
 }
 
+// Not parallel: a starved page drops its voice and video.
 func TestTwoTabsAndAGoMemberShareThePlayground(t *testing.T) {
 	for transport, shown := range map[string]string{"": "WebTransport", "websocket": "WebSocket"} {
 		t.Run(shown, func(t *testing.T) {
@@ -160,6 +161,7 @@ func TestTwoTabsAndAGoMemberShareThePlayground(t *testing.T) {
 }
 
 func TestPlaygroundKeepsTextAsTextAndSaysWhatIsMissing(t *testing.T) {
+	t.Parallel()
 	dev := startDev(t)
 	alice := newBrowser(t, chromedp.Flag("use-fake-device-for-media-stream", "device-count=0")).enter(dev.url, "alice", "")
 	must(t, dev.join("playground", "chat", markup).Broadcast([]byte(markup), pipe.Reliable))
@@ -189,6 +191,7 @@ func TestPlaygroundKeepsTextAsTextAndSaysWhatIsMissing(t *testing.T) {
 }
 
 func TestPlaygroundTicketsAreForItsOwnPageAlone(t *testing.T) {
+	t.Parallel()
 	dev := startDev(t)
 	own := strings.TrimPrefix(dev.url, "http://")
 	rebound := strings.Replace(own, "127.0.0.1", "rebound.test", 1)

@@ -1,2 +1,0 @@
-// Package browsertest runs the TypeScript SDK and the two pages in headless Chromium, against the real binary.
-package browsertest
