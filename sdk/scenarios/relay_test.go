@@ -118,6 +118,7 @@ func (r *relay) receive() error {
 			}
 		case kind == types["Pong"]:
 		case kind == types["Leave"] && (r.silent || slices.Contains(r.ended, frame[1])):
+		case kind == types["StreamClose"] && len(r.ended) > 0:
 		case kind == types["Close"] && bytes.HasPrefix(frame[1:], counted([]byte("left"))):
 		default:
 			r.frames = append(r.frames, frame)

@@ -48,7 +48,7 @@ export class Channel {
       if (this.sender.unconfirmed && !confirmed) this.membership.gap = cause;
     }
     this.sender.clear();
-    for (const stream of this.streams) stream.endWithChannel(cause);
+    for (const stream of this.streams) stream.fail(cause);
     this.membership.freed.notify();
   }
 

@@ -143,19 +143,13 @@ export class StreamEnd implements Source {
         this.#gotEnd = true;
         break;
       case "streamClose":
-        this.#fail(frame.cause);
+        this.fail(frame.cause);
     }
     this.#changed.notify();
   }
 
-  /** The relay forgets a stream with its channel, so no StreamClose is sent. */
-  endWithChannel(error: CulvertError): void {
-    this.finished.resolve(undefined);
-    this.#fail(error);
-  }
-
   /** Ends the stream for the other side's reason, and answers that. What has come can still be read. */
-  #fail(error: CulvertError): void {
+  fail(error: CulvertError): void {
     this.#cutShort(error, new CulvertError("stream_closed"));
   }
 

@@ -63,8 +63,11 @@ export class ScriptedRelay {
 
   #sort(name: string, body: Buffer): void {
     const [first, rest] = cutUint(body);
-    const gone = this.silent || this.#ended.includes(first);
-    const hidden = name === "Pong" || (name === "Leave" && gone) || (name === "Close" && startsWith(body, encodeField('"left"')));
+    const hidden =
+      name === "Pong" ||
+      (name === "Leave" && (this.silent || this.#ended.includes(first))) ||
+      (name === "StreamClose" && this.#ended.length > 0) ||
+      (name === "Close" && startsWith(body, encodeField('"left"')));
     if (name === "Ping") this.#unansweredPing = first;
     else if (name.endsWith("Credit")) this.#count(name, cutUint(rest)[0]);
     else if (name.endsWith("Data")) this.#addPart(name, body);
