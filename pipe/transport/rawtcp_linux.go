@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// rawTCP reads and writes without telling Go's scheduler. Telling it would be a tenth of all that a voice frame
+// rawTCP reads and writes without telling Go's scheduler. Telling it would be a fifth of all that a voice frame
 // costs a relay.
 type rawTCP struct {
 	*net.TCPConn

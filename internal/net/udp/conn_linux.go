@@ -11,9 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// connWakeEvery is higher than a Socket's, as QUIC's batches are smaller.
-const connWakeEvery = 64
-
 // nativeConn makes its calls as a native Socket does. It also writes without the socket's lock, which every QUIC connection
 // would otherwise share.
 type nativeConn struct {
@@ -60,7 +57,7 @@ func (s *nativeConn) ReadBatch(messages []ipv4.Message, _ int) (int, error) {
 }
 
 func (s *nativeConn) receive(fd uintptr) (done bool) {
-	s.received, s.errno = s.in.receive(fd, s.wanted, connWakeEvery)
+	s.received, s.errno = transfer(unix.SYS_RECVMMSG, fd, s.in.messages[:s.wanted])
 	return s.errno != unix.EAGAIN
 }
 

@@ -16,7 +16,6 @@ type headers struct {
 	messages  []mmsghdr
 	envelopes []envelope
 	vectors   []unix.Iovec // for runs
-	fullReads uint8
 }
 
 func (h *headers) reserve(n int) {
@@ -31,21 +30,6 @@ func (h *headers) expect(i int, data []byte) {
 	e := &h.envelopes[i]
 	h.messages[i].Header = e.header(data, unsafe.Slice((*byte)(unsafe.Pointer(&e.control)), unsafe.Sizeof(e.control)))
 }
-
-// receive reads into the first n messages. One in so many reads that fill them all wakes the monitor.
-func (h *headers) receive(fd uintptr, n int, wakeEvery uint8) (int, unix.Errno) {
-	received, errno := transfer(unix.SYS_RECVMMSG, fd, h.messages[:n])
-	if received == n {
-		if h.fullReads++; h.fullReads%wakeEvery == 0 {
-			wakeMonitor()
-		}
-	}
-	return received, errno
-}
-
-// wakeMonitor makes an announced call that does nothing else. The monitor also preempts, so while it sleeps a reader
-// that is never out of data would keep its core from all other goroutines.
-func wakeMonitor() { _, _, _ = unix.Syscall(unix.SYS_GETPID, 0, 0, 0) }
 
 func (h *headers) unpack(i int, packet *Packet) {
 	message, e := &h.messages[i], &h.envelopes[i]

@@ -10,9 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// socketWakeEvery is how often a full read tells the scheduler.
-const socketWakeEvery = 16
-
 // native is a non-blocking socket served by recvmmsg and sendmmsg.
 type native struct {
 	fd      int // -1 once closed
@@ -60,7 +57,7 @@ func (s *native) receive(packets []Packet) (int, error) {
 	for i := range packets {
 		s.in.expect(i, packets[i].Data[:cap(packets[i].Data)])
 	}
-	n, errno := s.in.receive(uintptr(s.fd), len(packets), socketWakeEvery)
+	n, errno := transfer(unix.SYS_RECVMMSG, uintptr(s.fd), s.in.messages[:len(packets)])
 	if errno == unix.EBADF || errno == unix.ENOTSOCK || errno == unix.ENOSYS {
 		return 0, os.NewSyscallError("recvmmsg", errno)
 	}
