@@ -87,7 +87,7 @@ func (ch *channel) offer(table *streamTable, from *peer, f frame.StreamOpen) {
 	}
 }
 
-// flushStreams waits until the data of the streams that have been closed has gone.
+// flushStreams waits until the data of the streams that have been closed, if only for writing, has gone.
 func (p *Pipe) flushStreams(ctx context.Context) {
 	p.mu.Lock()
 	ch := p.channel
@@ -102,11 +102,12 @@ func (p *Pipe) flushStreams(ctx context.Context) {
 	p.mu.Unlock()
 	for _, s := range streams {
 		s.mu.Lock()
-		closed := s.closed
+		written := s.closed || s.sentEnd
 		s.mu.Unlock()
-		if !closed {
+		if !written {
 			continue
 		}
+		_ = s.Close() // it never fails
 		select {
 		case <-s.flushed():
 		case <-ch.ended:
