@@ -553,6 +553,7 @@ components:
           required: [transport, rttMs, loss, drops, reconnects]
           properties:
             transport: {type: string}
+            sealed: {type: boolean, description: Small unreliable messages travel as sealed datagrams}
             rttMs: {type: number}
             loss: {type: number, minimum: 0, maximum: 1}
             drops: {type: object, description: Discarded messages by reason, additionalProperties: {type: integer}}
@@ -675,6 +676,7 @@ components:
                 required: [at, matches, rooms, bytesIn, bytesOut]
                 properties:
                   at: {type: string, format: date-time, description: By the relay's clock}
+                  processor: {type: number, minimum: 0, maximum: 1, default: 0, description: The share of its cores in use lately}
                   matches: {type: integer}
                   rooms: {type: integer}
                   bytesIn: {type: integer}

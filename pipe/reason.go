@@ -23,6 +23,7 @@ const (
 	ErrClockSkew     Reason = "clock_skew"     // the broker's and the relay's clocks differ by over 30 s
 	ErrPinMismatch   Reason = "pin_mismatch"   // the server's certificate is not the pinned one
 	ErrUnreachable   Reason = "unreachable"    // no transport got through to the relay
+	ErrBusy          Reason = "busy"           // the relay is there, but has too many connections starting at once
 	ErrLimitReached  Reason = "limit_reached"  // a limit, which the message names; it refuses streams too
 )
 

@@ -20,8 +20,9 @@ import (
 // DefaultPipePort is where the culvert command has a relay listen for pipes, on UDP and TCP.
 const DefaultPipePort = 7772
 
-// DefaultCapacity is the number of connections at which a relay is given no new matches.
-const DefaultCapacity = 10_000
+// DefaultCapacityPerCore is the number of connections, for each core, at which a relay is given no new matches. A core
+// carries about that many players when half of them are in a conversation.
+const DefaultCapacityPerCore = 1000
 
 // DefaultDirectMembers is the size of the largest pipe whose members get direct paths. Each of them uploads a
 // message once for every path.
@@ -93,7 +94,7 @@ func (c *Config) hasBroker() bool { return c.BrokerURL != "" || c.LocalBroker !=
 // for the players of this one's matches.
 func (c *Config) capacity() int {
 	most := c.Limits.connections()
-	return min(cmp.Or(c.Capacity, DefaultCapacity), most-most/10)
+	return min(cmp.Or(c.Capacity, int(DefaultCapacityPerCore*cores())), most-most/10)
 }
 
 func (c *Config) network() transport.Network {

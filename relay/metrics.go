@@ -29,6 +29,8 @@ var (
 	stateMetric       = newMetric("state", "1 for the relay's place in a drain.", "state")
 	heartbeatMetric   = newMetric("heartbeat_up", "1 while a broker answers the relay's heartbeats.")
 	connectionsMetric = newMetric("connections", "Open connections for pipes.", "transport")
+	sealedMetric      = newMetric("sealed_paths", "Connections whose sealed path is up.")
+	sealedDropsMetric = newMetric("sealed_drops_total", "Sealed datagrams discarded.", "reason")
 	matchesMetric     = newMetric("matches", "Matches that have members.")
 	bytesMetric       = newMetric("bytes_total", "Bytes of pipe frames, without the transport's own.", "app", "direction")
 	delayMetric       = newMetric("queue_delay_seconds", "Time that a message waited in the relay.", "delivery")
@@ -79,7 +81,11 @@ func (r *Relay) collect(metrics chan<- prometheus.Metric) {
 func (s *pipeServer) collect(out scrape) {
 	out.gauge(heartbeatMetric, monitor.Flag(s.heartbeat.InTouch()))
 	out.gauge(matchesMetric, float64(len(s.hub.Matches())))
-	total, open := s.players.census()
+	total, open, sealed := s.players.census()
+	out.gauge(sealedMetric, float64(sealed))
+	if s.players.sealed != nil {
+		countByReason(out, sealedDropsMetric, s.players.sealed.Drops())
+	}
 	for _, endpoint := range s.identity.Endpoints {
 		open[endpoint.Transport] += 0 // an idle transport reads 0, and does not vanish
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay/internal/roompipes"
+	"github.com/culvert/culvert/relay/internal/sealedport"
 )
 
 // pipeServer is the half of a relay that needs a broker.
@@ -31,6 +32,7 @@ type pipeServer struct {
 	identity    api.Relay
 	hashes      func() []string
 	listeners   []transport.Listener
+	sealed      *sealedport.Port // nil if no transport has a UDP port
 	verifier    *token.Verifier
 	hub         *hub.Hub
 	players     *connections
@@ -65,6 +67,7 @@ func newPipeServer(config Config, limiters limiters, node heartbeat.Node) (*pipe
 		Limits:        limiters.hub(),
 	})
 	s.players = newConnections(s.hub, newAdmission(limiters), limiters.turns, s.log)
+	s.players.sealed, s.players.keysMayCross = s.sealed, s.keysMayCross
 	limits := config.Rooms.limits()
 	s.roomMatches = roompipes.New(s.hub, roompipes.Limits{
 		MaxPlayers: limits.MaxPipePlayers, MaxPipes: limits.MaxPipes, AllowDirect: limits.AllowDirect,
@@ -100,7 +103,14 @@ func (s *pipeServer) run(ctx context.Context) error {
 	s.log.Info("relay listening", "run", s.identity.Run, "region", s.identity.Region, "endpoints", urls)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	var acceptors errgroup.Group
+	var acceptors, sealed errgroup.Group
+	playing, stopPlaying := context.WithCancel(context.WithoutCancel(ctx))
+	if s.sealed != nil {
+		sealed.Go(func() error {
+			defer stop()
+			return s.sealed.Run(playing)
+		})
+	}
 	for _, listener := range s.listeners {
 		acceptors.Go(func() error {
 			defer stop() // a relay that has lost a listener should be restarted, not advertised
@@ -111,6 +121,10 @@ func (s *pipeServer) run(ctx context.Context) error {
 	// The broker hears first, so that players who are told to go are not sent straight back.
 	err := s.heartbeat.Run(ctx)
 	s.players.shutDown()
+	stopPlaying()
+	if sealedErr := sealed.Wait(); sealedErr != nil {
+		err = fmt.Errorf("serve sealed datagrams: %w", sealedErr)
+	}
 	if closeErr := s.close(); closeErr != nil {
 		s.log.Debug("a listener did not close cleanly", "error", closeErr)
 	}
@@ -122,7 +136,7 @@ func (s *pipeServer) run(ctx context.Context) error {
 
 func (s *pipeServer) close() error {
 	s.broker.Close()
-	return closeAll(s.listeners)
+	return s.closePorts(s.listeners)
 }
 
 // move sends a match's members to renew.

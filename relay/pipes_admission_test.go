@@ -89,7 +89,7 @@ func TestTheBrokerHearsOfAppsAtTheirShareAndRoomsLeaveTheRest(t *testing.T) {
 }
 
 func TestCapacityLeavesRoomUnderTheLimit(t *testing.T) {
-	for most, want := range map[int]int{100_000: DefaultCapacity, 2000: 1800, 1: 1} {
+	for most, want := range map[int]int{1 << 30: int(DefaultCapacityPerCore * cores()), 100: 90, 1: 1} {
 		if got := (&Config{Limits: Limits{MaxPipeConnections: most}}).capacity(); got != want {
 			t.Errorf("a limit of %d gave a capacity of %d, want %d", most, got, want)
 		}

@@ -8,12 +8,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/driver"
 	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay/internal/gather"
+	"github.com/culvert/culvert/relay/internal/sealedport"
 	"github.com/culvert/culvert/relay/internal/turnstile"
 )
 
@@ -27,7 +29,10 @@ type connections struct {
 	groups    []writerGroup // many, so that no lock is the whole process's
 	turns     *turnstile.Turnstile
 	admission *admission
-	refusing  chan struct{}
+	// sealed is nil if there are no sealed paths. Both are set before the first connection.
+	sealed       *sealedport.Port
+	keysMayCross func(transport.Info) bool
+	refusing     chan struct{}
 
 	mu       sync.Mutex // orders the start of a goroutine against the shutdown that waits for it
 	ctx      context.Context
@@ -117,15 +122,26 @@ func (c *connections) nextScheduling() driver.Scheduling {
 
 func (c *connections) serve(session *driver.Session, info transport.Info) {
 	began := time.Now()
+	closePath := func() {}
+	if c.sealed != nil && c.keysMayCross(info) {
+		session.Client.OpenPath = func(match grant.Match) { closePath = c.sealed.Open(session.Conn, match.Instance) }
+	}
 	c.countStart(session, info.Transport)
 	summary := session.Serve(c.ctx)
+	closePath()
 	c.countEnd(session, summary.Reason)
+	c.logEnd(&summary, &info, began)
+}
+
+// logEnd is apart from serve so that its arguments take no room on an open connection's stack.
+func (c *connections) logEnd(summary *driver.Summary, info *transport.Info, began time.Time) {
 	level := slog.LevelInfo
 	if summary.Player == "" {
 		level = slog.LevelDebug // strangers must not be able to fill the log
 	}
 	c.log.Log(c.ctx, level, "connection ended", "app", summary.App, "player", summary.Player,
-		"transport", info.Transport, "address", info.RemoteAddr, "duration", time.Since(began).Round(time.Millisecond),
+		"transport", info.Transport, "sealed", summary.Sealed,
+		"address", info.RemoteAddr, "duration", time.Since(began).Round(time.Millisecond),
 		"rtt", summary.RTT, "loss", math.Round(summary.Loss*1e4)/1e4, "drops", summary.Drops,
 		"reconnects", summary.Reconnects, "cause", summary.Cause)
 }
@@ -148,16 +164,19 @@ func (c *connections) countEnd(session *driver.Session, reason pipe.Reason) {
 	}
 }
 
-// census adds up every connection so far, and counts the open ones by transport.
-func (c *connections) census() (total tally, open map[string]int) {
+// census adds up every connection so far, and counts the open ones by transport, and those with a sealed path.
+func (c *connections) census() (total tally, open map[string]int, sealed int) {
 	c.countsMu.Lock()
 	defer c.countsMu.Unlock()
 	total, open = c.ended.clone(), map[string]int{}
 	for session, transport := range c.open {
 		total.add(session.Usage())
 		open[transport]++
+		if up, _ := session.Sealed(); up {
+			sealed++
+		}
 	}
-	return total, open
+	return total, open, sealed
 }
 
 // shutDown tells every player that the relay is stopping, and waits for their connections to end.

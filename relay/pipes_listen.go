@@ -16,6 +16,7 @@ import (
 	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
+	"github.com/culvert/culvert/relay/internal/sealedport"
 )
 
 // freePortAttempts allows for a port that is free on UDP being taken on TCP.
@@ -75,7 +76,7 @@ func (s *pipeServer) listenOnPort(config Config, tlsConfig *tls.Config) error {
 	for _, t := range transports {
 		listener, err := s.listenWith(t, net.JoinHostPort(config.Bind, port), tlsConfig.Clone())
 		if err != nil {
-			return errors.Join(fmt.Errorf("bind the pipe port for %s: %w", t.Name(), err), closeAll(listeners))
+			return errors.Join(fmt.Errorf("bind the pipe port for %s: %w", t.Name(), err), s.closePorts(listeners))
 		}
 		listeners = append(listeners, listener)
 		endpoints = append(endpoints, listener.Endpoints(config.PublicHost)...)
@@ -106,7 +107,12 @@ func defaultTransports(config Config, id string) []transport.Transport {
 // the very path they would use.
 func (s *pipeServer) listenWith(t transport.Transport, address string, config *tls.Config) (transport.Listener, error) {
 	if configurable, ok := t.(transport.Configurable); ok {
-		return configurable.ListenWith(address, config, s.limiters.listenOptions())
+		options := s.limiters.listenOptions()
+		options.SharePort = func(socket net.PacketConn) (divert func([]byte, netip.AddrPort) bool) {
+			s.sealed, divert = sealedport.Share(socket)
+			return divert
+		}
+		return configurable.ListenWith(address, config, options)
 	}
 	return t.Listen(address, config)
 }
@@ -120,9 +126,20 @@ func freePort(config Config) (int, error) {
 	return int(address.Port()), errors.Join(err, socket.Close())
 }
 
-func closeAll(listeners []transport.Listener) (err error) {
+func (s *pipeServer) closePorts(listeners []transport.Listener) (err error) {
+	if s.sealed != nil {
+		err, s.sealed = s.sealed.Close(), nil
+	}
 	for _, listener := range listeners {
 		err = errors.Join(err, listener.Close())
 	}
 	return err
+}
+
+// keysMayCross reports whether a connection's stream is private all the way to its player. One that reaches the relay
+// in the clear is, if tickets send players to a TLS proxy or to this machine alone.
+func (s *pipeServer) keysMayCross(info transport.Info) bool {
+	proxied := func(e transport.Endpoint) bool { return e.Transport == info.Transport && e.Proxied }
+	return info.Encrypted || slices.ContainsFunc(s.identity.Endpoints, proxied) ||
+		trust.IsLoopback(s.publicHost) && netaddr.Of(info.RemoteAddr).IsLoopback()
 }

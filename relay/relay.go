@@ -14,6 +14,7 @@ import (
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/control/trust"
+	"github.com/culvert/culvert/internal/net/udp"
 	"github.com/culvert/culvert/internal/util/wait"
 )
 
@@ -48,7 +49,7 @@ func New(config Config) (*Relay, error) {
 		drainTimeout: cmp.Or(config.DrainTimeout, DefaultDrainTimeout),
 	}
 	if config.hasBroker() {
-		node := reporter{Relay: r, regionName: config.RegionName, usageRead: new(usageReading)}
+		node := reporter{Relay: r, regionName: config.RegionName, usageRead: new(usageReading), onRealNetwork: udp.IsSystem(config.Network)}
 		if r.pipes, err = newPipeServer(config, r.limiters, node); err != nil {
 			return nil, err
 		}

@@ -14,8 +14,9 @@ import (
 // reporter is the relay as a [heartbeat.Node], which keeps those methods out of the public API.
 type reporter struct {
 	*Relay
-	regionName string
-	usageRead  *usageReading
+	regionName    string
+	usageRead     *usageReading
+	onRealNetwork bool
 }
 
 func (r reporter) Describe() (heartbeat.Description, heartbeat.State) {

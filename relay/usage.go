@@ -29,14 +29,18 @@ func (r reporter) usage(now time.Time) api.RelayUsage {
 			addDrops(usage.Drops, "room_web_", r.rooms.web.sockets.Drops())
 		}
 	}
-	*r.usageRead = usageReading{now, usage}
+	if r.onRealNetwork { // a simulated one has a clock of its own
+		usage.Processor = r.usageRead.processor.update(now, processorTime(), cores())
+	}
+	r.usageRead.at, r.usageRead.usage = now, usage
 	return usage
 }
 
 // usageReading has a time of its own, because one in UTC has lost its monotonic clock.
 type usageReading struct {
-	at    time.Time
-	usage api.RelayUsage
+	at        time.Time
+	usage     api.RelayUsage
+	processor processorLoad
 }
 
 func addDrops(into map[string]uint64, prefix string, drops map[string]uint64) {

@@ -87,7 +87,7 @@ func (ch *channel) endLocked(cause *pipe.Error) {
 }
 
 // leave asks the relay to end the channel, behind everything sent on it.
-func (ch *channel) leave() { ch.out.PushLast("", frame.Leave{Channel: ch.id}) }
+func (ch *channel) leave() { ch.out.PushLast(time.Time{}, "", frame.Leave{Channel: ch.id}) }
 
 func (ch *channel) onJoined(now time.Time, f frame.Joined) error {
 	if wait.IsClosed(ch.joined) {

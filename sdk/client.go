@@ -35,6 +35,9 @@ type Config struct {
 	Network transport.Network
 	// RelayOnly declines direct paths whatever the tickets allow, so that no member learns this player's address.
 	RelayOnly bool
+	// NoSealedDatagrams keeps every message on the transport. By default small unreliable ones take UDP beside it,
+	// where that gets through, which costs the relay far less.
+	NoSealedDatagrams bool
 }
 
 // Client holds a player's pipes. It is safe for concurrent use.

@@ -18,8 +18,14 @@ import (
 	"github.com/culvert/culvert/pipe"
 )
 
-// heartbeat keeps a NAT's mapping open, tells the relay of a new one, and gives silenceLimit three chances.
-const heartbeat = 500 * time.Millisecond
+const (
+	// heartbeat keeps a NAT's mapping open, tells the relay of a new one, and gives silenceLimit three chances.
+	heartbeat = 500 * time.Millisecond
+	// idleHeartbeat is enough for a player who neither talks nor listens.
+	idleHeartbeat = 3 * time.Second
+	// sleepingHeartbeat only keeps the stream's mapping open, while the sealed path does the rest.
+	sleepingHeartbeat = 15 * time.Second
+)
 
 // poolKey names the connection that a ticket shares with others. The endpoints are part of it, so that a
 // forged ticket cannot draw an honest one's token onto a connection to somewhere else.
@@ -37,7 +43,11 @@ type connection struct {
 	capabilities atomic.Uint64
 	streams      *streamTable
 	paths        *directPaths
-	welcomed     bool // the stream's reader alone uses it
+	sealing      sync.WaitGroup
+
+	// The stream's reader alone uses these.
+	welcomed    bool
+	startSealed func(frame.PathKeys) // nil once it has been used
 
 	mu          sync.Mutex
 	channels    map[uint64]*channel // by id
@@ -93,6 +103,9 @@ func (c *Client) connect(key poolKey, relay api.Relay, dial dialFunc) *connectio
 	if conn.offered = frame.Capabilities; c.config.RelayOnly {
 		conn.offered &^= frame.CanGoDirect
 	}
+	if c.config.NoSealedDatagrams {
+		conn.offered &^= frame.CanSeal
+	}
 	outbox.Control(conn.box, frame.Hello{MinVersion: frame.MinVersion, MaxVersion: frame.Version, Capabilities: conn.offered})
 	c.connections[key] = conn
 	c.workers.Go(func() {
@@ -117,8 +130,14 @@ func (conn *connection) run(ctx context.Context, dial dialFunc) *pipe.Error {
 	if cause != nil {
 		return cause
 	}
-	l := driver.New(raw, link.Config{Endpoint: conn, Outbox: conn.box, Heartbeat: heartbeat}, driver.Scheduling{})
+	l := driver.New(raw, link.Config{
+		Endpoint: conn, Outbox: conn.box, Heartbeat: heartbeat, IdleHeartbeat: idleHeartbeat, SleepingHeartbeat: sleepingHeartbeat,
+	}, driver.Scheduling{})
 	conn.live.Store(l)
+	ctx, stop := context.WithCancel(ctx)
+	defer conn.sealing.Wait()
+	defer stop()
+	conn.startSealed = func(keys frame.PathKeys) { conn.sealing.Go(func() { conn.runSealed(ctx, l, keys) }) }
 	return l.Run(ctx, &pipe.Error{Reason: pipe.ErrLeft})
 }
 
@@ -157,6 +176,8 @@ func (conn *connection) Handle(now time.Time, f frame.Frame) error {
 		return conn.streams.handle(now, f)
 	}
 	switch f.Type {
+	case frame.TypePathKeys:
+		return conn.handlePathKeys(f.Body)
 	case frame.TypeStreamOpen:
 		return deliver(conn, now, f, frame.ParseStreamOpen, (*channel).onStreamOpen)
 	case frame.TypeJoined:

@@ -128,6 +128,9 @@ func dialFailure(failures []error) *pipe.Error {
 	}
 	cause := pipe.ErrUnreachable.Errorf(
 		"cannot connect to the relay: check that it runs, and its public host and ports (%s)", strings.Join(details, "; "))
+	if errors.Is(errors.Join(failures...), pipe.ErrBusy) {
+		cause = pipe.ErrBusy.Errorf("the relay is busy with other newcomers: try again shortly (%s)", strings.Join(details, "; "))
+	}
 	cause.Temporary = true
 	return cause
 }

@@ -96,6 +96,7 @@ func (l *directLink) fallBack(cause *pipe.Error) {
 
 // Tick implements [link.Endpoint].
 func (l *directLink) Tick(now time.Time) (time.Time, error) {
+	l.path.conn.live.Load().StayActive(now) // the relay's round trip must stay fresh, to compare with
 	switch {
 	// Silence does not depend on the round trip. If only the way out is cut, the other end hears silence and says so.
 	case l.inUse.Load() && l.Silence(now) >= directTimeout, l.Unanswered(now) >= answerTimeout:

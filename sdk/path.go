@@ -32,6 +32,8 @@ func (p Path) String() string {
 type Stats struct {
 	// Transport is the name of the transport in use, or empty while there is no connection.
 	Transport string
+	// Sealed says that small unreliable and sequenced messages travel as sealed datagrams now, beside the transport.
+	Sealed bool
 	// Path says whether the far end of the connection is the relay or a member.
 	Path Path
 	// PathErr, from [Pipe.StatsTo], is why the last try at a direct path failed or ended, while there is none.
@@ -71,9 +73,9 @@ func (p *Pipe) StatsTo(player string) Stats {
 }
 
 func statsOf(conn *driver.Conn) Stats {
-	info := conn.Transport.Info()
+	sealed, loss := conn.Loss()
 	return Stats{
-		Transport: info.Transport, RTT: conn.RTT(), QueueDelay: conn.QueueDelay(), Loss: info.Loss,
+		Transport: conn.Transport.Info().Transport, Sealed: sealed, RTT: conn.RTT(), QueueDelay: conn.QueueDelay(), Loss: loss,
 		Drops: conn.Outbox.Drops.Counts().ByName(),
 	}
 }

@@ -23,6 +23,8 @@ const (
 	renewTimeout = 5 * time.Second
 	// firstJoinTries bounds a Join, whose caller is waiting to hear of a failure.
 	firstJoinTries = 3
+	// busyTries, with their backoff, take about 20 s. That lets in a crowd of thousands who all came at once.
+	busyTries = 24
 )
 
 var (
@@ -53,6 +55,7 @@ type reconnector struct {
 	renewal string
 	lostAt  time.Time // zero until the pipe has been lost once
 	backoff retries
+	wasBusy bool // the relay has turned the first join away
 	// ownerRefusal is why the owner of a direct pipe will not take the grant back, once it has said so.
 	ownerRefusal *pipe.Error
 }
@@ -164,8 +167,12 @@ func (r *reconnector) noteLoss(ch *channel) bool {
 
 // retryFirstJoin prepares another try at a pipe that has never been joined, or says why there will be none.
 func (r *reconnector) retryFirstJoin(ctx context.Context, cause *pipe.Error) error {
-	stale := slices.Contains(staleReasons, cause.Reason)
-	if r.backoff.tries+1 >= firstJoinTries || stale && r.client.config.NewTicket == nil || !stale && !cause.Temporary {
+	stale, most := slices.Contains(staleReasons, cause.Reason), firstJoinTries
+	// A relay that is too busy cannot even refuse everyone, so its silence means the same.
+	if r.wasBusy = cause.Reason == pipe.ErrBusy || r.wasBusy && cause.Reason == pipe.ErrUnreachable; r.wasBusy {
+		stale, most = false, busyTries
+	}
+	if r.backoff.tries+1 >= most || stale && r.client.config.NewTicket == nil || !stale && !cause.Temporary {
 		return cause
 	}
 	if err := wait.Sleep(ctx, r.backoff.next(cause)); err != nil || !stale {

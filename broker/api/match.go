@@ -34,8 +34,10 @@ type MatchMember struct {
 
 // Link describes a player's connection as the relay sees it. The player's other pipes share it.
 type Link struct {
-	Transport string  `json:"transport"`
-	RTTMs     float64 `json:"rttMs"`
+	Transport string `json:"transport"`
+	// Sealed says that small unreliable messages travel as sealed datagrams, beside the transport.
+	Sealed bool    `json:"sealed"`
+	RTTMs  float64 `json:"rttMs"`
 	// Loss is the share of the relay's packets to the player that were lost, from 0 to 1.
 	Loss float64 `json:"loss"`
 	// Drops counts, by reason, the messages to or from the player that the relay discarded.

@@ -27,6 +27,8 @@ type RelayStatus struct {
 type RelayUsage struct {
 	// At is when it was read, by the relay's clock.
 	At time.Time `json:"at"`
+	// Processor is the share of its cores that the relay has used in the last few seconds, from 0 to 1.
+	Processor float64 `json:"processor,omitempty"`
 	// Matches are those with members.
 	Matches int `json:"matches"`
 	Rooms   int `json:"rooms"`
@@ -36,3 +38,6 @@ type RelayUsage struct {
 	// Drops counts discards by reason. The reasons of rooms start with "room_message_" or "room_packet_".
 	Drops map[string]uint64 `json:"drops,omitempty"`
 }
+
+// BusyProcessor is the [RelayUsage.Processor] from which a relay is given no new matches.
+const BusyProcessor = 0.8

@@ -17,6 +17,7 @@ import (
 	"github.com/culvert/culvert/cmd/culvert/internal/terminal"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay"
+	"github.com/culvert/culvert/sdk"
 )
 
 func benchCommand() *cobra.Command {
@@ -98,22 +99,34 @@ func (c *loadCommand) delivery(into *pipe.Delivery) {
 // deployment adds the flags that name a broker, and for players a transport.
 func (c *loadCommand) deployment(into *bench.Deployment, players bool) {
 	var game gameServerFlags
-	var transport string
+	var transport transportFlags
 	game.addTo(c.Flags())
 	c.Flags().StringVar(&into.Region, "region", "", "`ID` of the region to load (default any)")
 	if players {
-		addTransportFlag(c.Flags(), &transport)
+		transport.addTo(c.Flags())
 	}
 	c.checks = append(c.checks, func() (err error) {
-		if into.Player.Transports, err = transportsNamed(transport); err == nil {
+		if into.Player, err = transport.config(); err == nil {
 			into.Game, err = game.connect()
 		}
 		return err
 	})
 }
 
-func addTransportFlag(flags *pflag.FlagSet, into *string) {
-	flags.StringVar(into, "transport", "", "`NAME`: quic, websocket or webtransport (default quic, falling back to websocket)")
+// transportFlags choose how a player reaches its relay.
+type transportFlags struct {
+	name   string
+	sealed bool
+}
+
+func (f *transportFlags) addTo(flags *pflag.FlagSet) {
+	flags.StringVar(&f.name, "transport", "", "`NAME`: quic, websocket or webtransport (default quic, falling back to websocket)")
+	flags.BoolVar(&f.sealed, "sealed", true, "send small unreliable messages as sealed datagrams beside the transport")
+}
+
+func (f *transportFlags) config() (sdk.Config, error) {
+	transports, err := transportsNamed(f.name)
+	return sdk.Config{Transports: transports, NoSealedDatagrams: !f.sealed}, err
 }
 
 func benchRoomsCommand() *cobra.Command {
@@ -198,6 +211,7 @@ func printReport(out io.Writer, r bench.Report, asJSON bool) error {
 		}
 	}
 	add(r.Players > 0, "Players", "%d, joining in %.2f ms each (median)", r.Players, r.JoinMs)
+	add(r.Transport != "", "Path", "%s, with sealed datagrams for %d of them", r.Transport, r.Sealed)
 	add(r.Due > 0, "Delivered", "%d of %d %ss (%.3f%%), %.0f a second", r.Delivered, r.Due, r.Unit, 100*r.DeliveredShare, r.PerSecond)
 	add(r.Wrong > 0, "Wrong", "%d came damaged, twice, or to the wrong member", r.Wrong)
 	add(r.Failure != "", "First failure", "%s", terminal.Printable(r.Failure))
@@ -205,6 +219,7 @@ func printReport(out io.Writer, r bench.Report, asJSON bool) error {
 	if s := r.Server; s != nil {
 		add(s.CPUMicros > 0, "Server CPU", "%.1f%% of a core, %.1f µs for each %s", 100*s.Cores, s.CPUMicros, r.Unit)
 		add(s.CPUMicros == 0, "Server CPU", "%.2f%% of a core", 100*s.Cores)
+		add(r.Players > 0, "Joins", "took %.2f s of the server's CPU", s.JoinSeconds)
 		add(r.Players > 0, "Server memory", "%v, which grew by %v for each player", terminal.Size(s.ResidentBytes), terminal.Size(s.BytesPerPlayer))
 		add(r.Players == 0, "Server memory", "%v", terminal.Size(s.ResidentBytes))
 	}

@@ -74,12 +74,15 @@ func transportsNamed(name string) ([]transport.Transport, error) {
 }
 
 // playerFlags are those of every command that joins a pipe.
-type playerFlags struct{ ticket, transport string }
+type playerFlags struct {
+	ticket    string
+	transport transportFlags
+}
 
 func (f *playerFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.ticket, "ticket", "", "`FILE` that holds a ticket from culvert token (required)")
-	addTransportFlag(flags, &f.transport)
+	f.transport.addTo(flags)
 }
 
 func (f *playerFlags) needTicket() need {
@@ -88,7 +91,7 @@ func (f *playerFlags) needTicket() need {
 
 // join spends the ticket. The caller closes the client.
 func (f *playerFlags) join(ctx context.Context) (*sdk.Client, *sdk.Pipe, error) {
-	transports, err := transportsNamed(f.transport)
+	config, err := f.transport.config()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -96,7 +99,7 @@ func (f *playerFlags) join(ctx context.Context) (*sdk.Client, *sdk.Pipe, error) 
 	if err != nil {
 		return nil, nil, err
 	}
-	client := sdk.NewClient(sdk.Config{Transports: transports})
+	client := sdk.NewClient(config)
 	p, err := client.Join(ctx, ticket)
 	if err != nil {
 		_ = client.Close() // it has no pipe to flush

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strconv"
 	"time"
 
@@ -97,7 +98,8 @@ func (f *relayFlags) register(flags *pflag.FlagSet, defaultRegion string) {
 	flags.StringVar(&f.region, "region", defaultRegion, "`ID` of the relay's region")
 	flags.StringVar(&f.regionName, "region-name", "", "`NAME` of the region that players are shown (default its id)")
 	flags.StringVar(&f.id, "relay-id", "", "`ID` that is unique in the fleet (default the public host and pipe port)")
-	flags.IntVar(&f.capacity, "capacity", relay.DefaultCapacity, "`CONNECTIONS` at which the relay gets no new matches")
+	flags.IntVar(&f.capacity, "capacity", 0,
+		fmt.Sprintf("`CONNECTIONS` at which the relay gets no new matches (default %d for each core)", relay.DefaultCapacityPerCore))
 	f.directMembers = relay.DefaultDirectMembers
 	flags.Func("direct-members", "most `MEMBERS` in a pipe that has direct paths; 0 turns them off (default 4)",
 		func(text string) (err error) {

@@ -24,11 +24,7 @@ const (
 	largeBuffer = 2 * frame.MaxBodySize
 )
 
-var (
-	largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
-	// Batches are borrowed for each burst of writing, so an idle connection holds none.
-	batches = sync.Pool{New: func() any { return new(link.Batch) }}
-)
+var largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
 
 // Scheduling is how a connection shares the processors with others. The zero value suits a client.
 type Scheduling struct {
@@ -51,14 +47,13 @@ type Conn struct {
 	scheduling        Scheduling
 	ownsGroup         bool
 	bytesIn, bytesOut atomic.Uint64
-	wakes             atomic.Int64 // those that the writer has yet to act on
+	stream, sealed    writer
 	timer             timerEntry
 
 	hangUpOnce sync.Once
 	hungUp     chan struct{}
-	// Run takes both locks to stop the group's goroutines from touching the connection again.
-	writing, ticking sync.Mutex
-	stopped          bool
+	ticking    sync.Mutex
+	stopped    bool // set under that lock once Run is over
 }
 
 // New returns a connection that does nothing until [Conn.Run]. It fills in the configuration's Datagrams.
@@ -72,6 +67,7 @@ func New(conn transport.Conn, config link.Config, scheduling Scheduling) *Conn {
 	}
 	c.datagrams, config.Datagrams = conn.(transport.DatagramConn)
 	c.Link = link.New(time.Now(), config)
+	c.stream.conn, c.sealed.conn, c.stream.transmit, c.stream.send = c, c, c.Transmit, c.send
 	return c
 }
 
@@ -90,11 +86,12 @@ func (c *Conn) Run(ctx context.Context, whenDone *pipe.Error) *pipe.Error {
 
 	c.Outbox.SetWriter(nil)
 	c.scheduling.Group.remove(c)
-	c.writing.Lock()
+	c.stream.stop()
+	c.sealed.stop()
+	c.AwaitPath()
 	c.ticking.Lock()
 	c.stopped = true
 	c.ticking.Unlock()
-	c.writing.Unlock()
 	if c.ownsGroup {
 		c.scheduling.Group.Close()
 	}
@@ -108,7 +105,25 @@ func (c *Conn) End(cause *pipe.Error) {
 }
 
 // Bytes counts what has been read and written so far.
-func (c *Conn) Bytes() (in, out uint64) { return c.bytesIn.Load(), c.bytesOut.Load() }
+func (c *Conn) Bytes() (in, out uint64) {
+	in, out = c.SealedBytes()
+	return in + c.bytesIn.Load(), out + c.bytesOut.Load()
+}
+
+// Loss is the share that was lost of what went by the sealed path, if that is up, or else by the transport.
+func (c *Conn) Loss() (sealed bool, share float64) {
+	if sealed, share = c.Sealed(); !sealed {
+		share = c.Transport.Info().Loss
+	}
+	return sealed, share
+}
+
+// AfterSealed acts on a link that a sealed datagram has made close. It does not block.
+func (c *Conn) AfterSealed() {
+	if c.Cause() != nil {
+		c.scheduling.Group.schedule(c)
+	}
+}
 
 func (c *Conn) hangUp() {
 	c.hangUpOnce.Do(func() {
@@ -169,10 +184,12 @@ func (c *Conn) readDatagrams() {
 }
 
 // Wake implements [outbox.Writer].
-func (c *Conn) Wake() {
-	if c.wakes.Add(1) == 1 {
-		c.scheduling.Group.submit(c)
-	}
+func (c *Conn) Wake() { c.stream.Wake() }
+
+// WakeAt implements [outbox.Writer].
+func (c *Conn) WakeAt(at time.Time) {
+	c.TransmitAt(at)
+	c.scheduling.Group.schedule(c)
 }
 
 // WakeSoon implements [outbox.Writer].
@@ -182,25 +199,14 @@ func (c *Conn) WakeSoon(now time.Time) {
 	}
 }
 
-// write runs on one of the group's goroutines, until there is nothing more that may go.
-func (c *Conn) write() {
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	batch := batches.Get().(*link.Batch)
-	defer batches.Put(batch)
-	for wakes := c.wakes.Load(); wakes > 0 && !c.stopped; wakes = c.wakes.Add(-wakes) {
-		for more := true; more; {
-			more = c.Transmit(time.Now(), batch)
-			if err := c.send(batch); err != nil {
-				c.WriteFailed(time.Now(), err)
-			}
-		}
-		c.scheduling.Group.schedule(c)
+func (c *Conn) send(batch *link.Batch) {
+	c.bytesOut.Add(uint64(len(batch.Datagrams) + len(batch.Stream)))
+	if err := c.write(batch); err != nil {
+		c.WriteFailed(time.Now(), err)
 	}
 }
 
-func (c *Conn) send(batch *link.Batch) error {
-	c.bytesOut.Add(uint64(len(batch.Datagrams) + len(batch.Stream)))
+func (c *Conn) write(batch *link.Batch) error {
 	for datagram := range batch.Packets {
 		if err := c.datagrams.SendDatagram(datagram); err != nil {
 			return err

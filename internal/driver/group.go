@@ -19,10 +19,10 @@ type Group struct {
 	closed  bool
 	members int
 
-	waiting fifo.Queue[*Conn] // for a writer; each at most once
+	waiting fifo.Queue[*writer] // for a goroutine; each at most once
 	// A write can block. So while any connection waits, some writer is free: awake, and not yet writing.
 	free, idle int
-	work       sync.Cond
+	ready      sync.Cond
 
 	deadlines deadline.Queue[*Conn]
 	timer     *time.Timer // for the first of them
@@ -31,7 +31,7 @@ type Group struct {
 // NewGroup returns a group with no connections. Follow it with Close.
 func NewGroup() *Group {
 	g := new(Group)
-	g.work.L = &g.mu
+	g.ready.L = &g.mu
 	return g
 }
 
@@ -41,16 +41,16 @@ func (g *Group) Close() {
 	if g.closed = true; g.timer != nil {
 		g.timer.Stop()
 	}
-	g.work.Broadcast()
+	g.ready.Broadcast()
 	g.mu.Unlock()
 	g.running.Wait()
 }
 
-func (g *Group) submit(c *Conn) {
+func (g *Group) submit(w *writer) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !g.closed {
-		g.waiting.Push(c)
+		g.waiting.Push(w)
 		g.keepWriterFree()
 	}
 }
@@ -61,26 +61,26 @@ func (g *Group) keepWriterFree() {
 	}
 	if g.free++; g.idle > 0 {
 		g.idle--
-		g.work.Signal()
+		g.ready.Signal()
 	} else {
-		g.running.Go(g.writer)
+		g.running.Go(g.work)
 	}
 }
 
-func (g *Group) writer() {
+func (g *Group) work() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for !g.closed {
 		if g.free--; g.waiting.Len() > 0 {
-			c := g.waiting.Pop()
+			w := g.waiting.Pop()
 			g.keepWriterFree()
 			g.mu.Unlock()
-			c.write()
+			w.run()
 			g.mu.Lock()
 			g.free++
 		} else if g.idle < min(maxIdleWriters, g.members) {
 			g.idle++
-			g.work.Wait()
+			g.ready.Wait()
 		} else {
 			return
 		}

@@ -14,8 +14,9 @@ import (
 	"github.com/culvert/culvert/pipe/transport"
 )
 
-// serverHeartbeat is slow, because clients ping often enough to keep their NATs open.
-const serverHeartbeat = 5 * time.Second
+// A relay's heartbeats are slow, because clients ping often enough to keep their NATs open. A hidden page does not, and
+// must be asked well within the timeout.
+const serverHeartbeat, idleServerHeartbeat, sleepingServerHeartbeat = 5 * time.Second, 12 * time.Second, 5 * time.Minute
 
 // Summary describes a connection that has ended. App and Player are empty if it never joined a pipe.
 type Summary struct {
@@ -25,6 +26,7 @@ type Summary struct {
 	Reason     pipe.Reason
 	RTT        time.Duration
 	Loss       float64
+	Sealed     bool
 	Drops      drop.Counts
 	Reconnects int
 }
@@ -47,10 +49,13 @@ type Session struct {
 // Accept adds a connection to a hub. Follow it with [Session.Serve].
 func Accept(conn transport.Conn, h *hub.Hub, scheduling Scheduling) *Session {
 	client := h.Accept(time.Now())
-	c := New(conn, link.Config{Endpoint: client, Outbox: client.Outbox(), Heartbeat: serverHeartbeat}, scheduling)
+	c := New(conn, link.Config{
+		Endpoint: client, Outbox: client.Outbox(),
+		Heartbeat: serverHeartbeat, IdleHeartbeat: idleServerHeartbeat, SleepingHeartbeat: sleepingServerHeartbeat,
+	}, scheduling)
 	client.Describe = func(described *api.Link) {
-		info := conn.Info()
-		described.Transport, described.Loss, described.RTTMs = info.Transport, info.Loss, float64(c.RTT().Microseconds())/1000
+		described.Transport, described.RTTMs = conn.Info().Transport, float64(c.RTT().Microseconds())/1000
+		described.Sealed, described.Loss = c.Loss()
 	}
 	return &Session{c, client}
 }
@@ -68,8 +73,9 @@ func (s *Session) Serve(ctx context.Context) Summary {
 	}
 	s.Client.Close(time.Now(), reason)
 	app, player := s.Client.Owner()
+	sealed, loss := s.Loss()
 	return Summary{
-		App: app, Player: player, Cause: cause, Reason: reason, RTT: s.RTT(), Loss: s.Transport.Info().Loss,
+		App: app, Player: player, Cause: cause, Reason: reason, RTT: s.RTT(), Loss: loss, Sealed: sealed,
 		Drops: s.Outbox.Drops.Counts(), Reconnects: s.Client.Reconnects(),
 	}
 }

@@ -28,7 +28,7 @@ func (g *Group) remove(c *Conn) {
 	g.deadlines.Set(&c.timer.Entry, time.Time{})
 	if g.members--; g.idle > g.members {
 		g.idle, g.free = g.idle-1, g.free+1
-		g.work.Signal() // it finds that it is one too many
+		g.ready.Signal() // it finds that it is one too many
 	}
 }
 

@@ -42,7 +42,8 @@ func (s *lazyStream) Read(p []byte) (int, error) {
 	if err := s.await(); err != nil {
 		return 0, err
 	}
-	return s.stream.Read(p)
+	n, err := s.stream.Read(p)
+	return n, nameRefusal(err)
 }
 
 func (s *lazyStream) Write(p []byte) (int, error) {

@@ -18,9 +18,9 @@ type Configurable interface {
 
 // ListenOptions are for one listener. The zero value is what Listen uses.
 type ListenOptions struct {
-	// PacketConn, if set, is what a transport over UDP listens on in place of binding the address. Closing the
-	// listener closes it.
-	PacketConn net.PacketConn
+	// SharePort, if set, is shown the socket of a transport over UDP before it is read, and may write to it. The
+	// function that it returns, if any, is shown each packet, and reports whether that belongs to another protocol.
+	SharePort func(socket net.PacketConn) (divert func(packet []byte, from netip.AddrPort) bool)
 	// AnswerProbes makes a UDP port answer latency probes, and tell players their public addresses.
 	AnswerProbes bool
 	// Handshakes bounds the handshakes that do not go through ServeHTTP. By default 1,024 may be in progress.

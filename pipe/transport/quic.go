@@ -14,6 +14,7 @@ import (
 	"github.com/quic-go/quic-go"
 
 	"github.com/culvert/culvert/internal/net/netaddr"
+	"github.com/culvert/culvert/pipe"
 )
 
 const (
@@ -37,8 +38,8 @@ func (QUIC) Name() string { return quicName }
 
 func quicConfig(incomingStreams int64) *quic.Config {
 	return &quic.Config{
-		// There is no keep-alive: the layer above pings, and gives up on a silent peer before this does.
-		MaxIdleTimeout:       35 * time.Second,
+		// There is no keep-alive: the layer above pings within 15 s, and gives up on a silent peer before this does.
+		MaxIdleTimeout:       50 * time.Second,
 		HandshakeIdleTimeout: handshakeTimeout / 2, // quic-go allows the whole handshake twice this
 		// Every path carries packets of this size. Larger ones would save little, and a connection that has
 		// grown into them stalls when its path shrinks, as when a player turns on a VPN.
@@ -101,15 +102,26 @@ func dialQUIC(
 	if err != nil {
 		return nil, err
 	}
-	socket := newQUICSocket(packets, false)
+	socket := newQUICSocket(packets, ListenOptions{})
 	remote := net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr, uint16(port)))
 	session, err := socket.Dial(ctx, remote, clientTLS(config, protocol, u.Hostname()), settings)
 	if err != nil {
 		_ = socket.close()
-		if refusal, ok := errors.AsType[*quic.TransportError](err); ok && refusal.ErrorCode == quic.ConnectionRefused {
-			return nil, fmt.Errorf("%w: the server is at a limit (--max-handshakes, --max-handshakes-per-address or --max-handshakes-per-second), or stopping", err)
-		}
-		return nil, err
+		return nil, nameRefusal(err)
 	}
 	return newQUICConn(session, socket), nil
+}
+
+// nameRefusal turns QUIC's CONNECTION_REFUSED into [pipe.ErrBusy]. It can come just after the handshake too.
+func nameRefusal(err error) error {
+	if refusal, ok := errors.AsType[*quic.TransportError](err); ok && refusal.ErrorCode == quic.ConnectionRefused {
+		return busy("%v: the server is at a limit (--max-handshakes, --max-handshakes-per-address or --max-handshakes-per-second), or stopping", err)
+	}
+	return err
+}
+
+func busy(format string, args ...any) error {
+	refusal := pipe.ErrBusy.Errorf(format, args...)
+	refusal.Temporary = true
+	return refusal
 }

@@ -32,7 +32,9 @@ func (c *quicConn) ReceiveDatagram() ([]byte, error) {
 
 func (c *quicConn) Info() Info {
 	stats := c.session.ConnectionStats()
-	return Info{Transport: quicName, RemoteAddr: c.session.RemoteAddr(), Loss: lossOf(stats.PacketsLost, stats.PacketsSent)}
+	return Info{
+		Transport: quicName, Encrypted: true, RemoteAddr: c.session.RemoteAddr(), Loss: lossOf(stats.PacketsLost, stats.PacketsSent),
+	}
 }
 
 func lossOf(lost, sent uint64) float64 {

@@ -26,15 +26,14 @@ func (q QUIC) ListenWith(address string, config *tls.Config, options ListenOptio
 	if !hasCertificate(config) {
 		return nil, errors.New("listen for QUIC: the TLS configuration has no certificate")
 	}
-	if options.PacketConn == nil {
-		if options.PacketConn, err = orSystem(q.Network).ListenPacket(address); err != nil {
-			return nil, fmt.Errorf("listen for QUIC: %w", err)
-		}
+	packets, err := orSystem(q.Network).ListenPacket(address)
+	if err != nil {
+		return nil, fmt.Errorf("listen for QUIC: %w", err)
 	}
 	if options.Handshakes == nil {
 		options.Handshakes = make(handshakeSlots, defaultHandshakes)
 	}
-	socket := newQUICSocket(options.PacketConn, options.AnswerProbes)
+	socket := newQUICSocket(packets, options)
 	socket.StatelessResetKey = (*quic.StatelessResetKey)(q.ResetKey)
 	limitHandshakes(socket.Transport, options.Handshakes)
 	l := &quicListener{

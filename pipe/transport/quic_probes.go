@@ -2,6 +2,7 @@ package transport
 
 import (
 	"net"
+	"net/netip"
 	"sync"
 
 	"golang.org/x/net/ipv4"
@@ -16,8 +17,11 @@ const maxWaitingProbes = 256
 
 // answerProbes returns a socket that answers probes itself and reads as if they had never come. It sits below
 // quic-go, whose own hook for foreign packets does not say which address they were sent to.
-func answerProbes(socket net.PacketConn) net.PacketConn {
-	r := &responder{waiting: make(chan waitingProbe, maxWaitingProbes), closed: make(chan struct{})}
+func answerProbes(socket net.PacketConn, options ListenOptions) net.PacketConn {
+	r := &responder{waiting: make(chan waitingProbe, maxWaitingProbes), closed: make(chan struct{}), answers: options.AnswerProbes}
+	if options.SharePort != nil {
+		r.divert = options.SharePort(socket)
+	}
 	if conn, ok := socket.(*net.UDPConn); ok {
 		r.running.Go(func() {
 			r.run(func(p waitingProbe) { _, _, _ = conn.WriteMsgUDP(p.reply, p.source, p.from.(*net.UDPAddr)) })
@@ -32,6 +36,8 @@ func answerProbes(socket net.PacketConn) net.PacketConn {
 
 // responder replies from a goroutine of its own, so that a full send buffer never stops the port from reading.
 type responder struct {
+	answers bool
+	divert  func([]byte, netip.AddrPort) bool // may be nil
 	waiting chan waitingProbe
 	closed  chan struct{}
 	running sync.WaitGroup
@@ -54,9 +60,14 @@ func (r *responder) run(reply func(waitingProbe)) {
 	}
 }
 
-// take reports whether a packet was a probe.
+// take reports whether a packet was a probe, or was diverted.
 func (r *responder) take(packet, control []byte, from net.Addr) bool {
 	sender, _ := from.(*net.UDPAddr)
+	if r.divert != nil && r.divert(packet, sender.AddrPort()) {
+		return true
+	} else if !r.answers {
+		return false
+	}
 	reply := probe.Answer(packet, sender.AddrPort())
 	if reply != nil {
 		select {

@@ -15,11 +15,11 @@ type quicSocket struct {
 	close func() error
 }
 
-func newQUICSocket(packets net.PacketConn, withProbes bool) *quicSocket {
+func newQUICSocket(packets net.PacketConn, options ListenOptions) *quicSocket {
 	udp, isSystem := packets.(*net.UDPConn)
 	fullFeatured := isSystem && takesQUICOptions(udp)
-	if withProbes {
-		packets = answerProbes(packets)
+	if options.AnswerProbes || options.SharePort != nil {
+		packets = answerProbes(packets, options)
 	} else if isSystem {
 		packets = &lossySocket{UDPConn: udp}
 	}

@@ -273,12 +273,12 @@ func (h *oneHandshake) Begin(netip.Addr) (end func(), ok bool) {
 	return func() { h.ended.Add(1) }, h.begun.Add(1) == 1
 }
 
-func TestQUICListensOnTheSocketAndWithinTheLimitThatItIsGiven(t *testing.T) {
+func TestQUICListensWithinTheLimitThatItIsGiven(t *testing.T) {
 	simulate(t, overQUIC, func(w *world) {
 		var limiter oneHandshake
-		options := transport.ListenOptions{PacketConn: must(w.relay.ListenPacket(":9000")), Handshakes: &limiter}
+		options := transport.ListenOptions{Handshakes: &limiter}
 		_ = w.listener.Close()
-		w.listener = must(transport.QUIC{}.ListenWith("not an address", w.serverTLS, options))
+		w.listener = must(transport.QUIC{Network: w.relay}.ListenWith(":9000", w.serverTLS, options))
 		client, server := w.connect()
 		if _, err := overQUIC(w.player).Dial(w.Context(), w.url(), w.clientTLS); err == nil || !strings.Contains(err.Error(), "at a limit") {
 			w.Errorf("a second handshake: %v", err)

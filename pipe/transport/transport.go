@@ -25,7 +25,7 @@ type Transport interface {
 	Name() string
 	// Dial connects to the URL of one of a listener's endpoints, and returns once the server has answered.
 	// The TLS configuration carries the ticket's pins; errors from its checks must stay in the error's chain.
-	// The context bounds the dial alone.
+	// A server that turns it away for now gives a temporary *pipe.Error with [pipe.ErrBusy]. The context bounds the dial alone.
 	Dial(ctx context.Context, url string, config *tls.Config) (Conn, error)
 	// Listen binds a host:port address and serves the certificate in config.
 	Listen(address string, config *tls.Config) (Listener, error)
@@ -75,6 +75,8 @@ type Info struct {
 	// Transport is the name of the transport in use.
 	Transport  string
 	RemoteAddr net.Addr
+	// Encrypted says that nobody on the network can read the stream. A relay sends the keys of sealed datagrams only then.
+	Encrypted bool
 	// Loss is the share of packets sent so far that were lost, or 0 where the transport cannot tell.
 	Loss float64
 }

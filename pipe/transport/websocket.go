@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -82,14 +83,19 @@ func (w WebSocket) dial(ctx context.Context, rawURL string, config *tls.Config) 
 	case err != nil && reply != nil:
 		if reply.StatusCode == http.StatusTooManyRequests {
 			why, _ := io.ReadAll(reply.Body) // gorilla keeps 1 KiB of it
-			return nil, fmt.Errorf("%w: the server answered %s: %q", err, reply.Status, bytes.TrimSpace(why))
+			return nil, busy("%v: the server answered %s: %q", err, reply.Status, bytes.TrimSpace(why))
 		}
 		return nil, fmt.Errorf("%w: the server answered %s", err, reply.Status)
+	case err != nil && strings.HasSuffix(err.Error(), userCanceled.Error()): // crypto/tls hides the type of a peer's alert
+		return nil, busy("%v: the server is at a limit on handshakes", err)
 	case err != nil:
 		return nil, err
 	}
 	return &webSocketConn{ws: ws, remote: ws.RemoteAddr()}, nil
 }
+
+// userCanceled is how a server turns a connection away before a TLS handshake has cost it anything.
+const userCanceled = tls.AlertError(90)
 
 var errTextMessage = errors.New("websocket: the peer sent a text message, and only binary ones are allowed")
 
@@ -138,7 +144,8 @@ func (c *webSocketConn) Write(p []byte) (int, error) {
 }
 
 func (c *webSocketConn) Info() Info {
-	return Info{Transport: webSocketName, RemoteAddr: c.remote, Loss: c.measureLoss()}
+	_, encrypted := c.ws.NetConn().(*tls.Conn)
+	return Info{Transport: webSocketName, Encrypted: encrypted, RemoteAddr: c.remote, Loss: c.measureLoss()}
 }
 
 func (c *webSocketConn) measureLoss() float64 {

@@ -18,7 +18,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/culvert/culvert/internal/net/replay"
+	"github.com/culvert/culvert/internal/util/replay"
 )
 
 const (

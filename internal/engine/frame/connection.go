@@ -15,10 +15,11 @@ const (
 	CanJoinParts
 	// CanGoDirect is for Pair and Signal.
 	CanGoDirect
-	_ // reserved
+	// CanSeal is for sealed datagrams.
+	CanSeal
 	// CanCount is for [Data.Counted].
 	CanCount
-	Capabilities = CanStream | CanJoinParts | CanGoDirect | CanCount
+	Capabilities = CanStream | CanJoinParts | CanGoDirect | CanSeal | CanCount
 )
 
 // Hello is a client's first frame.
@@ -97,16 +98,25 @@ type Pong struct {
 	ID uint64
 	// ReadAt is when the Ping was read, on a steady clock with any origin.
 	ReadAt time.Duration
+	// Received counts the bytes of Data frames that a sealed path has delivered. It is left off while it is 0.
+	Received uint64
 }
 
 func (f Pong) Append(b []byte) []byte {
-	return begin(b, TypePong).uint(f.ID).uint(uint64(f.ReadAt.Microseconds())).end()
+	w := begin(b, TypePong).uint(f.ID).uint(uint64(f.ReadAt.Microseconds()))
+	if f.Received != 0 {
+		w = w.uint(f.Received)
+	}
+	return w.end()
 }
 
 // ParsePong parses a Pong's body.
 func ParsePong(body []byte) (Pong, error) {
 	r := reader{rest: body}
 	f := Pong{ID: r.uint(), ReadAt: time.Duration(r.uint()) * time.Microsecond}
+	if len(r.rest) > 0 {
+		f.Received = r.uint()
+	}
 	return f, r.err("Pong")
 }
 

@@ -23,20 +23,24 @@ const (
 	MaxBodySize = 32 << 10
 	// maxLengthSize is the longest spelling of a body's length.
 	maxLengthSize = 3
-	// MaxDatagramFill is how much of a datagram frames may take. The rest is kept for a later envelope.
+	// MaxDatagramFill is how much of a datagram frames may take. The rest is for the envelope of a sealed one.
 	MaxDatagramFill = 1100 - 32
 )
 
 // Type is a frame's first byte. A receiver skips the types it does not know.
 type Type uint8
 
-// The frames of a connection, of a pipe's membership, of a pipe's data, of a stream, and of direct paths.
+// The frames of a connection, of its sealed path, of a pipe's membership, of a pipe's data, of a stream, and of direct paths.
 const (
 	TypeHello   Type = 0x01
 	TypeWelcome Type = 0x02
 	TypeClose   Type = 0x03
 	TypePing    Type = 0x04
 	TypePong    Type = 0x05
+
+	TypePathKeys  Type = 0x06
+	TypeChallenge Type = 0x07
+	TypeWake      Type = 0x08
 
 	TypeJoin         Type = 0x10
 	TypeJoined       Type = 0x11
@@ -65,7 +69,7 @@ const (
 
 // Known reports whether this version defines the type.
 func (t Type) Known() bool {
-	return TypeHello <= t && t <= TypePong || TypeJoin <= t && t <= TypePermitted || t == TypeData ||
+	return TypeHello <= t && t <= TypeWake || TypeJoin <= t && t <= TypePermitted || t == TypeData ||
 		t == TypeStreamOpen || t.OfStream() || TypePair <= t && t <= TypePathReport
 }
 

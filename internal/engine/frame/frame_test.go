@@ -50,6 +50,9 @@ var examples = []Appender{
 	Pair{Channel: 1, Member: 2, Active: true, Leads: true, Peer: 300, PeerChannel: 4},
 	Signal{Channel: 1, Member: 2, Payload: Note{Kind: NoteReady}.Bytes()},
 	PathReport{RelayRTT: 20 * time.Millisecond, InUse: true},
+	PathKeys{Path: PathID{0xa0, 0xa1, 0xa2, 0xa3, 0xa4, 0xa5, 0xa6, 0xa7}},
+	Challenge{1, 2, 3, 4, 5, 6, 7, 8},
+	Wake{},
 }
 
 type parser func([]byte) (Appender, error)
@@ -65,7 +68,8 @@ var parsers = map[Type]parser{
 	TypeMemberJoined: parserOf(ParseMemberJoined), TypeMemberLeft: parserOf(ParseMemberLeft),
 	TypeCredit: parserOf(ParseCredit), TypeBlock: parserOf(ParseBlock), TypeRefused: parserOf(ParseRefused),
 	TypePermitted: parserOf(ParsePermitted), TypePair: parserOf(ParsePair), TypeSignal: parserOf(ParseSignal),
-	TypePathReport: parserOf(ParsePathReport),
+	TypePathReport: parserOf(ParsePathReport), TypePathKeys: parserOf(ParsePathKeys), TypeChallenge: parserOf(ParseChallenge),
+	TypeWake: func([]byte) (Appender, error) { return Wake{}, nil },
 	TypeData: func(body []byte) (Appender, error) {
 		data, err := ParseData(body)
 		return &data, err

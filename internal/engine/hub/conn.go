@@ -23,8 +23,12 @@ import (
 const (
 	// tickInterval is how closely the drain rule is watched.
 	tickInterval = time.Second
+	// Ticks fall on multiples of tickGrid, so that thousands of idle connections share a few wake-ups.
+	tickGrid = 100 * time.Millisecond
 	// A connection may be refused this many joins at once and one a second after, as each costs a signature check.
 	refusalBurst = 32
+	// uncountedBytes of what a connection has sent are not added to the relay's total. That covers a speaker's voice.
+	uncountedBytes = 4 << 10
 )
 
 // Conn is the hub's end of one connection.
@@ -34,6 +38,9 @@ type Conn struct {
 	// Admit, if the driver sets it too, may refuse the connection's first valid token. It is called with the hub
 	// locked, until it returns nil.
 	Admit func(app string, priority Priority) *pipe.Error
+	// OpenPath, if the driver sets it too, can give the connection a sealed path. It is called after the first Joined,
+	// if the client has that capability.
+	OpenPath func(match grant.Match)
 
 	hub    *Hub
 	serial uint64 // rises with each connection accepted
@@ -46,9 +53,9 @@ type Conn struct {
 	capabilities uint64        // fixed before the first join
 
 	// Only frames from the stream touch these.
-	greeted     bool
-	lastChannel uint64
-	refusals    *rate.Limiter
+	greeted, hasPath bool
+	lastChannel      uint64
+	refusals         *rate.Limiter
 
 	mu          sync.Mutex
 	app, player string
@@ -67,7 +74,7 @@ func (h *Hub) Accept(now time.Time) *Conn {
 	box := outbox.New(outbox.Relay)
 	box.ChargeTo(&h.memory.total)
 	return &Conn{
-		hub: h, serial: h.accepted.Add(1), peerID: newPeerID(), box: box,
+		hub: h, serial: h.accepted.Add(1), peerID: newPeerID(), box: box, sent: memory.Account{Allowance: uncountedBytes},
 		refusals: rate.NewLimiter(1, refusalBurst), usedAt: now,
 		members: map[uint64]*member{}, streams: map[uint64]*streamEnd{},
 	}
@@ -149,6 +156,9 @@ func (c *Conn) handleHello(f frame.Frame) error {
 			hello.MinVersion, hello.MaxVersion, frame.MinVersion, frame.Version)
 	}
 	c.greeted, c.capabilities = true, hello.Capabilities&frame.Capabilities
+	if c.OpenPath == nil {
+		c.capabilities &^= frame.CanSeal
+	}
 	outbox.Control(c.box, frame.Welcome{Version: version, Capabilities: c.capabilities})
 	return nil
 }
@@ -195,7 +205,12 @@ func (c *Conn) join(now time.Time, join frame.Join) *pipe.Error {
 		return refusal
 	}
 	pass.BytesPerSecond = c.hub.limits.rate(pass.BytesPerSecond)
-	return c.hub.admit(now, c, join, pass)
+	refusal := c.hub.admit(now, c, join, pass)
+	if refusal == nil && c.capabilities&frame.CanSeal != 0 && !c.hasPath {
+		c.hasPath = true
+		c.OpenPath(pass.Match)
+	}
+	return refusal
 }
 
 func (c *Conn) mayHold(g grant.Grant) *pipe.Error {
@@ -309,6 +324,9 @@ func (c *Conn) Tick(now time.Time) (next time.Time, err error) {
 			cause.Temporary = true // only the client knows whether its game or its link was to blame
 			c.expel(now, m, cause)
 		}
+	}
+	if wait == tickInterval {
+		wait -= time.Duration(now.UnixNano()) % tickGrid
 	}
 	return now.Add(wait), nil
 }

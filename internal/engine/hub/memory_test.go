@@ -244,7 +244,7 @@ func TestAnUnfinishedMessageIsFreedAndNeverDelivered(t *testing.T) {
 	alice.send(&part)
 	held := r.hub.Queued()
 	r.now = r.now.Add(assemblyLife)
-	if must(alice.conn.Tick(r.now)); held < 16_000 || r.hub.Queued() != 0 {
+	if must(alice.conn.Tick(r.now)); held < 16_000-uncountedBytes || r.hub.Queued() != 0 {
 		t.Fatalf("the hub held %d, and then %d", held, r.hub.Queued())
 	}
 	bob.read(unlimited)

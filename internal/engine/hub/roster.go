@@ -30,23 +30,25 @@ type pipeState struct {
 
 // member is one player in one pipe.
 type member struct {
+	// All that forwarding needs of a recipient comes first. The pipe's lock guards all but out.
+	out     *outbox.Channel
+	allowed pipe.Permissions // the grant's, as the rules override them
+	blocked map[string]bool  // by player
+	stamp   uint64           // of the last message whose list named it
+	count   uint64           // beside its name in that list
+
 	grant.Grant
 	conn     *Conn
 	pipe     *pipeState
 	channel  uint64
-	out      *outbox.Channel
 	meter    meter
 	record   *record
 	joinedAt time.Time
 
-	// The pipe's lock guards the rest.
+	// The pipe's lock guards the rest too.
 	number    uint64
-	allowed   pipe.Permissions // the grant's, as the rules override them
 	asSender  frame.Route
 	gone      bool
-	blocked   map[string]bool // by player
-	stamp     uint64          // of the last message whose list named it
-	count     uint64          // beside its name in that list
 	sending   partial
 	large     frame.Assembly
 	largeAt   time.Time // when the last large message began
@@ -62,9 +64,25 @@ func newMember(c *Conn, p *pipeState, join frame.Join, g grant.Grant) *member {
 	return m
 }
 
+// Each join and leave is told to every member, so a crowd's arrival would cost its square in packets. In a large pipe
+// those notices wait to share one. The wait is well under the time for which a client holds a stranger's voice.
+const (
+	largePipe       = 32
+	noticeDelayEach = time.Millisecond
+	maxNoticeDelay  = 200 * time.Millisecond
+)
+
+// noticeDeadline is zero in a small pipe.
+func (p *pipeState) noticeDeadline(now time.Time) time.Time {
+	if len(p.members) < largePipe {
+		return time.Time{}
+	}
+	return now.Add(min(time.Duration(len(p.members))*noticeDelayEach, maxNoticeDelay))
+}
+
 // introduce tells m of another member.
-func (m *member) introduce(other *member) {
-	outbox.Control(m.conn.box, frame.MemberJoined{
+func (m *member) introduce(deadline time.Time, other *member) {
+	outbox.ControlBy(m.conn.box, deadline, frame.MemberJoined{
 		Channel: m.channel, Member: other.number, Permissions: other.allowed, Player: other.Player,
 	})
 }
@@ -122,11 +140,12 @@ func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string,
 	p.lastNumber++
 	m.number, m.asSender = p.lastNumber, frame.Route(nil).Add(p.lastNumber)
 	m.conn.attach(m)
+	deadline := p.noticeDeadline(now)
 	for _, other := range p.members {
 		// The player's earlier leave must be heard before this join, even at the cost of its backlog.
 		other.out.Forget(now, m.Player)
-		other.introduce(m)
-		m.introduce(other)
+		other.introduce(deadline, m)
+		m.introduce(deadline, other)
 	}
 	p.members = append(p.members, m)
 	outbox.Control(m.conn.box, frame.Joined{
@@ -173,11 +192,12 @@ func (p *pipeState) removeLocked(now time.Time, m *member, reason pipe.Reason) {
 	i, _ := p.find(m.number)
 	p.members = slices.Delete(p.members, i, i+1)
 	m.retire(now)
+	deadline := p.noticeDeadline(now)
 	for _, other := range p.members {
 		for delivery := range other.numbering {
 			delete(other.numbering[delivery].addressed, m)
 		}
-		other.out.PushLast(m.Player, frame.MemberLeft{Channel: other.channel, Member: m.number, Reason: reason})
+		other.out.PushLast(deadline, m.Player, frame.MemberLeft{Channel: other.channel, Member: m.number, Reason: reason})
 	}
 }
 

@@ -57,21 +57,26 @@ type mark struct {
 
 // flight decides how much data may be on its way. It has no clock.
 type flight struct {
-	origin      time.Time
+	rate float64       // bytes a second
+	base time.Duration // the round trip with no queue of ours
+	// backQueue is the delay that the peer's own data adds to pongs. It is no reason for us to slow down.
+	backQueue   time.Duration
+	smoothed    time.Duration
+	filled      bool // the link has been seen full since it was last quiet
+	measured    bool
+	lossy       bool // the path repairs nothing, so a pong may acknowledge data that was lost
 	sent, acked tally
-	ackedAt     time.Time
 	marks       fifo.Queue[mark]
 	last        mark
 
-	rate     float64 // bytes a second
-	filled   bool    // the link has been seen full since it was last quiet
-	measured bool
-	smoothed time.Duration
-	queue    time.Duration // how long the last ping waited on its way out
-	base     time.Duration // the round trip with no queue of ours
-	baseBack time.Duration // the way back on such a trip, plus the difference between the two clocks
-	// backQueue is the delay that the peer's own data adds to pongs. It is no reason for us to slow down.
-	backQueue time.Duration
+	origin, ackedAt time.Time
+	queue           time.Duration // how long the last ping waited on its way out
+	baseBack        time.Duration // the way back on a trip with no queue, plus the difference between the two clocks
+
+	// These are for a lossy path.
+	received  int64 // by the peer's count
+	lost      int64
+	lostShare float64 // lately
 
 	pacer pacer
 }
@@ -96,7 +101,7 @@ func (f *flight) budget(now time.Time) outbox.Budget {
 		reliable = f.limit(max(reliableAllowance, f.base*3/2)) // or a long path would take seconds to fill
 	}
 	bulk := 0
-	if f.bulkOpen() && !now.Before(f.pacer.nextAt) {
+	if !f.lossy && f.bulkOpen() && !now.Before(f.pacer.nextAt) {
 		bulk = f.pacer.burst()
 	}
 	return outbox.Budget{
@@ -142,6 +147,11 @@ func (f *flight) mark(now time.Time) (id uint64, ok bool) {
 	return f.last.id, true
 }
 
+// forget gives up on the pings that are waiting, and on the data before them.
+func (f *flight) forget() {
+	f.marks, f.acked, f.last.sent = fifo.Queue[mark]{}, f.sent, f.sent
+}
+
 // overdue is the age of the oldest unanswered ping.
 func (f *flight) overdue(now time.Time) time.Duration {
 	if f.marks.Len() == 0 {
@@ -173,7 +183,12 @@ func (f *flight) answered(now time.Time, pong frame.Pong) bool {
 		f.pacer.observe(now, sample{sentAt: m.at, queue: queue, readAt: pong.ReadAt, delivered: m.sent.bulk})
 	}
 
-	latest := float64(delivered) / max(now.Sub(m.ackedAt), 100*time.Microsecond).Seconds()
+	if sent := m.sent.all - f.acked.all; f.lossy && sent > 0 {
+		arrived := min(max(int64(pong.Received)-f.received, 0), sent)
+		f.received, f.lost = int64(pong.Received), f.lost+sent-arrived
+		f.lostShare += (1 - float64(arrived)/float64(sent) - f.lostShare) / 4
+	}
+	latest := (1 - f.lostShare) * float64(delivered) / max(now.Sub(m.ackedAt), 100*time.Microsecond).Seconds()
 	remembered := f.rate * math.Exp2(-now.Sub(f.ackedAt).Seconds()/rateHalfLife.Seconds())
 	if queue >= fullQueue {
 		remembered = 0
@@ -182,6 +197,9 @@ func (f *flight) answered(now time.Time, pong frame.Pong) bool {
 	f.acked, f.ackedAt = m.sent, now
 	return true
 }
+
+// loss is the share of the data acknowledged so far that never arrived.
+func (f *flight) loss() float64 { return float64(f.lost) / float64(max(f.acked.all, 1)) }
 
 // measureDelay takes one round trip and its way back, and returns how long the ping queued on its way out.
 func (f *flight) measureDelay(rtt, back time.Duration, quiet bool) time.Duration {

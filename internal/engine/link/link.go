@@ -11,6 +11,7 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
+	"github.com/culvert/culvert/internal/util/deadline"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -35,8 +36,9 @@ type Config struct {
 	Endpoint Endpoint
 	// Outbox holds what to send. Its writer is woken whenever [Link.Transmit] may have something new.
 	Outbox *outbox.Outbox
-	// Heartbeat is the longest time between two pings.
-	Heartbeat time.Duration
+	// Heartbeat is the longest time between two pings in the stream. If they are set, IdleHeartbeat takes its place
+	// while nothing flows, and SleepingHeartbeat while a sealed path carries the heartbeats.
+	Heartbeat, IdleHeartbeat, SleepingHeartbeat time.Duration
 	// Datagrams says that the transport has them.
 	Datagrams bool
 	// BeatInDatagrams sends an empty datagram in each heartbeat too. One lost packet holds up the stream for a round
@@ -48,12 +50,15 @@ type Config struct {
 
 // Link is safe for concurrent use, but calls of any one method that takes the time must not overlap.
 type Link struct {
-	config Config
-	origin time.Time
-
-	heardAt atomic.Int64 // since origin
-	cause   atomic.Pointer[pipe.Error]
-	done    atomic.Bool
+	origin                 time.Time
+	cause                  atomic.Pointer[pipe.Error]
+	activeAt               moment // when the last frame other than a heartbeat came or went
+	wroteAt                moment // when the last such frame went to the transport
+	heardAt, streamHeardAt moment // the first by any way
+	askedAt                moment // when the first ping since heardAt was due
+	done                   atomic.Bool
+	path                   atomic.Pointer[Path]
+	config                 Config
 
 	// What has come from the peer since the link began to close.
 	discardedStream, discardedDatagrams int
@@ -63,49 +68,53 @@ type Link struct {
 	blocked    bool       // there is data to send, and it waits for a pong
 	beat       bool       // a heartbeat is due
 	pong       frame.Pong // the answer that we owe, if its ID is not 0
+	beatAt     time.Time  // when the last one was
 	datagramAt time.Time  // when the last heartbeat went in a datagram
 	writeErr   error
 	writesOver bool // Close has been sent, or nothing can be
 
 	// The deadlines, of which only the first is never zero.
-	tickAt  time.Time
-	burstAt time.Time // when the streams may send again
-	failAt  time.Time // when writeErr becomes the cause
-	doneAt  time.Time
+	tickAt time.Time // the endpoint's
+	wakeAt time.Time // when the writer has something more, such as the streams' next burst
+	failAt time.Time // when writeErr becomes the cause
+	doneAt time.Time
 }
 
 // New returns a link whose first deadline is now.
 func New(now time.Time, config Config) *Link {
-	return &Link{config: config, origin: now, flight: newFlight(now), tickAt: now}
+	return &Link{config: config, origin: now, flight: newFlight(now), tickAt: now, beatAt: now}
 }
 
 // Deadline is when [Link.Tick] is next due. Any other call that takes the time may bring it forward.
 func (l *Link) Deadline() time.Time {
+	pathAt := l.path.Load().nextTick()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.doneAt.IsZero() {
 		return l.doneAt
 	}
-	return earliest(earliest(l.tickAt, l.burstAt), l.failAt)
-}
-
-func earliest(a, b time.Time) time.Time {
-	if b.IsZero() || a.Before(b) {
-		return a
+	next := l.tickAt
+	for _, at := range [...]time.Time{l.nextBeat(), l.timeOf(&l.heardAt).Add(Timeout), l.wakeAt, l.failAt, pathAt} {
+		next = deadline.Earlier(next, at)
 	}
-	return b
+	return next
 }
 
-func due(now, deadline time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
+// TransmitAt has the outbox's writer woken at a time, or sooner.
+func (l *Link) TransmitAt(at time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.wakeAt = deadline.Earlier(l.wakeAt, at)
+}
 
 // Tick does what is due.
 func (l *Link) Tick(now time.Time) {
 	l.mu.Lock()
-	if due(now, l.burstAt) {
-		l.burstAt = time.Time{}
+	if deadline.Reached(now, l.wakeAt) {
+		l.wakeAt = time.Time{}
 		l.config.Outbox.Wake()
 	}
-	lingered, writeFailed, tickDue := due(now, l.doneAt), due(now, l.failAt), due(now, l.tickAt)
+	lingered, writeFailed, endpointDue := deadline.Reached(now, l.doneAt), deadline.Reached(now, l.failAt), deadline.Reached(now, l.tickAt)
 	l.mu.Unlock()
 
 	switch {
@@ -114,34 +123,23 @@ func (l *Link) Tick(now time.Time) {
 	case l.Cause() != nil:
 	case writeFailed:
 		l.Close(now, l.writeErr)
-	case tickDue:
-		l.checkHealth(now)
+	default:
+		l.path.Load().tick(now)
+		l.checkPeer(now)
+		if endpointDue {
+			l.tickEndpoint(now)
+		}
 	}
 }
 
-// checkHealth pings the peer, gives up on one that is silent, and ticks the endpoint.
-func (l *Link) checkHealth(now time.Time) {
-	if l.Unanswered(now) >= Timeout {
-		cause := pipe.ErrTimeout.Errorf("no answer for %v: check the network, and that the peer still reads", Timeout)
-		cause.Temporary = true
-		l.Close(now, cause)
-	}
+func (l *Link) tickEndpoint(now time.Time) {
 	next, err := l.config.Endpoint.Tick(now)
-	if err = errors.Join(err, l.config.Outbox.Err()); err != nil {
+	if err != nil {
 		l.Close(now, err)
 	}
-
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	beatAt := l.flight.last.at.Add(l.config.Heartbeat)
-	if beatAt.Sub(now) <= l.config.Heartbeat/8 {
-		beatAt = now.Add(l.config.Heartbeat)
-		// Nothing may precede the answer to the peer's first frame.
-		if l.beat = l.heardAt.Load() != 0; l.beat {
-			l.config.Outbox.Wake()
-		}
-	}
-	l.tickAt = earliest(next, beatAt)
+	l.tickAt = next
 }
 
 // Close starts to close the link. The first cause stands; one without a reason is the transport's. Closing a

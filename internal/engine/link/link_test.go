@@ -8,6 +8,7 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
+	"github.com/culvert/culvert/internal/util/deadline"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -73,7 +74,7 @@ func (w *wire) pass(d time.Duration) (passed time.Duration) {
 	for !w.a.Done() {
 		next := w.a.Deadline()
 		if !w.b.Done() {
-			next = earliest(next, w.b.Deadline())
+			next = deadline.Earlier(next, w.b.Deadline())
 		}
 		if next.After(began.Add(d)) {
 			w.now = began.Add(d)

@@ -12,6 +12,8 @@ import (
 // MaxDiscard is how much a closing link takes in the hope of a hang-up. A datagram costs leastDiscard however small.
 const MaxDiscard, leastDiscard = 64 << 10, 512
 
+var errNotForDatagram = pipe.ErrProtocol.Errorf("a datagram may hold only whole unreliable or sequenced Data frames")
+
 // ReceiveStream handles the whole frames in b, and returns the rest, to be passed again with what follows it.
 // Once more is false, the stream should be left unread.
 func (l *Link) ReceiveStream(now time.Time, b []byte) (rest []byte, more bool) {
@@ -25,7 +27,7 @@ func (l *Link) ReceiveStream(now time.Time, b []byte) (rest []byte, more bool) {
 		}
 		if err != nil {
 			l.Close(now, err)
-		} else if l.heard(now) {
+		} else if l.streamHeardAt.Store(l.stamp(now)); l.heard(now) {
 			l.beatNow() // learn the round trip before there is data to pace
 		}
 	}
@@ -57,9 +59,10 @@ func (l *Link) handleDatagram(now time.Time, datagram []byte) error {
 	for len(datagram) > 0 {
 		f, rest, err := frame.Next(datagram)
 		if err != nil || !f.AllowedInDatagram() {
-			return pipe.ErrProtocol.Errorf("a datagram may hold only whole unreliable or sequenced Data frames")
+			return errNotForDatagram
 		}
 		if f.Type == frame.TypeData {
+			l.StayActive(now)
 			if err := l.config.Endpoint.Handle(now, f); err != nil {
 				return err
 			}
@@ -82,6 +85,7 @@ func (l *Link) handle(now time.Time, f frame.Frame) error {
 		}
 		return closed.Cause
 	}
+	l.StayActive(now)
 	return l.config.Endpoint.Handle(now, f)
 }
 
@@ -111,16 +115,4 @@ func (l *Link) handlePong(now time.Time, body []byte) error {
 		l.config.Outbox.Wake()
 	}
 	return nil
-}
-
-// heard notes word from the peer, and reports whether it is the first.
-func (l *Link) heard(now time.Time) bool {
-	return l.heardAt.Swap(int64(max(now.Sub(l.origin), 1))) == 0
-}
-
-func (l *Link) beatNow() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.beat = true
-	l.config.Outbox.Wake()
 }

@@ -2,39 +2,76 @@ package link
 
 import "time"
 
-// Silence is how long nothing has come from the peer.
+// Silence is how long nothing has come from the peer, less the time for which slow heartbeats asked nothing of it.
 func (l *Link) Silence(now time.Time) time.Duration {
-	return now.Sub(l.origin) - time.Duration(l.heardAt.Load())
+	askedAt := now
+	if l.askedAt.Load() > l.heardAt.Load() {
+		askedAt = l.timeOf(&l.askedAt)
+	}
+	return min(now.Sub(l.timeOf(&l.heardAt)), now.Sub(askedAt)+l.config.Heartbeat)
+}
+
+// Sealed reports whether one-packet unreliable messages take a sealed path now, and what share of those it has lost.
+func (l *Link) Sealed() (up bool, loss float64) {
+	p := l.path.Load()
+	if p == nil {
+		return false, 0
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.up, p.flight.loss()
+}
+
+// SealedBytes counts the frames that a sealed path has carried.
+func (l *Link) SealedBytes() (in, out uint64) {
+	p := l.path.Load()
+	if p == nil {
+		return 0, 0
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.bytesIn, p.bytesOut
+}
+
+// measure reads the sealed path's flight, whose pings wait for no repair, unless the transport's is much fresher.
+func (l *Link) measure(read func(*flight) time.Duration) time.Duration {
+	l.mu.Lock()
+	value, at := read(&l.flight), l.flight.ackedAt
+	l.mu.Unlock()
+	if p := l.path.Load(); p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.up && p.flight.measured && at.Sub(p.flight.ackedAt) < time.Second {
+			value = read(&p.flight)
+		}
+	}
+	return value
 }
 
 // RTT is the smoothed round trip, or 0 before the first pong.
 func (l *Link) RTT() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.flight.smoothed
+	return l.measure(func(f *flight) time.Duration { return f.smoothed })
 }
 
 // QueueDelay is how long the last ping waited on its way to the peer.
 func (l *Link) QueueDelay() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.flight.queue
+	return l.measure(func(f *flight) time.Duration { return f.queue })
 }
 
 // LatestRTT is the last round trip that had none of this end's data to wait behind. It follows a change in the
 // path sooner than RTT does.
 func (l *Link) LatestRTT() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.flight.measured {
-		return 0
-	}
-	return l.flight.base
+	return l.measure(func(f *flight) time.Duration {
+		if !f.measured {
+			return 0
+		}
+		return f.base
+	})
 }
 
 // Unanswered is how long the peer has been silent, or has left a ping waiting. So it shows a cut in either direction.
 func (l *Link) Unanswered(now time.Time) time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return max(l.flight.overdue(now), l.Silence(now))
+	return max(l.flight.overdue(now), now.Sub(l.timeOf(&l.heardAt)))
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
+	"github.com/culvert/culvert/internal/util/deadline"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -66,6 +67,11 @@ func (l *Link) Transmit(now time.Time, batch *Batch) (more bool) {
 func (l *Link) fill(now time.Time, batch *Batch) (more bool) {
 	l.config.Outbox.Take(now, l.flight.budget(now), &batch.Batch)
 	l.flight.wrote(now, batch.Taken)
+	if len(batch.Stream)+len(batch.Datagrams) > 0 {
+		l.StayActive(now)
+		l.wroteAt.Store(l.stamp(now))
+		l.path.Load().wakeStream(now)
+	}
 
 	next := l.flight.budget(now)
 	waits, more := batch.Left(next)
@@ -74,7 +80,7 @@ func (l *Link) fill(now time.Time, batch *Batch) (more bool) {
 	case next.Bulk > 0:
 		more = true
 	case l.flight.bulkOpen():
-		l.burstAt = l.flight.pacer.nextAt
+		l.wakeAt = deadline.Earlier(l.wakeAt, l.flight.pacer.nextAt)
 	default:
 		waits = true
 	}
@@ -87,6 +93,7 @@ func (l *Link) fill(now time.Time, batch *Batch) (more bool) {
 	if l.beat || l.flight.wantsMark(now, l.blocked) {
 		if id, ok := l.flight.mark(now); ok {
 			batch.Stream = frame.Ping{ID: id, Padded: l.beat}.Append(batch.Stream)
+			l.asked(now)
 		}
 		l.beat = false
 		more = more || l.blocked && batch.BulkWaits && l.flight.bulkOpen() // the ping has ended a pause

@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"maps"
 	"sync"
 	"time"
 
@@ -15,7 +16,9 @@ type Channel struct {
 	id  uint64
 
 	closed bool
-	lanes  map[string]*lane // by sender; only those with something queued
+	// A sender has a lane only while it has something queued. Mostly that is one sender, which needs no map.
+	first  *lane
+	others map[string]*lane
 
 	credit    int
 	turns     fifo.Queue[*lane] // lanes with reliable messages, in turn
@@ -77,14 +80,16 @@ func (c *Channel) Send(now time.Time, data frame.Data, payer Payer) {
 	message.Release(now)
 }
 
-// PushLast queues a control frame that must follow everything the sender has queued.
-func (c *Channel) PushLast(sender string, f frame.Appender) {
+// PushLast queues a control frame that must follow everything the sender has queued. The deadline is as in [ControlBy].
+func (c *Channel) PushLast(deadline time.Time, sender string, f frame.Appender) {
 	c.box.mu.Lock()
-	defer c.box.mu.Unlock()
-	if !c.closed {
-		l := c.laneOf(sender)
+	l, closed := c.find(sender), c.closed
+	if l != nil && !closed {
 		l.lastFrame = f.Append(nil)
-		l.retireIfIdle()
+	}
+	c.box.mu.Unlock()
+	if l == nil && !closed {
+		ControlBy(c.box, deadline, f)
 	}
 }
 
@@ -92,7 +97,7 @@ func (c *Channel) PushLast(sender string, f frame.Appender) {
 func (c *Channel) Forget(now time.Time, sender string) {
 	var discarded []*Message
 	c.box.mu.Lock()
-	if l := c.lanes[sender]; l != nil {
+	if l := c.find(sender); l != nil {
 		discarded = l.discard(discarded)
 	}
 	c.box.mu.Unlock()
@@ -104,7 +109,7 @@ func (c *Channel) Close(now time.Time) {
 	var discarded []*Message
 	c.box.mu.Lock()
 	c.closed = true
-	for _, l := range c.lanes {
+	for l := range c.lanes {
 		l.lastFrame = nil
 		discarded = l.discard(discarded)
 	}
@@ -127,15 +132,32 @@ func (c *Channel) cut(q *queued, offset *int, room int) (part frame.Data, last b
 	return part, false
 }
 
+func (c *Channel) lanes(yield func(*lane) bool) {
+	if c.first == nil || yield(c.first) {
+		maps.Values(c.others)(yield)
+	}
+}
+
+func (c *Channel) find(sender string) *lane {
+	if c.first != nil && c.first.sender == sender {
+		return c.first
+	}
+	return c.others[sender]
+}
+
 func (c *Channel) laneOf(sender string) *lane {
-	l := c.lanes[sender]
-	if l == nil {
-		if c.lanes == nil {
-			c.lanes = make(map[string]*lane)
-		}
-		l = lanePool.Get().(*lane)
-		l.channel, l.sender = c, sender
-		c.lanes[sender] = l
+	l := c.find(sender)
+	if l != nil {
+		return l
+	}
+	l = lanePool.Get().(*lane)
+	switch l.channel, l.sender = c, sender; {
+	case c.first == nil:
+		c.first = l
+	case c.others == nil:
+		c.others = map[string]*lane{sender: l}
+	default:
+		c.others[sender] = l
 	}
 	return l
 }
@@ -156,8 +178,10 @@ func (l *lane) discard(discarded []*Message) []*Message {
 
 func (l *lane) detach() {
 	c := l.channel
-	if c.lanes[l.sender] == l {
-		delete(c.lanes, l.sender)
+	if c.first == l {
+		c.first = nil
+	} else if c.others[l.sender] == l {
+		delete(c.others, l.sender)
 	}
 	if l.lastFrame != nil && c.box.controlHasRoom() {
 		c.box.setControl(append(c.box.control, l.lastFrame...))

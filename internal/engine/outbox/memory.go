@@ -10,7 +10,7 @@ import (
 func (c *Channel) ByteSeconds(now time.Time) (byteSeconds float64) {
 	c.box.mu.Lock()
 	defer c.box.mu.Unlock()
-	for _, l := range c.lanes {
+	for l := range c.lanes {
 		l.small.dropStale(now)
 		l.large.dropStale(now)
 		for i := range l.reliable.Len() {

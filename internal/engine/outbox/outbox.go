@@ -21,6 +21,8 @@ const (
 	maxControl = 1 << 20
 	// idleControl is the most control buffer that an idle connection keeps.
 	idleControl = 512
+	// maxHeld is as many control frames as are worth waiting for.
+	maxHeld = 16 << 10
 )
 
 // Side says which end of the connection an outbox is on.
@@ -34,31 +36,38 @@ const (
 
 // Outbox is safe for concurrent use. One writer calls Take.
 type Outbox struct {
-	// Drops counts every message discarded on this connection.
-	Drops drop.Counter
-
-	side Side
-
 	mu         sync.Mutex
+	side       Side
+	overflowed bool
+	holding    bool                         // the writer will be woken for control frames that can wait
+	gathering  bool                         // the writer has been woken for a one-packet unreliable message, or will be
+	diverted   Waker                        // the writer of those, if they have their own
+	taken      uint64                       // data bytes handed to the writer
+	light      fifo.Queue[*unreliableQueue] // unreliable messages of senders that are on their first turn
+	heavy      fifo.Queue[*unreliableQueue] // of those that needed more, and large ones
+	large      fifo.Queue[*unreliableQueue] // large ones instead, while the others are diverted
+	reliable   fifo.Queue[*Channel]         // channels with reliable messages and credit, in turn
+	streams    fifo.Queue[*Stream]          // those with something that can go, in turn
 	writer     Writer
 	control    []byte
 	account    *memory.Account
-	overflowed bool
-	gathering  bool                         // the writer has been woken for such a message, or will be
-	light      fifo.Queue[*unreliableQueue] // unreliable messages of senders that are on their first turn
-	heavy      fifo.Queue[*unreliableQueue] // of those that needed more, and large ones
-	reliable   fifo.Queue[*Channel]         // channels with reliable messages and credit, in turn
-	streams    fifo.Queue[*Stream]          // those with something that can go, in turn
-	taken      uint64                       // data bytes handed to the writer
 	stats      Stats
+
+	// Drops counts every message discarded on this connection.
+	Drops drop.Counter
 }
 
 // Writer is told when Take may have something new. Its methods are called with the outbox locked, and must not block.
 type Writer interface {
-	Wake()
+	Waker
 	// WakeSoon is for a one-packet unreliable message, which may wait a moment to share its packet with others.
 	WakeSoon(now time.Time)
+	// WakeAt alone is called with the outbox unlocked.
+	WakeAt(at time.Time)
 }
+
+// Waker is a writer that never waits.
+type Waker interface{ Wake() }
 
 // New returns an empty outbox, with no writer yet.
 func New(side Side) *Outbox { return &Outbox{side: side} }
@@ -86,7 +95,11 @@ func (o *Outbox) wake() {
 }
 
 func (o *Outbox) wakeSoon(now time.Time) {
-	if !o.gathering && o.writer != nil {
+	switch {
+	case o.gathering:
+	case o.diverted != nil:
+		o.diverted.Wake()
+	case o.writer != nil:
 		o.writer.WakeSoon(now)
 	}
 	o.gathering = true
@@ -99,6 +112,24 @@ func Control[F frame.Appender](o *Outbox, f F) {
 	o.stats.noteControl(f)
 	if o.controlHasRoom() {
 		o.setControl(f.Append(o.control))
+	}
+}
+
+// ControlBy is Control for a frame that may wait for others to share its packet, until a deadline. It leaves sooner if
+// anything else does, or if there is no deadline.
+func ControlBy[F frame.Appender](o *Outbox, deadline time.Time, f F) {
+	o.mu.Lock()
+	writer, first := o.writer, !o.holding
+	canWait := !deadline.IsZero() && writer != nil && !o.overflowed && len(o.control) < maxHeld
+	if canWait {
+		o.holding = true
+		o.setControl(f.Append(o.control))
+	}
+	o.mu.Unlock()
+	if !canWait {
+		Control(o, f)
+	} else if first {
+		writer.WakeAt(deadline)
 	}
 }
 
@@ -152,19 +183,59 @@ func (b Budget) light() int { return max(b.Light, b.Unreliable) }
 // Take refills the batch with all control frames, and as much data as the budget allows.
 func (o *Outbox) Take(now time.Time, budget Budget, b *Batch) {
 	o.mu.Lock()
-	o.gathering = false
 	b.Stream, b.Datagrams, b.Taken = append(b.Stream[:0], o.control...), b.Datagrams[:0], Budget{}
 	if o.control = o.control[:0]; cap(o.control) > idleControl {
 		o.setControl(nil)
 	}
+	o.holding, b.lightWaits, b.heavyWaits = false, false, false
 	if !o.overflowed {
-		o.takeUnreliable(now, &o.light, budget.light(), b)
-		o.takeUnreliable(now, &o.heavy, budget.Unreliable, b)
+		if o.diverted == nil {
+			o.takeSmall(now, budget, b)
+		} else {
+			o.takeUnreliable(now, &o.large, budget.Unreliable, b)
+			b.heavyWaits = o.large.Len() > 0
+		}
 		o.takeReliable(now, budget.Reliable, b)
 		o.takeStreams(budget.Bulk, b)
 	}
-	b.BulkWaits = o.streams.Len() > 0
-	b.lightWaits, b.heavyWaits, b.reliableWaits = o.light.Len() > 0, o.heavy.Len() > 0, o.reliable.Len() > 0
+	b.BulkWaits, b.reliableWaits = o.streams.Len() > 0, o.reliable.Len() > 0
+	o.unlockAndRelease(now, b)
+}
+
+// Divert leaves one-packet unreliable messages to a writer of their own, which calls TakeDiverted. Nil undoes that.
+func (o *Outbox) Divert(writer Waker) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.diverted, o.gathering = writer, false
+	for _, line := range []*fifo.Queue[*unreliableQueue]{&o.heavy, &o.large} {
+		for range line.Len() {
+			q := line.Pop()
+			o.lineOf(q).Push(q)
+		}
+	}
+	if o.light.Len()+o.heavy.Len() > 0 {
+		o.wake()
+	}
+}
+
+// TakeDiverted refills the batch's Datagrams with as many of those messages as the budget allows.
+func (o *Outbox) TakeDiverted(now time.Time, budget Budget, b *Batch) {
+	o.mu.Lock()
+	*b = Batch{UseDatagrams: true, Datagrams: b.Datagrams[:0], Stream: b.Stream[:0], finished: b.finished}
+	if o.diverted != nil && !o.overflowed {
+		o.takeSmall(now, budget, b)
+	}
+	o.unlockAndRelease(now, b)
+}
+
+func (o *Outbox) takeSmall(now time.Time, budget Budget, b *Batch) {
+	o.gathering = false
+	o.takeUnreliable(now, &o.light, budget.light(), b)
+	o.takeUnreliable(now, &o.heavy, budget.Unreliable, b)
+	b.lightWaits, b.heavyWaits = o.light.Len() > 0, o.heavy.Len() > 0
+}
+
+func (o *Outbox) unlockAndRelease(now time.Time, b *Batch) {
 	o.taken += uint64(b.Taken.Unreliable + b.Taken.Reliable)
 	o.mu.Unlock()
 

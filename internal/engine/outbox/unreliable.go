@@ -47,14 +47,14 @@ func (q *unreliableQueue) push(now time.Time, m *Message, seq uint64) {
 	o := q.lane.channel.box
 	line, room := &o.light, smallRoom
 	if q.large {
-		line, room = &o.heavy, largeRoom
+		line, room = o.lineOf(q), largeRoom
 	}
 	if !q.inLine {
 		q.inLine, q.deficit = true, turnSize
 		line.Push(q)
 	}
 	q.dropStale(now)
-	for share := room / (o.light.Len() + o.heavy.Len()); q.waiting.Len() > 0 && q.bytes+m.data.Cost() > share; {
+	for share := room / (o.light.Len() + o.heavy.Len() + o.large.Len()); q.waiting.Len() > 0 && q.bytes+m.data.Cost() > share; {
 		q.drop(now, q.pop(), drop.Backlog)
 	}
 	q.waiting.Push(queued{m, now, seq})
@@ -97,6 +97,14 @@ func (q *unreliableQueue) discard(discarded []*Message) []*Message {
 	return discarded
 }
 
+// lineOf is where a queue waits after its first turn.
+func (o *Outbox) lineOf(q *unreliableQueue) *fifo.Queue[*unreliableQueue] {
+	if q.large && o.diverted != nil {
+		return &o.large
+	}
+	return &o.heavy
+}
+
 // takeUnreliable serves a line by deficit round robin, with new queues in a line apart as in fq_codel.
 func (o *Outbox) takeUnreliable(now time.Time, line *fifo.Queue[*unreliableQueue], budget int, b *Batch) {
 	for line.Len() > 0 {
@@ -109,7 +117,7 @@ func (o *Outbox) takeUnreliable(now time.Time, line *fifo.Queue[*unreliableQueue
 			q.lane.retireIfIdle()
 		case q.deficit <= 0:
 			q.deficit += turnSize
-			o.heavy.Push(line.Pop())
+			o.lineOf(q).Push(line.Pop())
 		case b.Taken.Unreliable >= budget:
 			return
 		default:

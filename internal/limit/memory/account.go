@@ -8,13 +8,17 @@ import "sync/atomic"
 type Account struct {
 	// Parent is fixed before the first Add.
 	Parent *Account
-	held   atomic.Int64
+	// Allowance is how much it holds before the parent is told, so that steady traffic writes to no shared counter.
+	Allowance int64
+	held      atomic.Int64
 }
 
 // Add takes a negative number to give bytes back.
 func (a *Account) Add(bytes int) {
-	for ; a != nil; a = a.Parent {
-		a.held.Add(int64(bytes))
+	for change := int64(bytes); a != nil && change != 0; a = a.Parent {
+		if held := a.held.Add(change); a.Allowance > 0 {
+			change = max(held-a.Allowance, 0) - max(held-change-a.Allowance, 0)
+		}
 	}
 }
 

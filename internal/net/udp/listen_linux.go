@@ -25,24 +25,58 @@ func spread(first *net.UDPConn, n int) ([]Socket, error) {
 	if n <= 1 || sharePort(leader.fd) != nil {
 		return sockets, nil
 	}
-	shared := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
-		return control(raw, sharePort)
-	}}
-	for len(sockets) < n {
+	return append(sockets, join(address, n-1)...), nil
+}
+
+// join binds up to n more sockets to a port that is shared. Some sandboxes allow none, and fewer sockets still serve.
+func join(address string, n int) (sockets []Socket) {
+	shared := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error { return control(raw, sharePort) }}
+	for range n {
 		conn, err := shared.ListenPacket(context.Background(), "udp", address)
 		if err != nil {
-			break // some sandboxes look at the option only when binding, and fewer sockets still serve
+			break
 		}
-		follower, err := adopt(conn.(*net.UDPConn))
+		socket, err := adopt(conn.(*net.UDPConn))
 		if err != nil {
-			for _, socket := range sockets {
-				socket.Close()
-			}
-			return nil, err
+			break
 		}
-		sockets = append(sockets, follower)
+		sockets = append(sockets, socket)
 	}
-	return sockets, nil
+	return sockets
+}
+
+// steer is [Share] in the kernel, which numbers a port's sockets in the order that they joined. It returns nil if the
+// system refuses.
+func steer(owner net.PacketConn, first byte, n int) []Socket {
+	conn, isSystem := owner.(*net.UDPConn)
+	if !isSystem {
+		return nil
+	}
+	raw, err := conn.SyscallConn()
+	if err != nil || control(raw, sharePort) != nil {
+		return nil
+	}
+	sockets := join(conn.LocalAddr().String(), n)
+	program := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_B | unix.BPF_ABS, K: 0},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: uint32(first), Jt: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: 0}, // the owner, which also gets what is too short to load from
+		{Code: unix.BPF_LD | unix.BPF_B | unix.BPF_ABS, K: 1},
+		{Code: unix.BPF_ALU | unix.BPF_MOD | unix.BPF_K, K: uint32(len(sockets))},
+		{Code: unix.BPF_ALU | unix.BPF_ADD | unix.BPF_K, K: 1},
+		{Code: unix.BPF_RET | unix.BPF_A},
+	}
+	attach := func(fd int) error {
+		return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_CBPF,
+			&unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]})
+	}
+	if len(sockets) > 0 && control(raw, attach) == nil {
+		return sockets
+	}
+	for _, socket := range sockets {
+		socket.Close()
+	}
+	return nil
 }
 
 func sharePort(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) }

@@ -52,7 +52,21 @@ func (s *native) PollBatch(packets []Packet) (int, error) {
 	return s.receive(packets)
 }
 
+// firstRead is how many datagrams are asked for until one read fills them all. Making a batch's headers ready takes
+// longer than reading the one datagram that a quiet socket has.
+const firstRead = 4
+
 func (s *native) receive(packets []Packet) (int, error) {
+	first := min(firstRead, len(packets))
+	n, err := s.receiveAll(packets[:first])
+	if n < first || n == len(packets) {
+		return n, err
+	}
+	more, _ := s.receiveAll(packets[n:]) // the next read meets any failure
+	return n + more, nil
+}
+
+func (s *native) receiveAll(packets []Packet) (int, error) {
 	s.in.reserve(len(packets))
 	for i := range packets {
 		s.in.expect(i, packets[i].Data[:cap(packets[i].Data)])

@@ -19,3 +19,5 @@ func spread(conn *net.UDPConn, _ int) ([]Socket, error) {
 
 // NewConn returns the cheapest way to make a Conn's calls on conn, which stays the caller's.
 func NewConn(conn *net.UDPConn) Conn { return newPortableConn(conn) }
+
+func steer(net.PacketConn, byte, int) []Socket { return nil }

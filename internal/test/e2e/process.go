@@ -21,6 +21,8 @@ type Shell struct {
 	Env []string
 	// Namespace is a network namespace from [LinkedNamespaces].
 	Namespace string
+	// Core, if set, is the one processor that it may run on.
+	Core string
 	// Stdout replaces the recording of standard output.
 	Stdout *os.File
 	// Program is run in place of culvert.
@@ -47,6 +49,9 @@ type Process struct {
 func (s Shell) Start(t testing.TB, args ...string) *Process {
 	t.Helper()
 	cmd := exec.Command(cmp.Or(s.Program, binary), args...)
+	if s.Core != "" {
+		cmd = exec.Command("taskset", slices.Concat([]string{"-c", s.Core}, cmd.Args)...)
+	}
 	if s.Namespace != "" {
 		cmd = exec.Command("ip", slices.Concat([]string{"netns", "exec", s.Namespace}, cmd.Args)...)
 	}

@@ -338,7 +338,7 @@ func TestQUICThroughATunnel(t *testing.T) {
 			w.must(alice.Broadcast(data, delivery))
 			bob.hears("alice", string(data))
 		}
-		if a, b := alice.Stats(), bob.Stats(); a.Transport != via || b.Transport != via {
+		if a, b := alice.Stats(), bob.Stats(); (a.Transport != via || b.Transport != via) && (via != sealed || !a.Sealed || !b.Sealed) {
 			w.Fatalf("fell back to %s and %s", a.Transport, b.Transport)
 		}
 	})

@@ -300,7 +300,7 @@ func TestNoAddressPassesWithoutDirectOnBothTickets(t *testing.T) {
 
 				found := bytes.Contains(received.Bytes(), netip.MustParseAddr(alice.ip).AsSlice()) ||
 					bytes.Contains(received.Bytes(), []byte(alice.ip))
-				if found != c.leaks || !c.leaks && alice.host.Stats().UDPSockets != 1 {
+				if found != c.leaks || !c.leaks && alice.host.Stats().UDPSockets != socketsToRelay {
 					w.Fatalf("her address was found: %t; she has %d sockets", found, alice.host.Stats().UDPSockets)
 				}
 			})

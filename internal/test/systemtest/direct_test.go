@@ -20,6 +20,9 @@ import (
 	"github.com/culvert/culvert/sdk/gameserver"
 )
 
+// socketsToRelay are QUIC's and the sealed path's.
+const socketsToRelay = 2
+
 // farRelay runs a test in which the way through the relay is 40 ms longer than the direct one.
 func farRelay(t *testing.T, test func(w *world)) {
 	t.Helper()
@@ -216,8 +219,8 @@ func TestOneDirectConnectionServesEveryPipe(t *testing.T) {
 	farRelay(t, func(w *world) {
 		alice, bob := w.directPair()
 		camera, screen := w.goDirect(alice.player, bob.player, "camera")
-		if got := alice.host.Stats().UDPSockets; got != 2 {
-			w.Fatalf("alice has %d sockets, want one to the relay and one to bob", got)
+		if got := alice.host.Stats().UDPSockets; got != socketsToRelay+1 {
+			w.Fatalf("alice has %d sockets, want those to the relay and one to bob", got)
 		}
 		w.must(alice.Close())
 		bob.expect(sdk.EventLeft, "alice")
@@ -235,7 +238,7 @@ func TestOneDirectConnectionServesEveryPipe(t *testing.T) {
 		}
 		w.must(camera.Close())
 		time.Sleep(time.Second)
-		if got := bob.host.Stats().UDPSockets; got != 1 {
+		if got := bob.host.Stats().UDPSockets; got != socketsToRelay {
 			w.Fatalf("bob still has %d sockets", got)
 		}
 	})
@@ -503,7 +506,7 @@ func TestKickWhileOfflineClosesDirectPaths(t *testing.T) {
 		w.wantErr(bob.expect(sdk.EventLeft, "alice").Err, pipe.ErrKicked)
 		_ = alice.Broadcast([]byte("still here"), pipe.Unreliable) // the broker may have told her by now
 		bob.hearsNothing()
-		if alice.closesFor(pipe.ErrKicked); bob.host.Stats().UDPSockets != 1 {
+		if alice.closesFor(pipe.ErrKicked); bob.host.Stats().UDPSockets != socketsToRelay {
 			w.Fatal("bob kept the direct path's socket")
 		}
 	})

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -198,14 +201,45 @@ func TestHandshakesKeepToTheirPace(t *testing.T) {
 	t.Parallel()
 	withLimits(t, relay.Limits{MaxHandshakesPerSecond: 1}, func(w *world) {
 		alice, bob := w.pair("websocket", "websocket")
-		carol := w.player("carol", "websocket")
-		carol.refused(w.ticket("carol", "other"), pipe.ErrUnreachable)
-		w.wantRefusals("max_handshakes_per_second", 1)
+		began := time.Now()
+		w.player("carol", "websocket").join("other")
+		if waited := time.Since(began); waited < 800*time.Millisecond {
+			w.Fatalf("the third handshake waited only %v", waited)
+		}
 		alice.says("still here")
 		bob.hears("alice", "still here")
-		time.Sleep(time.Second)
-		carol.join("other")
 	})
+}
+
+func TestACrowdThatComesAtOnceIsRetriedAndThenToldThatTheRelayIsBusy(t *testing.T) {
+	t.Parallel()
+	for _, crowd := range []struct {
+		via                                      string
+		perSecond, size, leastJoined, mostJoined int
+	}{{"quic", 1, 120, 120, 120}, {"websocket", 5, 40, 40, 40}, {"websocket", 1, 40, 10, 35}} {
+		withLimits(t, relay.Limits{MaxHandshakesPerSecond: crowd.perSecond}, func(w *world) {
+			var joining sync.WaitGroup
+			var joined atomic.Int64
+			tickets := make([]sdk.Ticket, crowd.size)
+			for n := range tickets {
+				tickets[n] = w.ticket(fmt.Sprint("p", n), "crowd")
+			}
+			for n, ticket := range tickets {
+				p := w.player(ticket.Player, crowd.via)
+				joining.Go(func() {
+					time.Sleep(time.Duration(n) * 10 * time.Microsecond)
+					if _, err := p.client.Join(w.Context(), ticket); err == nil {
+						joined.Add(1)
+					} else if !errors.Is(err, pipe.ErrBusy) {
+						w.Errorf("%+v: %v", crowd, err)
+					}
+				})
+			}
+			if joining.Wait(); int(joined.Load()) < crowd.leastJoined || int(joined.Load()) > crowd.mostJoined {
+				w.Errorf("%d got in, of %+v", joined.Load(), crowd)
+			}
+		})
+	}
 }
 
 func TestRoomsCountConnectionsByAddress(t *testing.T) {

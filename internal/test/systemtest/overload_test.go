@@ -36,6 +36,7 @@ func heapInUse() int {
 func TestUnreliableIsDroppedRatherThanLate(t *testing.T) {
 	onEveryTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
+		time.Sleep(200 * time.Millisecond) // for a sealed path to come up
 		bob.host.SetLink(nearby, slow(200_000))
 		heard := bob.record()
 		alice.speak(8*time.Millisecond, 1000) // 1 Mbit/s

@@ -10,7 +10,14 @@ import (
 // webTransport is not among transportNames, because a relay serves it from QUIC's listener.
 const webTransport = "webtransport"
 
+// sealed is WebSocket with sealed datagrams beside it. A player on any other named transport has none, and one with
+// the SDK's own choice has them beside QUIC.
+const sealed = "sealed"
+
 func clientTransport(host *simnet.Host, name string) transport.Transport {
+	if name == sealed {
+		name = "websocket"
+	}
 	if name == webTransport {
 		return transport.WebTransport{Network: host}
 	}
@@ -22,16 +29,17 @@ func onWebTransport(t *testing.T, test func(w *world, via string)) {
 	t.Run(webTransport, func(t *testing.T) { withDefaultTransports(t, func(w *world) { test(w, webTransport) }) })
 }
 
-// onEveryTransport adds WebTransport to onEachTransport.
+// onEveryTransport adds WebTransport and sealed datagrams to onEachTransport.
 func onEveryTransport(t *testing.T, test func(w *world, via string)) {
 	t.Helper()
 	onEachTransport(t, test)
+	onTransports(t, []string{sealed}, test)
 	onWebTransport(t, test)
 }
 
 func onDatagramTransports(t *testing.T, test func(w *world, via string)) {
 	t.Helper()
-	onTransports(t, []string{"quic"}, test)
+	onTransports(t, []string{"quic", sealed}, test)
 	onWebTransport(t, test)
 }
 
@@ -39,5 +47,6 @@ func onDatagramTransports(t *testing.T, test func(w *world, via string)) {
 func onEveryPair(t *testing.T, test func(w *world, from, to string)) {
 	t.Helper()
 	onEachPair(t, test)
+	onTransports(t, []string{sealed}, func(w *world, via string) { test(w, via, via) })
 	onWebTransport(t, func(w *world, via string) { test(w, via, via) })
 }

@@ -106,7 +106,7 @@ func (c conn) Read(p []byte) (int, error) { return c.afterHandshake(c.Conn.Read,
 func (c conn) Write(p []byte) (int, error) { return c.afterHandshake(c.Conn.Write, p) }
 
 func (c conn) Info() transport.Info {
-	return transport.Info{Transport: name, RemoteAddr: c.RemoteAddr()}
+	return transport.Info{Transport: name, Encrypted: true, RemoteAddr: c.RemoteAddr()}
 }
 
 // Close skips TLS's farewell, which would wait on a peer that has stopped reading.

@@ -45,10 +45,14 @@ func (g *gate) Accept() (net.Conn, error) {
 	}
 }
 
+// userCanceled is a TLS record that holds that fatal alert. It tells a busy server from a broken one.
+var userCanceled = []byte{21, 3, 3, 0, 2, 2, 90}
+
 // refuse names the limit where that takes no handshake. A new socket has room for the answer, so it does not block.
 func (g *gate) refuse(conn net.Conn, limit string) {
-	if g.config.TLS == nil {
-		_ = conn.SetWriteDeadline(time.Now().Add(time.Millisecond))
+	if _ = conn.SetWriteDeadline(time.Now().Add(time.Millisecond)); g.config.TLS != nil {
+		_, _ = conn.Write(userCanceled)
+	} else {
 		_, _ = fmt.Fprintf(conn, "HTTP/1.1 429 Too Many Requests\r\nRetry-After: 1\r\nConnection: close\r\n\r\n"+
 			"too many connections (--%s): try again shortly\n", limit)
 	}

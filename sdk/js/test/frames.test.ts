@@ -49,8 +49,8 @@ const examples: Example[] = [
   { written: { type: "leave", channel: 1 } },
   { read: { type: "ended", channel: 1, cause: cause("moved", "", { temporary: true }) } },
   eitherWay({ type: "close", cause: cause("shutdown", "", { temporary: true, retryAfter: 500 }) }),
-  // The frames of direct paths, which a browser skips.
-  {}, {}, {},
+  // The frames of direct paths and sealed paths, which a browser skips.
+  {}, {}, {}, {}, {}, {},
 ];
 
 const [, table = ""] = readFileSync("docs/pipe-protocol.md", "utf8").split("## Examples");

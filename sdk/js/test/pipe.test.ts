@@ -63,3 +63,23 @@ test("a leave that is cut short by a close does not report success", async (t) =
   await page.pass(2500);
   assert.deepEqual((await outcomes).map(({ status }) => status), ["rejected", "rejected"]);
 });
+
+test("heartbeats slow down while nothing flows, and quicken with the next message", async (t) => {
+  const page = new Page(t);
+  const [, relay] = await page.join();
+  let answered = 0;
+  const pingsIn = async (milliseconds: number): Promise<number> => {
+    const before = answered;
+    for (let passed = 0; passed < milliseconds; passed += 500) {
+      await page.pass(450);
+      const pings = [...relay.written.matchAll(/0421(..)0{64}/g)];
+      if (pings.length > answered) relay.say(`0502${pings.at(-1)?.[1] ?? ""}00`);
+      answered = pings.length;
+    }
+    return answered - before;
+  };
+  await pingsIn(6000);
+  assert.equal(await pingsIn(30_000), 10);
+  relay.say({ seq: 1 });
+  assert.equal(await pingsIn(4000), 8);
+});

@@ -26,6 +26,9 @@ type Report struct {
 	Players int     `json:"players,omitempty"`
 	JoinMs  float64 `json:"joinMs,omitempty"` // the median time to connect and join
 	Seconds float64 `json:"seconds"`
+	// Transport is what the players of pipes used, and Sealed how many of them had a sealed path at the end.
+	Transport string `json:"transport,omitempty"`
+	Sealed    int    `json:"sealed"`
 
 	Due       int64 `json:"due"`
 	Delivered int64 `json:"delivered"`
@@ -48,6 +51,8 @@ type Server struct {
 	// CPUMicros is for each unit delivered.
 	CPUMicros     float64 `json:"cpuMicros,omitempty"`
 	ResidentBytes int64   `json:"residentBytes"`
+	// JoinSeconds is the CPU that it used from before the first join until after the last.
+	JoinSeconds float64 `json:"joinSeconds,omitempty"`
 	// BytesPerPlayer is how much that grew from before the first join.
 	BytesPerPlayer int64 `json:"bytesPerPlayer,omitempty"`
 }
@@ -73,7 +78,7 @@ const (
 type Run struct {
 	Options
 	report         Report
-	residentBefore int64
+	before, joined usage // the server's
 	joins, delays  histogram
 	lateness       histogram
 	tally          tally
@@ -89,7 +94,7 @@ func NewRun(options Options, unit string) (*Run, error) {
 		if err != nil {
 			return nil, fmt.Errorf("measure process %d: %w", options.PID, err)
 		}
-		r.residentBefore = before.resident
+		r.before = before
 	}
 	return r, nil
 }
@@ -158,7 +163,8 @@ func (r *Run) finish() Report {
 			server.CPUMicros = server.Cores * 1e6 / report.PerSecond
 		}
 		if report.Players > 0 {
-			server.BytesPerPlayer = max(server.ResidentBytes-r.residentBefore, 0) / int64(report.Players)
+			server.BytesPerPlayer = max(server.ResidentBytes-r.before.resident, 0) / int64(report.Players)
+			server.JoinSeconds = (r.joined.cpu - r.before.cpu).Seconds()
 		}
 	}
 	return report

@@ -3,6 +3,7 @@ package bench
 import (
 	"bytes"
 	"encoding/binary"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -11,13 +12,13 @@ import (
 const MinSize = 4 + 4 + 4 + 8 + 1
 
 // pattern fills the rest. Each message takes it from another offset, so that no part of one passes for another's.
-var pattern = func() []byte {
+var pattern = sync.OnceValue(func() []byte {
 	b := make([]byte, 1<<20+256)
 	for i := range b {
 		b[i] = byte(i*i>>3 + i)
 	}
 	return b
-}()
+})
 
 type header struct {
 	group, speaker, number uint32
@@ -25,7 +26,7 @@ type header struct {
 	counts                 bool
 }
 
-func (h header) filler(size int) []byte { return pattern[byte(h.number+h.speaker):][:size-MinSize] }
+func (h header) filler(size int) []byte { return pattern()[byte(h.number+h.speaker):][:size-MinSize] }
 
 func (h header) write(message []byte) {
 	binary.LittleEndian.PutUint32(message, h.group)

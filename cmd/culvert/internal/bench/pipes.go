@@ -4,8 +4,13 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
@@ -34,14 +39,23 @@ func (d Deployment) gather(ctx context.Context, r *Run, pipes, members int) (*pa
 			request.Members = append(request.Members, gameserver.Member{Player: strconv.Itoa(group*members + member), Pipe: "bench"})
 		}
 		tickets, err := d.Game.Tickets(ctx, request)
-		for i := 0; i < len(tickets) && err == nil; i++ {
-			err = r.Join(func() error {
-				joined, err := p.client.Join(ctx, tickets[i])
-				p.pipes[group] = append(p.pipes[group], joined)
-				return err
+		if err != nil {
+			return err
+		}
+		var joining errgroup.Group
+		if pipes > 1 {
+			joining.SetLimit(1) // a lone pipe's members all come at once, as when a match starts
+		}
+		p.pipes[group] = make([]*sdk.Pipe, members)
+		for i, ticket := range tickets {
+			joining.Go(func() error {
+				return r.Join(func() (err error) {
+					p.pipes[group][i], err = p.client.Join(ctx, ticket)
+					return err
+				})
 			})
 		}
-		return err
+		return joining.Wait()
 	})
 }
 
@@ -75,7 +89,17 @@ func (l Pipes) Run(ctx context.Context, r *Run) (Report, error) {
 			}
 		}
 	}
-	return r.Play(ctx, speakers, l.Rate, l.Size)
+	report, err := r.Play(ctx, speakers, l.Rate, l.Size)
+	transports := map[string]bool{}
+	for _, joined := range slices.Concat(p.pipes...) {
+		stats := joined.Stats()
+		if transports[stats.Transport] = true; stats.Sealed {
+			report.Sealed++
+		}
+	}
+	delete(transports, "") // a player who is reconnecting
+	report.Transport = strings.Join(slices.Sorted(maps.Keys(transports)), " and ")
+	return report, err
 }
 
 func (l Pipes) listen(ctx context.Context, r *Run, group int, member *sdk.Pipe) {

@@ -26,6 +26,7 @@ type Speaker struct {
 func (r *Run) Play(ctx context.Context, speakers []Speaker, rate, size int) (Report, error) {
 	// Players have no order, so in any fixed one a group's speakers would be closer or further apart than they are.
 	rand.New(rand.NewPCG(1, 1)).Shuffle(len(speakers), func(i, j int) { speakers[i], speakers[j] = speakers[j], speakers[i] })
+	r.joined, _ = usageOf(r.PID) // measure reports a failure
 	message := make([]byte, size)
 	err := r.onSchedule(ctx, rate*len(speakers), func(n int, counts bool) {
 		r.speak(&speakers[n%len(speakers)], message, counts)

@@ -43,7 +43,7 @@ func TestHealthyFleetPassesOnEveryRelayAndLeavesNoMatch(t *testing.T) {
 	report.expectFailures(0)
 	report.expect(Passed, "broker", "renewal", b.URL())
 	for subject, address := range addresses {
-		for _, check := range []string{"udp", "tcp", "packet size", "certificate", "quic", "websocket", "webtransport"} {
+		for _, check := range []string{"udp", "tcp", "packet size", "certificate", "quic", "websocket", "webtransport", "sealed"} {
 			report.expect(Passed, subject, check, address)
 		}
 		report.expect(Passed, subject, "clock")
@@ -51,7 +51,7 @@ func TestHealthyFleetPassesOnEveryRelayAndLeavesNoMatch(t *testing.T) {
 	if skipped := report.Count(Skipped); skipped != 1 {
 		t.Errorf("%d checks were skipped, want only that of rooms", skipped)
 	}
-	const requestsForMessages = 2 * 3 // these reuse a match
+	const requestsForMessages = 2 * 4 // these reuse a match
 	if want := placed.Load() - requestsForMessages; ended.Load() != want {
 		t.Errorf("%d matches were ended, want %d", ended.Load(), want)
 	}

@@ -147,7 +147,7 @@ func (f *fleet) openRelays(region string) (ids []string) {
 }
 
 func isFull(status *api.RelayStatus) bool {
-	return status.Capacity > 0 && status.Connections >= status.Capacity
+	return status.Capacity > 0 && status.Connections >= status.Capacity || status.Usage.Processor >= api.BusyProcessor
 }
 
 // gaps says what a clean report does not vouch for.

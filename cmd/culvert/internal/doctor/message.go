@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/sdk"
@@ -47,7 +48,7 @@ func (e *examination) checkMessages(ctx context.Context, c *chart, r *target, ud
 		case overTCP && !tcpWorks || !overTCP && !udpWorks:
 			own.skip(endpoint.Transport, "its port failed above")
 		default:
-			if err := e.sendThrough(ctx, r, t, endpoint); err != nil {
+			if err := e.sendThrough(ctx, r, t, []transport.Endpoint{endpoint}, false); err != nil {
 				own.fail(t.Name(), endpoint.URL+": "+e.explain(err), messageCure(err))
 			} else {
 				own.pass(t.Name(), "messages crossed "+endpoint.URL)
@@ -56,6 +57,22 @@ func (e *examination) checkMessages(ctx context.Context, c *chart, r *target, ud
 		return own.findings
 	})
 	c.findings = append(c.findings, slices.Concat(findings...)...)
+	e.checkSealed(ctx, c, r)
+}
+
+var errNotSealed = errors.New("the sealed path did not come up")
+
+// checkSealed only warns, since players do without the path. It uses QUIC, which goes to the same port.
+func (e *examination) checkSealed(ctx context.Context, c *chart, r *target) {
+	quic := transport.QUIC{Network: e.Network}
+	if !slices.ContainsFunc(c.findings, func(f Finding) bool { return f.Check == quic.Name() && f.Verdict == Passed }) {
+		c.skip("sealed", "QUIC did not pass on the same port")
+	} else if err := e.sendThrough(ctx, r, quic, r.endpoints, true); err != nil {
+		c.warn("sealed", e.explain(err)+", so voice costs the relay several times as much",
+			"upgrade the relay, and have any firewall or load balancer pass all UDP to its pipe port, not only QUIC")
+	} else {
+		c.pass("sealed", "sealed datagrams crossed "+r.address())
+	}
 }
 
 func (e *examination) transportNamed(name string) transport.Transport {
@@ -87,8 +104,10 @@ func messageCure(err error) string {
 	}
 }
 
-// sendThrough joins two players by one endpoint, and has one send to the other.
-func (e *examination) sendThrough(ctx context.Context, r *target, t transport.Transport, endpoint transport.Endpoint) error {
+// sendThrough joins two players by one transport, and has one send to the other.
+func (e *examination) sendThrough(
+	ctx context.Context, r *target, t transport.Transport, endpoints []transport.Endpoint, sealed bool,
+) error {
 	pipeName := rand.Text()
 	tickets, err := e.requestTickets(ctx, r.region, r.match,
 		api.Member{Player: "receiver-" + pipeName, Pipe: pipeName}, api.Member{Player: "sender-" + pipeName, Pipe: pipeName})
@@ -102,14 +121,19 @@ func (e *examination) sendThrough(ctx context.Context, r *target, t transport.Tr
 		if ticket.Relay.ID != r.id {
 			return fmt.Errorf("the relay went silent, and the broker moved the match to %s", ticket.Relay.ID)
 		}
-		ticket.Relay.Endpoints = []transport.Endpoint{endpoint}
+		ticket.Relay.Endpoints = endpoints
 		client := sdk.NewClient(sdk.Config{
-			Transports: []transport.Transport{t}, RootCAs: e.RootCAs, Network: e.Network, RelayOnly: true,
+			Transports: []transport.Transport{t}, RootCAs: e.RootCAs, Network: e.Network, RelayOnly: true, NoSealedDatagrams: !sealed,
 		})
 		defer client.Close()
 		joined, err := client.Join(ctx, ticket)
 		if err != nil {
 			return err
+		}
+		for sealed && !joined.Stats().Sealed {
+			if wait.Sleep(ctx, resendInterval/10) != nil {
+				return errNotSealed
+			}
 		}
 		pipes = append(pipes, joined)
 	}

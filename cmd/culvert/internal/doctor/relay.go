@@ -69,7 +69,8 @@ func checkState(c *chart, status *api.RelayStatus) (running bool) {
 	case status.State != "ready":
 		c.warn("state", status.State+", so it gets no new matches", "unless that is meant, undo the drain or see its log")
 	case isFull(status):
-		c.warn("state", fmt.Sprintf("full, with %d connections", status.Connections), "raise its --capacity, or add a relay")
+		c.warn("state", fmt.Sprintf("full, with %d connections and %.0f%% of its processor in use", status.Connections, 100*status.Usage.Processor),
+			"add a relay, or raise its --capacity if it has processor to spare")
 	}
 	return true
 }

@@ -9,6 +9,8 @@ import { Flight } from "./flight.js";
 import type { Outbox } from "./outbox.js";
 
 export const heartbeat = 500;
+/** Once nothing has flowed for idleAfter, a slower heartbeat is enough. */
+const [idleHeartbeat, idleAfter] = [3000, 5000];
 const timeout = 30_000;
 /** How long the relay gets to read our Close and hang up. */
 const linger = 500;
@@ -28,6 +30,9 @@ export class Link {
   readonly #ended = new Deferred<CulvertError>();
   readonly #timer = setInterval(() => this.#beat(), heartbeat);
   #heardAt = performance.now();
+  /** When a frame other than a heartbeat last came or went. */
+  #activeAt = performance.now();
+  #beatAt = -Infinity;
   #flushDue = false;
 
   /** The handler gets every frame but Ping, Pong and Close. If it throws, the link closes with that error. */
@@ -79,6 +84,8 @@ export class Link {
       return;
     }
     this.transport.pollDrops();
+    if (now - this.#activeAt > idleAfter && now - this.#beatAt < idleHeartbeat - heartbeat / 2) return;
+    this.#beatAt = now;
     const id = this.flight.mark(now);
     if (id !== undefined) this.transport.write(encode({ type: "ping", id, padding: heartbeatPadding }));
   }
@@ -112,6 +119,7 @@ export class Link {
         this.transport.close();
         break;
       default:
+        this.#activeAt = this.#heardAt;
         this.#handle(frame);
     }
   }
@@ -132,6 +140,7 @@ export class Link {
       const { stream, small, taken } = this.#outbox.take(now, this.flight.budget());
       this.flight.wrote(now, taken);
       more = taken.unreliable + taken.reliable + taken.stream > 0;
+      if (more) this.#activeAt = now;
       const unsent = pack(small).flatMap((frames) => this.#sendDatagram(frames));
       const id = this.flight.wantsMark(now, !more && this.#outbox.blocked) ? this.flight.mark(now) : undefined;
       if (id !== undefined) stream.push(encode({ type: "ping", id }));
