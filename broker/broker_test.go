@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http/httptest"
 	"slices"
@@ -265,4 +266,28 @@ func TestParseAPIKeys(t *testing.T) {
 			t.Errorf("%q: got %v, want a refusal without the key", text, err)
 		}
 	}
+}
+
+func TestMatchesGoWhereThereIsProcessorToSpare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHarness(t, testConfig(t))
+		beat := func(id string, connections int, processor float64) {
+			r := report(id, id, "eu")
+			r.Connections, r.Capacity, r.Usage.Processor = connections, 1000, processor
+			h.beat(r)
+		}
+		beat("loud", 10, 0.6)
+		beat("quiet", 500, 0.1)
+		for n := range 20 {
+			if relay := h.join(fmt.Sprint(n), "").relay.ID; relay != "quiet" {
+				t.Fatalf("a match went to %s", relay)
+			}
+		}
+		beat("loud", 10, 0.9)
+		beat("quiet", 1000, 0.1)
+		if _, err := h.tryTicket("chess", "one more", ""); !errors.Is(err, api.ErrNoRelay) {
+			t.Errorf("with one relay out of processor and one of connections: %v", err)
+		}
+		h.join("0", "") // a running match still takes players
+	})
 }

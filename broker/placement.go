@@ -1,9 +1,11 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 )
@@ -15,6 +17,8 @@ const (
 	sampleSize = 16
 	// loadSlack is the difference in connections that is too small to matter.
 	loadSlack = 32
+	// processorSlack is the same for the share of the processor in use.
+	processorSlack = 0.25
 )
 
 func alive(now time.Time, relay store.Relay) bool {
@@ -23,7 +27,7 @@ func alive(now time.Time, relay store.Relay) bool {
 
 // fit reports whether a relay can take a new match.
 func fit(now time.Time, relay store.Relay) bool {
-	full := relay.Capacity > 0 && relay.Connections >= relay.Capacity
+	full := relay.Capacity > 0 && relay.Connections >= relay.Capacity || relay.Usage.Processor >= api.BusyProcessor
 	return alive(now, relay) && relay.State == heartbeat.Ready && !full
 }
 
@@ -34,6 +38,8 @@ func choose(now time.Time, candidates []store.Relay, lot uint64) (store.Relay, b
 	if len(pool) == 0 {
 		return store.Relay{}, false
 	}
+	idlest := slices.MinFunc(pool, func(a, b store.Relay) int { return cmp.Compare(a.Usage.Processor, b.Usage.Processor) })
+	pool = slices.DeleteFunc(pool, func(r store.Relay) bool { return r.Usage.Processor-idlest.Usage.Processor > processorSlack })
 	lightest := slices.MinFunc(pool, func(a, b store.Relay) int { return a.Connections - b.Connections }).Connections
 	slack := max(loadSlack, lightest/4)
 	pool = slices.DeleteFunc(pool, func(r store.Relay) bool { return r.Connections-lightest > slack })

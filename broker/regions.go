@@ -152,7 +152,11 @@ func summarise(now time.Time, id string, relays []store.Relay) (region api.Regio
 		if relay.Capacity > 0 {
 			room = float64(relay.Capacity)
 		}
-		used, capacity = used+min(float64(max(relay.Connections, 0)), room), capacity+room
+		taken := float64(max(relay.Connections, 0))
+		if relay.Capacity > 0 {
+			taken = max(taken, room*relay.Usage.Processor/api.BusyProcessor)
+		}
+		used, capacity = used+min(taken, room), capacity+room
 		if fit(now, relay) {
 			open = true
 			if region.Probe.UDP == "" && region.Probe.HTTP == "" {
