@@ -6,6 +6,7 @@ export interface Usage {
   rooms: number;
   bytesIn: number;
   bytesOut: number;
+  processor?: number;
   drops?: Record<string, number>;
 }
 
@@ -38,7 +39,7 @@ export interface Member {
   send: boolean;
   receive: boolean;
   joinedAt: string;
-  link: { transport: string; rttMs: number; loss: number; drops: Record<string, number>; reconnects: number };
+  link: { transport: string; sealed?: boolean; rttMs: number; loss: number; drops: Record<string, number>; reconnects: number };
 }
 
 export interface RoomDetails {

@@ -15,11 +15,14 @@ interface Group {
 
 const connectionsOf = (relays: Relay[]) => sum(relays, ({ connections }) => connections);
 const matchesOf = (relays: Relay[]) => formatCount(sum(relays, ({ usage }) => usage?.matches ?? 0));
+const processorOf = (relays: Relay[]) =>
+  `${Math.round((100 * sum(relays, ({ usage }) => usage?.processor ?? 0)) / Math.max(relays.length, 1))}%`;
 const roomsOf = (relays: Relay[]) => formatCount(sum(relays, ({ usage }) => usage?.rooms ?? 0));
 
 function loadColumns(history: FleetHistory): Column<Group>[] {
   return [
     { title: "Connections", cell: ({ live }) => loadMeter(connectionsOf(live), sum(live, ({ capacity }) => capacity)) },
+    { title: "Processor", kind: "number", cell: ({ live }) => processorOf(live) },
     { title: "Matches", kind: "number", cell: ({ live }) => matchesOf(live) },
     { title: "Rooms", kind: "number", cell: ({ live }) => roomsOf(live) },
     { title: "Out", kind: "number", cell: ({ live }) => formatByteRate(history.ratesOf(live).bytesOut) },

@@ -29,7 +29,7 @@ export function matchView(api: Api, app: string, name: string): View {
     { title: "Pipe", cell: ({ pipe }) => pipe },
     { title: "May", cell: permissionsOf },
     { title: "Joined", cell: ({ joinedAt }) => new Date(joinedAt).toLocaleTimeString() },
-    { title: "Transport", cell: (member) => member.link.transport },
+    { title: "Transport", cell: ({ link }) => (link.sealed ? `${link.transport} + sealed` : link.transport) },
     { title: "Round trip", kind: "number", cell: (member) => `${member.link.rttMs.toFixed(1)} ms` },
     { title: "Loss", kind: "number", cell: (member) => `${(100 * member.link.loss).toFixed(1)}%` },
     { title: "Drops", kind: "number", cell: dropsOf },
