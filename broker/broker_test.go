@@ -107,7 +107,7 @@ func (h harness) spend(ticket api.Ticket, err error) seat {
 }
 
 func (h harness) join(match, region string) seat { return h.spend(h.tryTicket("chess", match, region)) }
-func (h harness) rejoin(s seat) seat             { return h.spend(h.client.Renew(h.Context(), s.Renewal)) }
+func (h harness) rejoin(s seat) seat             { return h.spend(h.client.Renew(h.Context(), s.Renewal, "")) }
 
 func TestEveryAnswerIsJSON(t *testing.T) {
 	h := newHarness(t, testConfig(t))

@@ -115,7 +115,7 @@ func TestMatchFollowsANewRunAtOnce(t *testing.T) {
 		farewell.State, farewell.Sequence = heartbeat.Stopping, 2
 		h.beat(farewell)
 		h.beat(newer) // overtaken on the way
-		if _, err := h.client.Renew(h.Context(), before.Renewal); !errors.Is(err, api.ErrNoRelay) {
+		if _, err := h.client.Renew(h.Context(), before.Renewal, ""); !errors.Is(err, api.ErrNoRelay) {
 			h.Errorf("after the relay stopped: %v", err)
 		}
 	})
@@ -138,7 +138,7 @@ func TestMatchIsForgottenTenMinutesAfterItsLastUse(t *testing.T) {
 		if h.join("m", "").Match.Instance == s.Match.Instance {
 			h.Error("the name's reuse kept the instance")
 		}
-		if _, err := h.client.Renew(h.Context(), s.Renewal); !errors.Is(err, api.ErrUnknownMatch) {
+		if _, err := h.client.Renew(h.Context(), s.Renewal, ""); !errors.Is(err, api.ErrUnknownMatch) {
 			h.Errorf("renewal into the new instance: %v", err)
 		}
 	})
@@ -152,7 +152,7 @@ func TestRenewalDoesNotExtendAGrant(t *testing.T) {
 		h.beat(report("a", "a1", "eu", s.held(1)))
 		s = h.rejoin(s)
 		time.Sleep(time.Hour)
-		if _, err := h.client.Renew(h.Context(), s.Renewal); !errors.Is(err, api.ErrUnauthorized) {
+		if _, err := h.client.Renew(h.Context(), s.Renewal, ""); !errors.Is(err, api.ErrUnauthorized) {
 			h.Errorf("after a day: %v", err)
 		}
 	})
@@ -172,7 +172,7 @@ func TestEmptyStoreIsRebuiltBeforeAnythingIsPlaced(t *testing.T) {
 		var issueErr, renewErr error
 		var early sync.WaitGroup
 		early.Go(func() { issued, issueErr = h.tryTicket("chess", "m", "eu") })
-		early.Go(func() { renewed, renewErr = h.client.Renew(h.Context(), before.Renewal) })
+		early.Go(func() { renewed, renewErr = h.client.Renew(h.Context(), before.Renewal, "") })
 		time.Sleep(2 * time.Second)
 		h.beat(report("a", "a1", "eu", before.held(1)))
 		early.Wait()

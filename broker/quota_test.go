@@ -197,7 +197,7 @@ func TestOnePlayerCannotUseUpRenewals(t *testing.T) {
 	withLimits(t, Limits{}, func(h harness) {
 		greedy, other := h.join("m", ""), h.join("n", "")
 		h.flood(300, flagAppRequests, func(int) error {
-			_, err := h.client.Renew(h.Context(), greedy.Renewal)
+			_, err := h.client.Renew(h.Context(), greedy.Renewal, "")
 			return err
 		})
 		h.rejoin(other)
@@ -211,7 +211,7 @@ func TestPlayersCannotStarveTheirGameServer(t *testing.T) {
 			players = append(players, h.join(fmt.Sprint(n), ""))
 		}
 		h.flood(minRequestBurst, flagAppRequests, func(n int) error {
-			_, err := h.client.Renew(h.Context(), players[n%len(players)].Renewal)
+			_, err := h.client.Renew(h.Context(), players[n%len(players)].Renewal, "")
 			return err
 		})
 		h.join("m", "")

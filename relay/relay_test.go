@@ -136,7 +136,7 @@ func (f *fleet) renew(secret string) gameserver.Ticket {
 	client, err := brokerclient.New(brokerclient.Config{URL: brokerURL, Pin: f.pin, Network: f.network.Host("10.0.1.1")})
 	f.must(err)
 	defer client.Close()
-	ticket, err := client.Renew(f.Context(), secret)
+	ticket, err := client.Renew(f.Context(), secret, "")
 	f.must(err)
 	return ticket
 }

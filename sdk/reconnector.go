@@ -261,7 +261,7 @@ func (r *reconnector) askBroker(ctx context.Context) (Ticket, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
 	defer cancel()
-	ticket, err := broker.Renew(ctx, r.renewal)
+	ticket, err := broker.Renew(ctx, r.renewal, "")
 	if errors.Is(err, pipe.ErrPinMismatch) && r.client.config.NewTicket != nil {
 		// A broker with a new key, as after a restart of "culvert dev", knows none of the old one's grants.
 		err = &api.Error{Code: pipe.ErrPinMismatch, Message: err.Error(), Status: http.StatusUnauthorized}

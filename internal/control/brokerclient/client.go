@@ -167,10 +167,15 @@ func (c *Client) refusal(response *http.Response, body []byte) *api.Error {
 	return reply.Error
 }
 
-// Renew trades a renewal secret for a fresh ticket to the same grant.
-func (c *Client) Renew(ctx context.Context, secret string) (api.Ticket, error) {
+// Renew trades a renewal secret for a fresh ticket to the same grant. lostRun, unless it is empty, is the run of the
+// relay that the caller has lost or finds silent, which the broker may then check.
+func (c *Client) Renew(ctx context.Context, secret, lostRun string) (api.Ticket, error) {
+	path := "/v1/tokens/renew"
+	if lostRun != "" {
+		path += "?lost=" + url.QueryEscape(lostRun)
+	}
 	var ticket api.Ticket
-	err := c.Do(ctx, http.MethodPost, "/v1/tokens/renew", secret, nil, &ticket)
+	err := c.Do(ctx, http.MethodPost, path, secret, nil, &ticket)
 	return ticket, err
 }
 

@@ -51,7 +51,7 @@ func TestReplies(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer client.Close()
-	if ticket, err := client.Renew(t.Context(), "secret"); err != nil || ticket.Token != "Bearer secret" {
+	if ticket, err := client.Renew(t.Context(), "secret", ""); err != nil || ticket.Token != "Bearer secret" {
 		t.Errorf("got %+v, %v", ticket, err)
 	}
 	get := func(path string) error { return client.Do(t.Context(), http.MethodGet, path, "", nil, nil) }

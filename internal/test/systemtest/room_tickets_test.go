@@ -47,7 +47,7 @@ func (p *player) renewer(ticket sdk.Ticket) func() error {
 	p.w.must(err)
 	broker := p.w.caller(ticket.Broker, ticket.BrokerPin)
 	return func() error {
-		_, err := broker.Renew(p.w.Context(), joined.Renewal)
+		_, err := broker.Renew(p.w.Context(), joined.Renewal, "")
 		return err
 	}
 }
