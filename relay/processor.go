@@ -2,24 +2,37 @@ package relay
 
 import (
 	"fmt"
+	"io/fs"
 	"math"
 	"os"
+	"path"
 	"runtime"
+	"strings"
 	"time"
 )
 
 // loadMemory is how long a burst of work takes to fade from the load, so that one does not turn matches away.
 const loadMemory = 3 * time.Second
 
-// cores is how many the process may use. Go never picks fewer than two for a container's quota, so that is read too.
-func cores() float64 {
-	cores := float64(runtime.GOMAXPROCS(0))
-	text, _ := os.ReadFile("/sys/fs/cgroup/cpu.max") // without it, or with "max" in it, there is no quota
-	var quota, period float64
-	if _, err := fmt.Sscan(string(text), &quota, &period); err == nil {
-		cores = min(cores, quota/period)
+// cores is how many the process may use. Go never picks fewer than two for a quota, so that is read too.
+func cores() float64 { return min(float64(runtime.GOMAXPROCS(0)), quota(os.DirFS("/"))) }
+
+// quota is the tightest limit, in cores, on the process's cgroup and those above it. Only in a container is that the root.
+func quota(system fs.FS) float64 {
+	groups, _ := fs.ReadFile(system, "proc/self/cgroup") // without these files, or with "max" in one, there is no limit
+	_, group, _ := strings.Cut(string(groups), "0::")
+	group, _, _ = strings.Cut(group, "\n")
+	least := math.Inf(1)
+	for group = path.Join("/", group); ; group = path.Dir(group) {
+		text, _ := fs.ReadFile(system, path.Join("sys/fs/cgroup", group, "cpu.max"))
+		var allowed, period float64
+		if _, err := fmt.Sscan(string(text), &allowed, &period); err == nil {
+			least = min(least, allowed/period)
+		}
+		if group == "/" {
+			return least
+		}
 	}
-	return cores
 }
 
 // processorLoad is the share of its cores that the process has used lately.
