@@ -74,7 +74,7 @@ func (b *Broker) describeRoom(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch snapshot, err := b.fleet.awaitSnapshot(r.Context(), heartbeat.RoomInstance(room.Code), queued.LastOrder); {
+	switch snapshot, err := b.fleet.awaitSnapshot(r.Context(), room.RelayID, heartbeat.RoomInstance(room.Code), queued.LastOrder); {
 	case err != nil:
 		return nil, err
 	case snapshot.Serial == 0:

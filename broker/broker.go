@@ -21,11 +21,13 @@ import (
 
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/broker/internal/store/redisstore"
+	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/pipe/transport"
+	"github.com/culvert/culvert/regions"
 )
 
 // Broker is an HTTP server for the broker API.
@@ -37,6 +39,8 @@ type Broker struct {
 	routes     *http.ServeMux
 	metrics    metrics
 	quotas     *quotas
+	watchTime  time.Duration
+	stop       context.CancelFunc // ends the fleet's lifetime
 
 	// Each kind of caller without a key has a limit of its own, so that none can use up another's.
 	strangers, renewers, lookups, checkers, guessers *addressLimit
@@ -68,7 +72,12 @@ func New(config Config) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.fleet = &fleet{store: state, log: log, refused: b.metrics.refusals.Count, soleRelay: config.SoleRelay}
+	b.fleet = &fleet{
+		store: state, log: log, refused: b.metrics.refusals.Count, soleRelay: config.SoleRelay,
+		prober: regions.Prober{Network: config.Network},
+	}
+	b.fleet.lifetime, b.stop = context.WithCancel(context.Background())
+	b.watchTime = min(heartbeat.WatchTime, cmp.Or(config.HTTPLimits.Timeout, heartbeat.WatchTime))
 	b.routes = b.newRoutes()
 	if b.served = b; config.Middleware != nil {
 		b.served = config.Middleware(b)
@@ -156,12 +165,15 @@ func (b *Broker) Pin() string { return b.pin }
 // Run serves until ctx ends, and then returns nil. It can be called once.
 func (b *Broker) Run(ctx context.Context) error {
 	b.log.Info("broker listening", "address", b.listener.Addr().String(), "url", b.URL(), "pin", b.pin)
-	ctx, stop := context.WithCancel(ctx)
+	// Requests end with the fleet's lifetime and not before it, so a stopping broker does not blame their relays.
+	defer context.AfterFunc(ctx, b.stop)()
+	ctx = b.fleet.lifetime
 	var background sync.WaitGroup
 	background.Go(func() { b.fleet.watchStore(ctx) })
+	background.Go(func() { b.fleet.store.Listen(ctx, b.fleet.wake) })
 	background.Go(func() { b.metrics.refusals.Report(ctx, b.log) })
 	defer func() {
-		stop()
+		b.stop()
 		background.Wait()
 		_ = b.fleet.store.Close() // it holds nothing unwritten
 	}()

@@ -8,6 +8,7 @@ import (
 	mathrand "math/rand/v2"
 	"net/http"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 	"github.com/culvert/culvert/internal/limit/limitflag"
 	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/regions"
 )
 
 const (
@@ -27,6 +29,8 @@ const (
 	forgetAfter = 10 * time.Minute
 	// maxAttempts allows for a wait for a rebuild and several lost races. One lost race is the usual worst.
 	maxAttempts = 8
+	// maxPreferred is how many of a party's best regions a match's record keeps.
+	maxPreferred = 8
 )
 
 // errRetry says that what a decision rested on has changed.
@@ -43,6 +47,12 @@ type fleet struct {
 	// intactSince is when the store last may have lost something, in Unix microseconds.
 	intactSince atomic.Int64
 	relayReads  singleflight.Group
+	notices     notices
+
+	// lifetime ends when the broker stops. It bounds the checks of relays, which outlast the requests that start them.
+	lifetime context.Context
+	checks   singleflight.Group
+	prober   regions.Prober
 }
 
 // matchRequest is what a ticket needs of a match.
@@ -51,6 +61,8 @@ type matchRequest struct {
 	ttl       time.Duration
 	// renewing is set for a renewal, which neither makes a match nor starts a grant.
 	renewing *grant.Grant
+	// lostRun is the run of a relay that the renewing player says it has lost.
+	lostRun string
 
 	// These place a new match. Region is the one asked for by name, and regions lists all that will do.
 	region       string
@@ -76,16 +88,19 @@ func (f *fleet) tryLocate(ctx context.Context, use *usage, want matchRequest) (s
 	if err := use.addRead(seen); err != nil {
 		return store.Match{}, api.Relay{}, err
 	}
-	relay, err := f.decide(ctx, want, seen)
+	want.regions = sync.OnceValues(want.regions)
+	relay, err := f.decide(ctx, use, want, seen)
 	if err != nil {
 		return store.Match{}, api.Relay{}, err
 	}
 	if err := use.addTicket(seen, want.ttl); err != nil {
 		return store.Match{}, api.Relay{}, err
 	}
-	now, placed := time.Now(), seen.Match
+	now, placed, preferred := time.Now(), seen.Match, seen.Preferred
 	if !running(seen) {
 		placed = grant.Match{App: want.app, Name: want.name, Instance: rand.Text(), StayInRegion: want.stayInRegion}
+		ranked, _ := want.regions() // the relay was chosen by them, so they have not failed
+		preferred = slices.DeleteFunc(slices.Clone(ranked[:min(len(ranked), maxPreferred)]), func(r string) bool { return r == "" })
 	}
 	if !running(seen) || relay.Run != seen.Run {
 		placed.Generation = grant.Rise(now, seen.Generation)
@@ -95,6 +110,7 @@ func (f *fleet) tryLocate(ctx context.Context, use *usage, want matchRequest) (s
 			return store.Match{} // another request came first
 		}
 		current = placeOn(current, placed, relay)
+		current.Preferred = preferred
 		if want.renewing == nil {
 			current.LastGrant = grant.Rise(now, current.LastGrant)
 		}
@@ -135,7 +151,7 @@ func (f *fleet) noteMove(ctx context.Context, old store.Match, to string) {
 }
 
 // decide returns the relay that a match should be on.
-func (f *fleet) decide(ctx context.Context, want matchRequest, match store.Match) (store.Relay, error) {
+func (f *fleet) decide(ctx context.Context, use *usage, want matchRequest, match store.Match) (store.Relay, error) {
 	if err := f.checkRegion(ctx, want.region); err != nil {
 		return store.Relay{}, err
 	}
@@ -151,13 +167,17 @@ func (f *fleet) decide(ctx context.Context, want matchRequest, match store.Match
 		return f.findRelay(ctx, want, match)
 	}
 	home, err := f.store.Relay(ctx, match.RelayID)
+	lost := want.lostRun == match.Run
+	if lost && home.Run == match.Run && alive(time.Now(), home) {
+		home, err = f.checkLost(ctx, use, home)
+	}
 	lives := home.Run == match.Run && alive(time.Now(), home)
-	if err != nil || lives && home.State != heartbeat.Drained {
+	if leaves := home.State == heartbeat.Drained || lost && home.Unreachable; err != nil || lives && !leaves {
 		return home, err
 	}
 	relay, err := f.findRelay(ctx, want, match)
 	if lives && errors.Is(err, api.ErrNoRelay) {
-		return home, nil // a drained relay is better than none
+		return home, nil // a drained or doubtful relay is better than none
 	}
 	return relay, err
 }
@@ -170,15 +190,15 @@ func (f *fleet) findRelay(ctx context.Context, want matchRequest, match store.Ma
 	}
 	switch {
 	case !running(match):
-		regions, err := want.regions()
+		ranked, err := want.regions()
 		if err != nil {
 			return store.Relay{}, err
 		}
-		return f.place(ctx, want.app, regions...)
+		return f.place(ctx, want.app, ranked...)
 	case match.StayInRegion:
 		return f.place(ctx, "", match.Region)
 	}
-	return f.place(ctx, "", match.Region, "") // a far relay is better than none
+	return f.place(ctx, "", slices.Concat([]string{match.Region}, match.Preferred, []string{""})...) // a far relay is better than none
 }
 
 // place picks a relay of the first region that has one. The empty name stands for any region.

@@ -28,6 +28,7 @@ func (b *Broker) routeTable() routeTable {
 		"/v1/tokens":             {http.MethodPost: b.keyed(b.issue)},
 		"/v1/tokens/renew":       {http.MethodPost: limited(b.renewers, b.renew)},
 		heartbeat.Path:           {http.MethodPost: b.heartbeat},
+		heartbeat.WatchPath:      {http.MethodPost: b.watch},
 		heartbeat.TicketsPath:    {http.MethodPost: b.issueForRoom},
 		"/.well-known/jwks.json": {http.MethodGet: publicKeys, http.MethodHead: publicKeys},
 		"/health":                {http.MethodGet: limited(b.checkers, b.health), http.MethodHead: limited(b.checkers, b.health)},

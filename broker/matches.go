@@ -13,7 +13,6 @@ import (
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/control/tokenrequest"
-	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/internal/web/reply"
 	"github.com/culvert/culvert/pipe"
 )
@@ -21,7 +20,7 @@ import (
 const (
 	// maxEnded is how many ended instances of one name are told apart from forgotten ones.
 	maxEnded = 16
-	// A relay takes an order at its next heartbeat, and answers in one more straight after.
+	// At the latest, a relay takes an order at its next heartbeat, and answers in one more straight after.
 	inspectTimeout  = 2*heartbeat.Interval + heartbeat.Interval/2
 	inspectInterval = 50 * time.Millisecond
 )
@@ -102,19 +101,21 @@ func (b *Broker) describeMatch(r *http.Request, use *usage, match store.Match) (
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := b.fleet.awaitSnapshot(ctx, match.Instance, serial)
+	snapshot, err := b.fleet.awaitSnapshot(ctx, match.RelayID, match.Instance, serial)
 	relay.Answered = snapshot.Serial != 0
 	return reply.Match(match.Name, relay, snapshot.Members), err
 }
 
 // awaitSnapshot returns the zero value if the relay does not answer the order in time.
-func (f *fleet) awaitSnapshot(ctx context.Context, instance string, serial uint64) (_ heartbeat.Snapshot, err error) {
+func (f *fleet) awaitSnapshot(ctx context.Context, relayID, instance string, serial uint64) (_ heartbeat.Snapshot, err error) {
+	changed, unsubscribe := f.notices.subscribe(relayID)
+	defer unsubscribe()
 	for deadline := time.Now().Add(inspectTimeout); err == nil && serial != 0 && time.Now().Before(deadline); {
 		var snapshot heartbeat.Snapshot
 		if snapshot, err = f.store.Snapshot(ctx, instance); snapshot.Serial >= serial {
 			return snapshot, nil
 		}
-		err = errors.Join(err, wait.Sleep(ctx, inspectInterval))
+		err = errors.Join(err, awaitChange(ctx, changed, inspectInterval))
 	}
 	return heartbeat.Snapshot{}, err
 }

@@ -26,7 +26,7 @@ func (f *fleet) orderFor(ctx context.Context, use *usage, match store.Match, ord
 	return relay.LastOrder, err
 }
 
-// order queues an order in the relay's record, where any broker finds it at the next heartbeat. It returns
+// order queues an order in the relay's record, for whichever broker holds its open request or hears it next. It returns
 // that record, whose LastOrder is the order's serial, or the zero value if the run is not alive. Should the run come
 // back, it reports all that it holds, and is corrected then.
 func (f *fleet) order(ctx context.Context, use *usage, id, run string, order heartbeat.Order) (store.Relay, error) {
@@ -34,7 +34,9 @@ func (f *fleet) order(ctx context.Context, use *usage, id, run string, order hea
 	var full, overShare bool
 	relay, err := f.store.UpdateRelay(ctx, id, func(relay store.Relay) store.Relay {
 		full, overShare = len(relay.Orders) >= maxOrders, alive(now, relay) && use.atOrderLimit(relay.Orders, order)
-		if full || overShare || relay.Run != run || !alive(now, relay) {
+		// A dead relay can have more matches than its record has room for moves.
+		needless := relay.Unreachable && order.Action == heartbeat.Move
+		if full = full && !needless; full || overShare || needless || relay.Run != run || !alive(now, relay) {
 			return store.Relay{}
 		}
 		relay.LastOrder = grant.Rise(now, relay.LastOrder)
@@ -48,7 +50,14 @@ func (f *fleet) order(ctx context.Context, use *usage, id, run string, order hea
 	if full {
 		return store.Relay{}, reply.TryAgain(api.ErrUnavailable, "relay %q has %d orders waiting: try again shortly", id, maxOrders)
 	}
+	if relay.Exists() {
+		f.announce(ctx, id)
+	}
 	return relay, err
+}
+
+func hasOrder(relay store.Relay, serial uint64) bool {
+	return slices.ContainsFunc(relay.Orders, func(o heartbeat.Order) bool { return o.Serial == serial })
 }
 
 // withPendingDrain keeps new matches off a relay from the moment that it is told to drain.
@@ -61,6 +70,7 @@ func withPendingDrain(relay store.Relay) store.Relay {
 }
 
 const (
+	// confirmInterval is how soon a change is seen that nobody announced.
 	confirmInterval = 25 * time.Millisecond
 	// confirmTimeout outlasts the refilling of a lost store and then a relay's silence.
 	confirmTimeout = rebuildTime + silenceLimit
@@ -75,17 +85,18 @@ var (
 // confirm returns once one run of a relay has obeyed an order, which must be safe to repeat. Until then the order
 // exists only in the store, so it is queued again if the store loses it.
 func (f *fleet) confirm(ctx context.Context, use *usage, id, run string, order heartbeat.Order) error {
+	changed, unsubscribe := f.notices.subscribe(id)
+	defer unsubscribe()
 	queued, err := f.order(ctx, use, id, run, order)
 	for deadline := time.Now().Add(confirmTimeout); err == nil && time.Now().Before(deadline); {
 		var relay store.Relay
-		if relay, err = f.pollRelay(ctx, id); err != nil {
+		if relay, err = f.pollRelay(ctx, id, changed); err != nil {
 			break
 		}
-		waiting := slices.ContainsFunc(relay.Orders, func(o heartbeat.Order) bool { return o.Serial == queued.LastOrder })
 		switch sameRecord := queued.Exists() && relay.Registration == queued.Registration; {
 		case relay.Exists() && (relay.Run != run || relay.State == heartbeat.Stopping):
 			return errRunOver
-		case sameRecord && !waiting && relay.LastOrder >= queued.LastOrder:
+		case sameRecord && !hasOrder(relay, queued.LastOrder) && relay.LastOrder >= queued.LastOrder:
 			return nil
 		case !alive(time.Now(), relay):
 			if rebuilding, err := f.rebuilding(ctx); !rebuilding {
@@ -98,11 +109,16 @@ func (f *fleet) confirm(ctx context.Context, use *usage, id, run string, order h
 	return cmp.Or(err, errRelaySilent)
 }
 
-// pollRelay reads a relay's record at the next tick of a clock that all callers share, so one read serves them all.
-func (f *fleet) pollRelay(ctx context.Context, id string) (store.Relay, error) {
-	if err := wait.Sleep(ctx, time.Until(time.Now().Truncate(confirmInterval).Add(confirmInterval))); err != nil {
+// pollRelay reads a relay's record when it has changed, or else at the next tick of a clock that all callers share.
+func (f *fleet) pollRelay(ctx context.Context, id string, changed wait.Signal) (store.Relay, error) {
+	if err := awaitChange(ctx, changed, confirmInterval); err != nil {
 		return store.Relay{}, err
 	}
+	return f.readRelay(ctx, id)
+}
+
+// readRelay lets one read serve all who ask at the same time.
+func (f *fleet) readRelay(ctx context.Context, id string) (store.Relay, error) {
 	relay, err, _ := f.relayReads.Do(id, func() (any, error) { return f.store.Relay(context.WithoutCancel(ctx), id) })
 	return relay.(store.Relay), err
 }

@@ -28,7 +28,7 @@ func alive(now time.Time, relay store.Relay) bool {
 // fit reports whether a relay can take a new match.
 func fit(now time.Time, relay store.Relay) bool {
 	full := relay.Capacity > 0 && relay.Connections >= relay.Capacity || relay.Usage.Processor >= api.BusyProcessor
-	return alive(now, relay) && relay.State == heartbeat.Ready && !full
+	return alive(now, relay) && relay.State == heartbeat.Ready && !relay.Unreachable && !full
 }
 
 // choose picks a live relay by lot from those nearly as lightly loaded as the lightest. Load lags behind

@@ -155,6 +155,13 @@ type usage struct {
 	requests int
 }
 
+// whileIdle gives up the request's place among those in progress for the time of a wait.
+func (u *usage) whileIdle(wait func()) {
+	<-u.quota.inProgress
+	defer func() { u.quota.inProgress <- struct{}{} }()
+	wait()
+}
+
 func (u *usage) addRequests(n int) error {
 	if u == nil || n <= 0 {
 		return nil

@@ -42,6 +42,9 @@ func (b *Broker) heartbeat(r *http.Request) (any, error) {
 			return nil, err
 		}
 	}
+	if len(report.Snapshots) > 0 {
+		b.fleet.announce(r.Context(), relay.ID)
+	}
 	taken, err := b.fleet.recordCodes(r.Context(), relay, report.Codes)
 	return heartbeat.Reply{
 		Version:      heartbeat.Version,
@@ -113,6 +116,9 @@ func (f *fleet) register(ctx context.Context, report heartbeat.Report) (store.Re
 		f.log.Info("relay stopping", "relay", relay.ID, "run", relay.Run)
 	case relay.Registration != before.Registration:
 		f.log.Info("relay registered", "relay", relay.ID, "run", relay.Run, "region", relay.Region)
+	}
+	if len(relay.Orders) < len(before.Orders) {
+		f.announce(ctx, relay.ID)
 	}
 	return relay, nil
 }

@@ -70,6 +70,7 @@ func (b *Broker) renew(r *http.Request) (any, error) {
 func (b *Broker) renewLease(r *http.Request, use *usage, lease token.Lease) (any, error) {
 	match, relay, err := b.fleet.locate(r.Context(), use, matchRequest{
 		app: lease.Match.App, name: lease.Match.Name, renewing: &lease.Grant, ttl: api.DefaultTTL,
+		lostRun: r.URL.Query().Get("lost"),
 	})
 	if err != nil {
 		return nil, err

@@ -38,6 +38,13 @@ paths:
       tags: [tickets]
       summary: Issue a fresh ticket for the same grant, on the match's current relay
       security: [{renewalSecret: []}]
+      parameters:
+        - name: lost
+          in: query
+          description: >-
+            The `relay.run` of a relay that the player has lost or finds silent. The broker checks that relay, which can
+            hold the request for 1.5 s, and moves the match if it does not answer.
+          schema: {type: string}
       responses:
         "200":
           description: The ticket
@@ -56,7 +63,7 @@ paths:
       operationId: getMatch
       tags: [matches]
       summary: Describe a match's relay, pipes and members
-      description: The broker asks the relay, which takes up to a heartbeat.
+      description: The broker asks the relay.
       responses:
         "200": {$ref: "#/components/responses/Match"}
         "400": {$ref: "#/components/responses/Invalid"}
@@ -369,6 +376,11 @@ paths:
         responses:
           "200": {description: Accepted, content: {application/json: {schema: {type: object}}}}
           default: {description: Refused, content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+  /v1/relays/watch:
+    post:
+      operationId: watchOrders
+      summary: Wait up to 5 s for a relay's next orders
+      <<: *internal
   /v1/relays/tickets:
     post:
       operationId: signRoomTickets

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe/transport"
 )
 
@@ -42,6 +43,17 @@ func (p Prober) Measure(ctx context.Context, regions []api.Region) (api.Measurem
 		return api.Measurements{}, err
 	}
 	return api.Measurements{Regions: paths}, nil
+}
+
+// Reaches probes one relay until it answers or ctx ends, and reports whether it answered.
+func (p Prober) Reaches(ctx context.Context, target api.Probe) bool {
+	p.Network = cmp.Or(p.Network, transport.System)
+	for len(p.probe(ctx, target).roundTrips) == 0 {
+		if wait.Sleep(ctx, udpHeadStart) != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // probe prefers UDP, which alone shows loss. An answer by either means ends the wait for the other.

@@ -24,7 +24,8 @@ const (
 
 // Memory is the [Store] of a single broker.
 type Memory struct {
-	started time.Time
+	started   time.Time
+	listeners sync.Map // a set of *func(string)
 
 	mu        sync.Mutex
 	matches   map[matchKey]Match

@@ -47,6 +47,11 @@ type Store interface {
 	// Relays returns, by id, up to limit relays whose ids follow after. Only the last page is short.
 	Relays(ctx context.Context, after string, limit int) ([]Relay, error)
 
+	// Announce passes a relay's id to every broker that listens, so that they read its record. It may be lost.
+	Announce(ctx context.Context, relayID string)
+	// Listen calls heard, which must not block, with each announcement until ctx ends. It outlasts any outage.
+	Listen(ctx context.Context, heard func(relayID string))
+
 	// PutSnapshot keeps a snapshot for [SnapshotLifetime], unless its instance has one with a higher serial.
 	PutSnapshot(ctx context.Context, snapshot heartbeat.Snapshot) error
 	// Snapshot returns the snapshot of a match instance.
@@ -76,6 +81,8 @@ type Match struct {
 	Region    string      `json:"region"`
 	LastGrant uint64      `json:"lastGrant"`
 	Rules     grant.Rules `json:"rules,omitzero"`
+	// Preferred are the regions that its party measured, best first, which are tried next.
+	Preferred []string `json:"preferred,omitempty"`
 	// Ended are the last few instances of this name that were ended, whose players must not come back.
 	Ended []string `json:"ended,omitempty"`
 	// EndConfirmed says that this instance's end is known to hold. A broker that drops it only asks the relay again.
@@ -128,6 +135,8 @@ type Relay struct {
 	Registration string            `json:"registration"`
 	Heard        time.Time         `json:"heard"`
 	Expires      time.Time         `json:"expires"`
+	// Unreachable says that it has failed a broker's check since its last report.
+	Unreachable bool `json:"unreachable,omitempty"`
 }
 
 // Exists is false for the zero value.

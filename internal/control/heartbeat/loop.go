@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,7 +24,7 @@ const (
 	timeout         = 2 * Interval
 	stoppingTimeout = Interval / 2
 	// A game server waits for each of its orders to be obeyed before it gives the next. So for one Interval after
-	// an order, the relay asks for more this often.
+	// an order that came with a heartbeat, and not through the open request, the relay asks for more this often.
 	followUpInterval = 50 * time.Millisecond
 	// maxInspected bounds the members in one snapshot, and about those in one report.
 	maxInspected = 10_000
@@ -64,6 +65,7 @@ type Loop struct {
 	started    time.Time
 	registered chan struct{}
 	flushes    chan chan<- error
+	pushed     chan []Order
 	answered   atomic.Pointer[time.Time] // when a report last succeeded
 
 	// Owned by Run.
@@ -73,7 +75,7 @@ type Loop struct {
 	ledger       ledger
 	batch        int // the most matches in a report
 	obeyed       uint64
-	obeyedAt     time.Time // when an order last changed something
+	obeyedAt     time.Time // when an order that came with a heartbeat last changed something
 	snapshots    []Snapshot
 	searches     []Order
 	skewed       bool
@@ -83,7 +85,7 @@ type Loop struct {
 func NewLoop(node Node, broker *brokerclient.Client, relaySecret string, log *slog.Logger) *Loop {
 	l := &Loop{
 		node: node, broker: broker, log: log, started: time.Now(), registered: make(chan struct{}),
-		flushes: make(chan chan<- error), state: Starting, ledger: ledger{}, batch: MaxMatches,
+		flushes: make(chan chan<- error), pushed: make(chan []Order), state: Starting, ledger: ledger{}, batch: MaxMatches,
 	}
 	l.Rekey(relaySecret)
 	return l
@@ -115,6 +117,20 @@ func (l *Loop) Registered() <-chan struct{} { return l.registered }
 // Run reports until ctx ends, then says that the relay is stopping. It fails only if the secret or the pin is
 // wrong from the start: a relay that has players outlasts anything a broker does.
 func (l *Loop) Run(ctx context.Context) error {
+	// The request stays open until the broker has heard that the relay is stopping, or it would look like a crash.
+	watchCtx, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer stopWatching()
+	description, _ := l.node.Describe()
+	watching.Go(func() {
+		select {
+		case <-l.registered:
+			l.watch(watchCtx, WatchRequest{RelayID: description.Relay.ID, Run: description.Relay.Run})
+		case <-watchCtx.Done():
+		}
+	})
+
 	retries := 0
 	var warnedAt time.Time // when a failure was last logged; zero while reports succeed
 	var flushed chan<- error
@@ -151,6 +167,8 @@ func (l *Loop) Run(ctx context.Context) error {
 		select {
 		case <-time.After(pause):
 		case flushed = <-l.flushes:
+		case orders := <-l.pushed:
+			l.obey(orders, false)
 		case <-ctx.Done():
 			l.reportStopping(context.WithoutCancel(ctx))
 			return nil
@@ -192,7 +210,7 @@ func (l *Loop) beat(ctx context.Context) (more bool, err error) {
 	if directory != nil {
 		directory.Acknowledge(sent, report.Codes, reply.Taken)
 	}
-	more = l.obey(reply.Orders) || more
+	more = l.obey(reply.Orders, true) || more
 	if reply.Registration != l.registration {
 		l.registration, more = reply.Registration, true
 		if l.ledger.resendAll(); directory != nil {
@@ -212,18 +230,19 @@ func (l *Loop) beat(ctx context.Context) (more bool, err error) {
 }
 
 // obey reports whether the broker should hear of the result at once.
-func (l *Loop) obey(orders []Order) (news bool) {
+func (l *Loop) obey(orders []Order, followUp bool) (news bool) {
 	inspected := 0
 	for _, order := range orders {
 		if order.Serial != 0 && order.Serial <= l.obeyed {
 			continue
 		}
 		switch {
+		case order.Action == Check:
 		case order.Action == Find:
 			l.searches = append(l.searches, order)
 		case order.Action != Inspect && order.Action != InspectRoom:
 			l.node.Obey(order)
-			if order.Serial != 0 {
+			if order.Serial != 0 && followUp {
 				l.obeyedAt = time.Now()
 			}
 		case inspected >= maxInspected:

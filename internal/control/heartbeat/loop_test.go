@@ -48,6 +48,10 @@ func (e *ends) Changes() (changes []Match) {
 }
 
 func (e *ends) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Path != Path {
+		http.NotFound(w, r)
+		return
+	}
 	time.Sleep(e.delay)
 	e.with(func() {
 		var report Report

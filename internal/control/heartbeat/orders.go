@@ -15,6 +15,7 @@ const (
 	Inspect Action = "inspect" // answer with a [Snapshot]
 	Drain   Action = "drain"
 	Undrain Action = "undrain"
+	Check   Action = "check" // only confirm it, as a sign of life
 
 	Find        Action = "find"         // answer with a [Finding] of the Player
 	InspectRoom Action = "inspect_room" // answer with a [Snapshot] of the room with the Code

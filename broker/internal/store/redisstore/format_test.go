@@ -31,14 +31,15 @@ func TestStoredFormat(t *testing.T) {
 	match := store.Match{
 		Match:   grant.Match{App: "a", Name: "m", Instance: "i", Generation: 1, StayInRegion: true},
 		RelayID: "r", Run: "u", Region: "eu", LastGrant: 2, Ended: []string{"h"}, EndConfirmed: true, Expires: at,
-		Rules: grant.Rules{List: []grant.Rule{{Player: "p", Pipe: "v", Effect: grant.Send, Allow: true, At: 3}}},
-		Room:  heartbeat.Room{Revision: 4, Participants: []uint64{5}, Ended: true}, Members: 6,
+		Preferred: []string{"eu", "us"},
+		Rules:     grant.Rules{List: []grant.Rule{{Player: "p", Pipe: "v", Effect: grant.Send, Allow: true, At: 3}}},
+		Room:      heartbeat.Room{Revision: 4, Participants: []uint64{5}, Ended: true}, Members: 6,
 	}
 	expectFormat(t, match, `
 		"app":"a", "name":"m", "instance":"i", "generation":1, "stayInRegion":true,
 		"relayId":"r", "run":"u", "region":"eu", "lastGrant":2,
 		"rules":{"list":[{"player":"p", "pipe":"v", "effect":"send", "allow":true, "at":3}]},
-		"ended":["h"], "endConfirmed":true,
+		"preferred":["eu", "us"], "ended":["h"], "endConfirmed":true,
 		"room":{"revision":4, "seats":[5], "ended":true}, "members":6, "expires":"2030-01-02T03:04:05Z"`)
 	data := string(must(encode(match)))
 	if got := must(decode[store.Match](data)); !reflect.DeepEqual(got, match) {
@@ -53,7 +54,7 @@ func TestStoredFormat(t *testing.T) {
 		Probe: api.Probe{UDP: "p"}, RoomAddress: "a", RoomAPI: "b", RoomWeb: "w", LastOrder: 4, Registration: "g",
 		Orders: []heartbeat.Order{{Serial: 4, Action: heartbeat.Drain}}, Heard: at, Expires: at,
 		Usage:    api.RelayUsage{At: at, Matches: 1, Rooms: 2, BytesIn: 3, BytesOut: 4, Drops: map[string]uint64{"stale": 5}},
-		Findings: []heartbeat.Finding{{Serial: 3}},
+		Findings: []heartbeat.Finding{{Serial: 3}}, Unreachable: true,
 	}, `
 		"relay":{"id":"r", "run":"u", "region":"eu", "certificateHashes":["c"],
 			"endpoints":[{"transport":"quic", "url":"q"}]},
@@ -62,7 +63,7 @@ func TestStoredFormat(t *testing.T) {
 		"usage":{"at":"2030-01-02T03:04:05Z", "matches":1, "rooms":2, "bytesIn":3, "bytesOut":4, "drops":{"stale":5}},
 		"findings":[{"serial":3}],
 		"orders":[{"serial":4, "action":"drain"}], "lastOrder":4, "registration":"g",
-		"heard":"2030-01-02T03:04:05Z", "expires":"2030-01-02T03:04:05Z"`)
+		"heard":"2030-01-02T03:04:05Z", "expires":"2030-01-02T03:04:05Z", "unreachable":true`)
 	expectFormat(t, store.Room{
 		Code: "C", RelayID: "r", Run: "u", Region: "eu", InUse: true, Expires: at,
 		Listing: &api.RoomDetails{DisplayName: "d", MaximumClients: 2, ConnectedClientCount: 1},

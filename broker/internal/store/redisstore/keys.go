@@ -64,6 +64,7 @@ const (
 	regions         = "regions"
 	occupiedMatches = "occupied"
 	roomsInUse      = "in-use"
+	noticeChannel   = "changed"
 )
 
 func readyRelays(region string) string { return "ready:" + region }

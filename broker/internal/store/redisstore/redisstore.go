@@ -13,6 +13,8 @@
 //	occupied       "NAME NUL APP" of each match with members    likewise
 //	filed, due     each id's indexes, and when to remove it     likewise
 //
+// The ids of relays whose orders have changed are published on the channel "prefix:{relays}:changed".
+//
 // Lifetimes are sent as durations, so the clocks of Redis and the brokers need not agree.
 package redisstore
 

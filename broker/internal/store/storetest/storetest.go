@@ -3,9 +3,11 @@
 package storetest
 
 import (
+	"context"
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -31,6 +33,7 @@ var Contract = map[string]func(*testing.T, store.Store){
 	"spare codes are not in use":      spareCodesAreNotInUse,
 	"occupied matches are paged":      occupiedMatchesArePaged,
 	"only occupied matches are paged": onlyOccupiedMatchesArePaged,
+	"every listener hears":            everyListenerHears,
 }
 
 const short, long = 200 * time.Millisecond, time.Hour
@@ -167,6 +170,29 @@ func relaysArePaged(t *testing.T, s store.Store) {
 			t.Errorf("relays after %q: got %v, %v; want %v", after, relays, err, want)
 		}
 	}
+}
+
+func everyListenerHears(t *testing.T, s store.Store) {
+	var listening sync.WaitGroup
+	ctx, giveUp := context.WithTimeout(t.Context(), 20*time.Second)
+	defer giveUp()
+	var heard [2]atomic.Bool
+	for i := range heard {
+		ctx, stop := context.WithCancel(ctx)
+		listening.Go(func() {
+			defer stop()
+			s.Listen(ctx, func(id string) {
+				heard[i].Store(id == "{a}:7772")
+				stop()
+			})
+		})
+	}
+	// What is announced before a listener is ready is lost.
+	for ; ctx.Err() == nil && (!heard[0].Load() || !heard[1].Load()); time.Sleep(time.Millisecond) {
+		s.Announce(ctx, "{a}:7772")
+	}
+	expect(t, ctx.Err() == nil, nil, true)
+	listening.Wait()
 }
 
 func highestSnapshotIsKept(t *testing.T, s store.Store) {
