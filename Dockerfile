@@ -10,7 +10,7 @@ FROM scratch
 # For a broker or a Redis whose certificate an authority signed.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/culvert /usr/local/bin/culvert
-# Only culvert serve writes a file. A new volume takes this directory's owner.
+# Only culvert serve writes files. A new volume takes this directory's owner.
 COPY --from=build --chown=65532:65532 /out/data /data
 ENV PATH=/usr/local/bin CULVERT_DATA_DIR=/data
 USER 65532:65532

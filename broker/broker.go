@@ -20,6 +20,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/culvert/culvert/broker/internal/store"
+	"github.com/culvert/culvert/broker/internal/store/diskstore"
 	"github.com/culvert/culvert/broker/internal/store/redisstore"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/control/token"
@@ -89,7 +90,9 @@ func New(config Config) (*Broker, error) {
 }
 
 func openStore(config Config, log *slog.Logger) (store.Store, error) {
-	if config.RedisURL == "" {
+	if config.RedisURL == "" && config.DataDir != "" {
+		return diskstore.Open(config.DataDir, forgetAfter)
+	} else if config.RedisURL == "" {
 		return store.NewMemory(), nil
 	}
 	return redisstore.Open(redisstore.Config{

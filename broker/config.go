@@ -44,6 +44,8 @@ type Config struct {
 	RedisURL string
 	// RedisPassword and SentinelPassword keep those out of the URL.
 	RedisPassword, SentinelPassword string
+	// DataDir, without Redis, keeps matches with their kicks and mutes across a restart. One broker may use it.
+	DataDir string
 
 	// Limits and HTTPLimits are fixed once the broker is made.
 	Limits     Limits
@@ -61,8 +63,8 @@ type Config struct {
 	// Plaintext serves plain HTTP off loopback, behind a TLS proxy or on a private network.
 	Plaintext bool
 
-	// SoleRelay says that the only relay starts and stops with this broker. No match can then predate it, so it
-	// does not spend its first three seconds waiting to hear of them.
+	// SoleRelay says that the only relay starts and stops with this broker. No relay can then hold a match from
+	// before, so it does not spend its first three seconds waiting to hear of them.
 	SoleRelay bool
 	// Middleware, if set, wraps the handler that [Broker.Run] serves, to put more routes on the broker's port.
 	Middleware func(next http.Handler) http.Handler

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/broker/internal/store/diskstore"
 	"github.com/culvert/culvert/broker/internal/store/redisstore"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/web/reply"
@@ -109,6 +110,9 @@ func (b *Broker) health(r *http.Request) (any, error) {
 func publicCause(err error, otherwise string) string {
 	if failure, ok := errors.AsType[*redisstore.Failure](err); ok && failure.Cure != "" {
 		return failure.Cure
+	}
+	if errors.Is(err, diskstore.ErrUnwritable) {
+		return diskstore.ErrUnwritable.Error()
 	}
 	return otherwise
 }

@@ -21,7 +21,8 @@ It needs one or both of these. Each secret has a _FILE twin.
 CULVERT_ADMIN_TOKEN turns on the console, at / of the broker's URL.
 
 It makes its signing key and relay secret once, unless they are given, and keeps
-them in --data-dir. SIGHUP reads the files of given secrets again.
+them in --data-dir. SIGHUP reads the files of given secrets again. Matches, kicks
+and mutes are kept there too, so players return by themselves after a restart.
 
 It needs no certificate or domain name: off loopback it serves TLS with a key of
 its own, and prints the URL and the pin to give to the game server.`,
@@ -56,7 +57,7 @@ its own, and prints the URL and the pin to give to the game server.`,
 	flags.relay.register(cmd.Flags(), "local")
 	flags.relay.rooms.registerWebPort(cmd.Flags(), webPortSame)
 	cmd.Flags().StringVar(&dataDir, "data-dir", "",
-		"`DIR` that keeps the signing key and relay secret (default the user's state directory, such as ~/.local/state/culvert)")
+		"`DIR` that keeps the matches, signing key and relay secret (default the user's state directory, such as ~/.local/state/culvert)")
 	return cmd
 }
 

@@ -29,6 +29,7 @@ type Memory struct {
 
 	mu        sync.Mutex
 	matches   map[matchKey]Match
+	changed   func(app, name string, old, next Match)
 	occupied  sortedSet // sort keys
 	relays    map[string]*relayEntry
 	relayIDs  sortedSet
@@ -65,12 +66,21 @@ func NewMemory() *Memory {
 	return &Memory{
 		started:   time.Now(),
 		matches:   map[matchKey]Match{},
+		changed:   func(string, string, Match, Match) {},
 		relays:    map[string]*relayEntry{},
 		regions:   map[string]*region{},
 		snapshots: map[string]keptSnapshot{},
 		rooms:     map[string]Room{},
 		listed:    map[string]*sortedSet{},
 	}
+}
+
+// OnMatchChange has changed called, under the store's lock, for every later write of a match. When an expired match
+// is removed, next is the zero value.
+func (m *Memory) OnMatchChange(changed func(app, name string, old, next Match)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.changed = changed
 }
 
 // Age implements [Store].
@@ -113,11 +123,13 @@ func (m *Memory) UpdateMatch(_ context.Context, app, name string, change func(Ma
 		m.occupied.remove(SortKey(app, name))
 	}
 	m.matches[key] = next
+	m.changed(app, name, old, next)
 	return next, nil
 }
 
 func (m *Memory) removeMatch(key matchKey) {
 	m.occupied.remove(SortKey(key.app, key.name))
+	m.changed(key.app, key.name, m.matches[key], Match{})
 	delete(m.matches, key)
 }
 

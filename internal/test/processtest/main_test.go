@@ -9,7 +9,9 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/test/e2e"
@@ -134,5 +136,28 @@ func expectText(t *testing.T, got, want string) {
 	t.Helper()
 	if got != want {
 		t.Errorf("got %.200q (%d bytes), want %.200q (%d bytes)", got, len(got), want, len(want))
+	}
+}
+
+// hangUp writes each text to its path, sends SIGHUP, and waits for one more log line with the outcome.
+func hangUp(t *testing.T, server *e2e.Process, outcome string, files map[string]string) {
+	t.Helper()
+	for path, text := range files {
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	before := strings.Count(server.Stdout.String(), outcome)
+	server.Signal(syscall.SIGHUP)
+	until(t, outcome, func() bool { return strings.Count(server.Stdout.String(), outcome) > before })
+}
+
+// until is for what no new text announces.
+func until(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(e2e.Patience); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("still waiting for %s", what)
+		}
 	}
 }

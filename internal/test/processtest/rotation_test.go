@@ -4,11 +4,8 @@ package processtest
 
 import (
 	"net/http"
-	"os"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/test/e2e"
@@ -18,29 +15,6 @@ const (
 	oldRelaySecret, newRelaySecret = "the-old-relay-secret", "the-new-relay-secret"
 	newAPIKey                      = "the-new-api-key"
 )
-
-// hangUp writes each text to its path, sends SIGHUP, and waits for one more log line with the outcome.
-func hangUp(t *testing.T, server *e2e.Process, outcome string, files map[string]string) {
-	t.Helper()
-	for path, text := range files {
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	before := strings.Count(server.Stdout.String(), outcome)
-	server.Signal(syscall.SIGHUP)
-	until(t, outcome, func() bool { return strings.Count(server.Stdout.String(), outcome) > before })
-}
-
-// until is for what no new text announces.
-func until(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(e2e.Patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
-}
 
 // awaitHeartbeats returns once the relay has acted on an answer to a heartbeat that it sent after the call.
 // One may be in flight already, and the third shows that the second was acted on.

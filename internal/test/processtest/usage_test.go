@@ -83,7 +83,7 @@ func TestAWeakSecretAndAPortInUseGetOneLineEach(t *testing.T) {
 	first := startServer(t, shell.With("CULVERT_RELAY_SECRET=hunter4"), "serve", "--broker-port=0", "--pipe-port=0")
 	for flag, label := range map[string]string{"--broker-port": "Broker URL", "--pipe-port": "Relay"} {
 		port := portOf(t, first, label)
-		second := shell.Run(t, "serve", "--broker-port=0", "--pipe-port=0", flag, port)
+		second := shell.Run(t, "serve", "--broker-port=0", "--pipe-port=0", "--data-dir", t.TempDir(), flag, port)
 		second.ExpectFailure(port, "in use")
 		if strings.Count(second.Stderr.String(), "\n") != 1 {
 			t.Errorf("a taken %s printed more than one line", flag)

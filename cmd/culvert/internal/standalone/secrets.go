@@ -92,32 +92,35 @@ func createSecrets(path string, s secrets) error {
 // localDir, if the current folder has it, holds secrets that game servers already rely on.
 const localDir = "culvert-data"
 
-// keepDefaultSecrets is [keepSecrets] for the user's state directory, and also returns the directory that it used.
+// defaultDir returns the data directory of a server that was given none, and whether that is [localDir].
+func defaultDir() (dir string, local bool, err error) {
+	if info, err := os.Stat(localDir); err == nil && info.IsDir() {
+		dir, err = filepath.Abs(localDir)
+		return dir, true, err
+	}
+	dir, err = stateDir()
+	return dir, false, err
+}
+
+// keepDefaultSecrets is [keepSecrets] for [defaultDir], and also returns that directory.
 func keepDefaultSecrets(fresh secrets, log *slog.Logger) (secrets, string, error) {
+	dir, local, err := defaultDir()
+	if err != nil {
+		return secrets{}, "", err
+	}
+	kept, err := keepSecrets(dir, fresh)
+	if err != nil || !local {
+		return kept, dir, err
+	}
 	state, stateErr := stateDir()
-	if info, err := os.Stat(localDir); err != nil || !info.IsDir() {
-		if stateErr != nil {
-			return secrets{}, "", stateErr
-		}
-		kept, err := keepSecrets(state, fresh)
-		return kept, state, err
-	}
-	local, err := filepath.Abs(localDir)
-	if err != nil {
-		return secrets{}, "", err
-	}
-	kept, err := keepSecrets(local, fresh)
-	if err != nil {
-		return secrets{}, "", err
-	}
 	if stateErr == nil {
 		stateErr = copySecrets(state, kept)
 	}
 	if stateErr != nil {
 		log.Warn("a start from another folder will not have this key and pin: name this directory as --data-dir",
-			"directory", local, "error", stateErr)
+			"directory", dir, "error", stateErr)
 	}
-	return kept, local, nil
+	return kept, dir, nil
 }
 
 // copySecrets never replaces other secrets, which another server may be using.
@@ -142,7 +145,7 @@ func stateDir() (string, error) {
 		}
 	}
 	if !filepath.IsAbs(home) {
-		return "", errors.New("this user has no home directory to keep the secrets under: choose a --data-dir")
+		return "", errors.New("this user has no home directory to keep its data under: choose a --data-dir")
 	}
 	switch runtime.GOOS {
 	case "windows":

@@ -25,8 +25,8 @@ type Config struct {
 	Broker broker.Config
 	// Relay's region is "local" when empty. Its public host and the broker's public URL default to each other.
 	Relay relay.Config
-	// DataDir keeps the secrets that are made. When it is empty they last as long as the process, unless UseStateDir
-	// keeps them in the user's state directory.
+	// DataDir keeps the matches, and the secrets that are made. When it is empty they last as long as the process,
+	// unless UseStateDir keeps them in the user's state directory.
 	DataDir     string
 	UseStateDir bool
 }
@@ -35,7 +35,7 @@ type Config struct {
 type Server struct {
 	Broker *broker.Broker
 	Relay  *relay.Relay
-	// DataDir is where the secrets that were made are kept, if anywhere.
+	// DataDir is where the matches and the secrets that were made are kept, if anywhere.
 	DataDir string
 
 	first broker.Config // as the broker started, with the secrets that were made
@@ -49,7 +49,7 @@ func New(config Config) (*Server, error) {
 	if err := config.fillPublicHost(); err != nil {
 		return nil, err
 	}
-	config.Broker.SoleRelay = true
+	config.Broker.SoleRelay, config.Broker.DataDir = true, config.DataDir
 	b, err := broker.New(config.Broker)
 	if err != nil {
 		return nil, err
@@ -64,16 +64,18 @@ func New(config Config) (*Server, error) {
 	return &Server{Broker: b, Relay: r, DataDir: config.DataDir, first: config.Broker}, nil
 }
 
-func (c *Config) fillSecrets() error {
+// fillSecrets also settles the data directory.
+func (c *Config) fillSecrets() (err error) {
 	if len(c.Broker.RelaySecrets) == 0 && c.Relay.RelaySecret != "" {
 		c.Broker.RelaySecrets = []string{c.Relay.RelaySecret}
 	}
 	if len(c.Broker.SigningKeys) > 0 && len(c.Broker.RelaySecrets) > 0 {
-		c.DataDir = ""
-		return nil
+		if c.DataDir == "" && c.UseStateDir {
+			c.DataDir, _, err = defaultDir()
+		}
+		return err
 	}
 	kept := newSecrets()
-	var err error
 	if c.DataDir != "" {
 		kept, err = keepSecrets(c.DataDir, kept)
 	} else if c.UseStateDir {

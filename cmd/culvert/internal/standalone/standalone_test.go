@@ -65,11 +65,13 @@ func TestEncryptedAndPinnedAcrossRestarts(t *testing.T) {
 		}
 	})
 	entries, err := os.ReadDir(dir)
-	if err != nil || len(entries) != 1 {
+	if err != nil || len(entries) != 3 {
 		t.Fatalf("the data directory holds %v, %v", entries, err)
 	}
-	if info, _ := entries[0].Info(); runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
-		t.Errorf("the secrets have mode %v", info.Mode())
+	for _, entry := range entries {
+		if info, _ := entry.Info(); runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
+			t.Errorf("%s has mode %v", entry.Name(), info.Mode())
+		}
 	}
 }
 

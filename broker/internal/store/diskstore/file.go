@@ -1,0 +1,156 @@
+package diskstore
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/gofrs/flock"
+	"go.etcd.io/bbolt"
+
+	"github.com/culvert/culvert/broker/internal/store"
+)
+
+const (
+	fileName = "matches.db"
+	lockName = "matches.lock"
+	// formatVersion must rise when an older build would do harm by rewriting the file, which drops the fields that
+	// it does not know.
+	formatVersion = 1
+)
+
+// The file is a bbolt database. One bucket has the JSON of each match under its [store.SortKey]. The other has, in
+// decimal, the format's version and the sum of all the records' checksums, since bbolt keeps none of its data.
+var (
+	matchesBucket, metaBucket = []byte("matches"), []byte("meta")
+	formatKey, checksumKey    = []byte("format"), []byte("checksum")
+)
+
+// checksum is zero for no record.
+func checksum(key, value []byte) uint64 {
+	if value == nil {
+		return 0
+	}
+	return uint64(crc32.Update(crc32.ChecksumIEEE(key), crc32.IEEETable, value))
+}
+
+// file is the database, held by one process. One goroutine at a time may use it.
+type file struct {
+	path string
+	lock *flock.Flock
+	db   *bbolt.DB
+}
+
+// openFile replaces the database with a new one that holds what keep makes of each match. That gives back the space
+// of expired matches, and means that bbolt never writes to pages whose damage a read would not show.
+func openFile(dir string, keep func(key string, match store.Match) store.Match) (_ *file, err error) {
+	f := &file{path: filepath.Join(dir, fileName), lock: flock.New(filepath.Join(dir, lockName))}
+	unwritable := func(err error) error {
+		return fmt.Errorf("keep the matches in %s (free space on its disk, or choose a writable --data-dir): %w", dir, err)
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, unwritable(err)
+	}
+	if locked, err := f.lock.TryLock(); err != nil {
+		return nil, unwritable(err)
+	} else if !locked {
+		return nil, fmt.Errorf("another culvert serve is using %s: stop it, or give each its own --data-dir", dir)
+	}
+	defer func() {
+		if err != nil {
+			_ = f.lock.Close() // the first error is the one to act on
+		}
+	}()
+	matches, err := load(f.path)
+	if err != nil {
+		return nil, err
+	}
+	for key, match := range matches {
+		matches[key] = keep(key, match)
+	}
+	if err := replace(f.path, matches); err != nil {
+		return nil, unwritable(err)
+	}
+	if f.db, err = openDB(f.path); err != nil {
+		return nil, unwritable(err)
+	}
+	return f, nil
+}
+
+func openDB(path string) (*bbolt.DB, error) {
+	// The list of free pages can be long, and would otherwise be part of every commit.
+	return bbolt.Open(path, 0o600, &bbolt.Options{NoFreelistSync: true, FreelistType: bbolt.FreelistMapType})
+}
+
+// replace makes a new database appear whole or not at all.
+func replace(path string, matches map[string]store.Match) error {
+	draft := path + ".new"
+	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	defer func() { _ = os.Remove(draft) }()
+	db, err := openDB(draft)
+	if err != nil {
+		return err
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		meta, err := tx.CreateBucket(metaBucket)
+		if err != nil {
+			return err
+		}
+		if _, err := tx.CreateBucket(matchesBucket); err != nil {
+			return err
+		}
+		return errors.Join(
+			meta.Put(formatKey, []byte(strconv.Itoa(formatVersion))), meta.Put(checksumKey, []byte("0")), put(tx, matches))
+	})
+	if err := errors.Join(err, db.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, path); err != nil {
+		return err
+	}
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_, _ = dir.Sync(), dir.Close() // not every system can sync a directory
+	}
+	return nil
+}
+
+// write returns once the disk has the matches. A zero value deletes one.
+func (f *file) write(matches map[string]store.Match) error {
+	if len(matches) == 0 {
+		return nil
+	}
+	return f.db.Update(func(tx *bbolt.Tx) error { return put(tx, matches) })
+}
+
+func put(tx *bbolt.Tx, matches map[string]store.Match) error {
+	meta, records := tx.Bucket(metaBucket), tx.Bucket(matchesBucket)
+	sum, err := number(meta, checksumKey)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(matches)) { // out of order, a large commit takes quadratic time
+		key, value := []byte(name), []byte(nil)
+		sum -= checksum(key, records.Get(key))
+		if match := matches[name]; !match.Exists() {
+			err = records.Delete(key)
+		} else if value, err = json.Marshal(match); err == nil {
+			err = records.Put(key, value)
+		}
+		if err != nil {
+			return err
+		}
+		sum += checksum(key, value)
+	}
+	return meta.Put(checksumKey, strconv.AppendUint(nil, sum, 10))
+}
+
+func (f *file) close() error { return errors.Join(f.db.Close(), f.lock.Close()) }

@@ -1,0 +1,163 @@
+package diskstore
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"io"
+	"io/fs"
+	"os"
+	"runtime/debug"
+	"strconv"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/culvert/culvert/broker/internal/store"
+)
+
+// laterFormat is the version of a file that a later build wrote.
+type laterFormat uint64
+
+func (v laterFormat) Error() string {
+	return fmt.Sprintf("has format %d, and this build reads %d", uint64(v), formatVersion)
+}
+
+// load returns the matches in a database by key, or none if there is no file. It never changes the file.
+func load(path string) (map[string]store.Match, error) {
+	raw, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read the matches in --data-dir (it must belong to this user): %w", err)
+	}
+	defer raw.Close()
+	const discard = "delete it to start without its matches, kicks and mutes"
+	matches, err := read(raw)
+	if _, later := errors.AsType[laterFormat](err); later {
+		return nil, fmt.Errorf("%s %w: upgrade culvert, or %s", path, err, discard)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s is damaged (%w): restore it, or %s", path, err, discard)
+	}
+	return matches, nil
+}
+
+func read(raw *os.File) (matches map[string]store.Match, err error) {
+	// bbolt trusts the file that it maps, so damage can show as a panic or a memory fault.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if recover() != nil {
+			matches, err = nil, errors.New("a page cannot be read")
+		}
+	}()
+	db, err := bbolt.Open(raw.Name(), 0, &bbolt.Options{ReadOnly: true})
+	if err != nil {
+		return nil, errors.New("it does not open as a database")
+	}
+	defer db.Close()
+	err = db.View(func(tx *bbolt.Tx) error {
+		pages := pageChecker{file: raw, size: int64(db.Info().PageSize), seen: map[uint64]bool{}}
+		if !pages.headersAreWhole() {
+			return errors.New("a header is not whole")
+		}
+		if !pages.isTree(tx.Cursor().Bucket()) || !pages.isTree(tx.Bucket(metaBucket)) {
+			return errors.New("its format cannot be found")
+		}
+		meta, records := tx.Bucket(metaBucket), tx.Bucket(matchesBucket)
+		switch version, err := number(meta, formatKey); {
+		case err != nil:
+			return err
+		case version > formatVersion:
+			return laterFormat(version)
+		case version != formatVersion || !pages.isTree(records):
+			return errors.New("its matches cannot be found")
+		}
+		matches, err = readMatches(meta, records)
+		return err
+	})
+	return matches, err
+}
+
+// number checks the length first, since a damaged one can be gigabytes.
+func number(meta *bbolt.Bucket, key []byte) (uint64, error) {
+	const maxDigits = 20
+	if text := meta.Get(key); len(text) <= maxDigits {
+		if n, err := strconv.ParseUint(string(text), 10, 64); err == nil {
+			return n, nil
+		}
+	}
+	return 0, fmt.Errorf("its %s is not a number", key)
+}
+
+func readMatches(meta, records *bbolt.Bucket) (map[string]store.Match, error) {
+	var sum uint64
+	cursor := records.Cursor()
+	for key, value := cursor.First(); key != nil; key, value = cursor.Next() {
+		sum += checksum(key, value)
+	}
+	if want, err := number(meta, checksumKey); err != nil || sum != want {
+		return nil, errors.New("its checksum is wrong")
+	}
+	matches := map[string]store.Match{}
+	return matches, records.ForEach(func(key, value []byte) error {
+		var match store.Match
+		err := json.Unmarshal(value, &match)
+		matches[string(key)] = match
+		return err
+	})
+}
+
+// pageChecker finds the two kinds of damage that neither a checksum of the records nor a recovered panic would.
+// It reads version 2 of bbolt's layout, which bbolt.Open has checked for.
+type pageChecker struct {
+	file io.ReaderAt
+	size int64
+	seen map[uint64]bool
+}
+
+const (
+	pageHeaderSize, flagsAt, countAt = 16, 8, 10
+	branchPage, leafPage             = 1, 2
+	branchEntrySize, childAt         = 16, 8
+	metaSize                         = 56 // before its checksum
+)
+
+func (c pageChecker) read(page uint64, offset, length int) (data []byte, ok bool) {
+	data = make([]byte, length)
+	_, err := c.file.ReadAt(data, int64(page)*c.size+int64(offset))
+	return data, err == nil
+}
+
+// headersAreWhole checks both meta pages. With only one whole, bbolt would silently go back a commit.
+func (c pageChecker) headersAreWhole() bool {
+	for page := range uint64(2) {
+		meta, ok := c.read(page, pageHeaderSize, metaSize+8)
+		hash := fnv.New64a()
+		if hash.Write(meta[:metaSize]); !ok || hash.Sum64() != binary.NativeEndian.Uint64(meta[metaSize:]) {
+			return false
+		}
+	}
+	return true
+}
+
+// isTree is false for a bucket that is missing, or whose pages form a loop, which bbolt would follow until memory ran out.
+func (c pageChecker) isTree(bucket *bbolt.Bucket) bool {
+	return bucket != nil && (bucket.Root() == 0 || c.isSubtree(uint64(bucket.Root()))) // a small one has no page
+}
+
+func (c pageChecker) isSubtree(page uint64) bool {
+	header, ok := c.read(page, 0, pageHeaderSize)
+	if !ok || c.seen[page] {
+		return false
+	}
+	c.seen[page] = true
+	if flags := binary.NativeEndian.Uint16(header[flagsAt:]); flags != branchPage {
+		return flags == leafPage
+	}
+	entries, ok := c.read(page, pageHeaderSize, branchEntrySize*int(binary.NativeEndian.Uint16(header[countAt:])))
+	for i := 0; ok && i < len(entries); i += branchEntrySize {
+		ok = c.isSubtree(binary.NativeEndian.Uint64(entries[i+childAt:]))
+	}
+	return ok && len(entries) > 0
+}
