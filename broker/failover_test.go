@@ -73,16 +73,18 @@ func TestABreakAtOneBrokerAnswersAReportAtAnother(t *testing.T) {
 		const killedAt = 100 * time.Millisecond
 		var relay sync.WaitGroup
 		defer relay.Wait()
-		began := time.Now()
+		began, before := time.Now(), first.beat(report("a", "a1", "eu"))
 		relay.Go(func() { second.breakWatch(killedAt) })
 		time.Sleep(killedAt + 300*time.Millisecond)
 		moved := first.spend(first.client.Renew(first.Context(), alice.Renewal, "a1"))
 		if took := time.Since(began) - killedAt; moved.relay.ID != "b" || took != checkTime {
 			first.Errorf("after %v the ticket was for %s", took, moved.relay.ID)
 		}
-		reply := second.beat(report("a", "a1", "eu", alice.held(1)))
-		if reply.Orders[0].Action != heartbeat.Move {
-			first.Errorf("the relay came back to %+v", reply)
+		if second.beat(report("a", "a1", "eu")).Registration == before.Registration {
+			first.Error("the relay came back, and was not asked for its matches")
+		}
+		if reply := second.beat(report("a", "a1", "eu", alice.held(1))); reply.Orders[0].Action != heartbeat.Move {
+			first.Errorf("the relay was not told of the move: %+v", reply)
 		}
 	})
 }

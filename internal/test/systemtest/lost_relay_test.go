@@ -186,7 +186,7 @@ func TestOrdersComeWithHeartbeatsWhereNoRequestIsHeld(t *testing.T) {
 func TestLostRelayIsReplacedQuickly(t *testing.T) {
 	t.Parallel()
 	for name, most := range map[string]time.Duration{"killed": 450 * time.Millisecond, "vanished": 1550 * time.Millisecond} {
-		// A heartbeat is due at each whole second, or nearly.
+		// The fault comes at different times after a heartbeat.
 		for _, phase := range []time.Duration{50 * time.Millisecond, 500 * time.Millisecond, 900 * time.Millisecond} {
 			t.Run(fmt.Sprint(name, " at ", phase), func(t *testing.T) {
 				directAndProxied(t, func(w *world) {
@@ -330,24 +330,6 @@ func TestReportsThatWaitDoNotUseUpTheAppsRenewals(t *testing.T) {
 			})
 		}
 		reporting.Wait()
-	})
-}
-
-func TestRelayThatComesBackGivesUpWhatMoved(t *testing.T) {
-	t.Parallel()
-	inWorld(t, func(w *world) {
-		w.player("bob", "quic").join("voice")
-		alice := w.claimant(w.ticket("alice", "voice"))
-		w.startRelay(w.relayAt(spareIP, "eu"))
-		time.Sleep(2 * time.Second)
-		w.net.Host(relayIP).SetLink(simnet.Link{Down: true}, simnet.Link{Down: true})
-		alice.reportLoss()
-		w.net.Host(relayIP).SetLink(simnet.Link{}, simnet.Link{})
-		time.Sleep(3 * time.Second)
-		w.wantRelay("match", spareIP)
-		if members := w.describe().Members; len(members) != 1 {
-			w.Fatalf("the new relay has %v", members)
-		}
 	})
 }
 
