@@ -235,7 +235,7 @@ paths:
       operationId: adminFindPlayer
       tags: [operations]
       summary: Find the matches that a player is in, in every app
-      description: The broker asks every live relay, which takes up to a heartbeat. It runs two searches at once.
+      description: The broker asks every live relay. It runs two searches at once.
       security: [{adminToken: []}]
       responses:
         "200":
@@ -301,7 +301,7 @@ paths:
       operationId: adminGetRoom
       tags: [operations]
       summary: Describe a room, listed or not
-      description: The broker asks the relay, which takes up to a heartbeat.
+      description: The broker asks the relay.
       security: [{adminToken: []}]
       responses:
         "200":

@@ -11,7 +11,7 @@ import (
 // AllPipes, in place of a pipe's name, means every pipe of the match.
 const AllPipes = ""
 
-// Match says where a match is, and who is in it over what link. It asks the relay, which takes up to a second.
+// Match says where a match is, and who is in it over what link. It asks the relay, and waits for its answer.
 func (c *Client) Match(ctx context.Context, match string) (described api.Match, err error) {
 	path, err := brokerclient.Path("/v1/matches/", "match", match)
 	if err == nil {
