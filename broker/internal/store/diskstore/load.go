@@ -57,7 +57,7 @@ func read(raw *os.File) (matches map[string]store.Match, err error) {
 	}
 	defer db.Close()
 	err = db.View(func(tx *bbolt.Tx) error {
-		pages := pageChecker{file: raw, size: int64(db.Info().PageSize), seen: map[uint64]bool{}}
+		pages := pageChecker{file: raw, pageSize: int64(db.Info().PageSize), fileSize: tx.Size(), seen: map[uint64]bool{}}
 		if !pages.headersAreWhole() {
 			return errors.New("a header is not whole")
 		}
@@ -94,6 +94,9 @@ func readMatches(meta, records *bbolt.Bucket) (map[string]store.Match, error) {
 	var sum uint64
 	cursor := records.Cursor()
 	for key, value := cursor.First(); key != nil; key, value = cursor.Next() {
+		if int64(len(key))+int64(len(value)) > records.Tx().Size() {
+			return nil, errors.New("a record is longer than the file")
+		}
 		sum += checksum(key, value)
 	}
 	if want, err := number(meta, checksumKey); err != nil || sum != want {
@@ -108,24 +111,24 @@ func readMatches(meta, records *bbolt.Bucket) (map[string]store.Match, error) {
 	})
 }
 
-// pageChecker finds the two kinds of damage that neither a checksum of the records nor a recovered panic would.
+// pageChecker finds the damage that neither a checksum of the records nor a recovered panic would.
 // It reads version 2 of bbolt's layout, which bbolt.Open has checked for.
 type pageChecker struct {
-	file io.ReaderAt
-	size int64
-	seen map[uint64]bool
+	file               io.ReaderAt
+	pageSize, fileSize int64
+	seen               map[uint64]bool
 }
 
 const (
 	pageHeaderSize, flagsAt, countAt = 16, 8, 10
 	branchPage, leafPage             = 1, 2
-	branchEntrySize, childAt         = 16, 8
+	entrySize, childAt, valueSizeAt  = 16, 8, 12
 	metaSize                         = 56 // before its checksum
 )
 
 func (c pageChecker) read(page uint64, offset, length int) (data []byte, ok bool) {
 	data = make([]byte, length)
-	_, err := c.file.ReadAt(data, int64(page)*c.size+int64(offset))
+	_, err := c.file.ReadAt(data, int64(page)*c.pageSize+int64(offset))
 	return data, err == nil
 }
 
@@ -141,7 +144,8 @@ func (c pageChecker) headersAreWhole() bool {
 	return true
 }
 
-// isTree is false for a bucket that is missing, or whose pages form a loop, which bbolt would follow until memory ran out.
+// isTree is false for a bucket that is missing, or on which bbolt could run out of memory: it would follow a loop of
+// pages for ever, and copy a value of any size.
 func (c pageChecker) isTree(bucket *bbolt.Bucket) bool {
 	return bucket != nil && (bucket.Root() == 0 || c.isSubtree(uint64(bucket.Root()))) // a small one has no page
 }
@@ -152,12 +156,14 @@ func (c pageChecker) isSubtree(page uint64) bool {
 		return false
 	}
 	c.seen[page] = true
-	if flags := binary.NativeEndian.Uint16(header[flagsAt:]); flags != branchPage {
-		return flags == leafPage
+	flags := binary.NativeEndian.Uint16(header[flagsAt:])
+	entries, ok := c.read(page, pageHeaderSize, entrySize*int(binary.NativeEndian.Uint16(header[countAt:])))
+	for i := 0; ok && i < len(entries); i += entrySize {
+		if flags == branchPage {
+			ok = c.isSubtree(binary.NativeEndian.Uint64(entries[i+childAt:]))
+		} else {
+			ok = int64(binary.NativeEndian.Uint32(entries[i+valueSizeAt:])) < c.fileSize
+		}
 	}
-	entries, ok := c.read(page, pageHeaderSize, branchEntrySize*int(binary.NativeEndian.Uint16(header[countAt:])))
-	for i := 0; ok && i < len(entries); i += branchEntrySize {
-		ok = c.isSubtree(binary.NativeEndian.Uint64(entries[i+childAt:]))
-	}
-	return ok && len(entries) > 0
+	return ok && (flags == leafPage || flags == branchPage && len(entries) > 0)
 }
