@@ -24,6 +24,7 @@ const (
 	ErrPinMismatch   Reason = "pin_mismatch"   // the server's certificate is not the pinned one
 	ErrUnreachable   Reason = "unreachable"    // no transport got through to the relay
 	ErrBusy          Reason = "busy"           // the relay is there, but has too many connections starting at once
+	ErrMessagesLost  Reason = "messages_lost"  // reliable messages did not reach a member, or may not have
 	ErrLimitReached  Reason = "limit_reached"  // a limit, which the message names; it refuses streams too
 )
 

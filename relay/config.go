@@ -20,6 +20,9 @@ import (
 // DefaultPipePort is where the culvert command has a relay listen for pipes, on UDP and TCP.
 const DefaultPipePort = 7772
 
+// DefaultHold outlasts a change of network, and the restart of a relay or broker.
+const DefaultHold = hub.DefaultHold
+
 // DefaultCapacityPerCore is the number of connections, for each core, at which a relay is given no new matches. A core
 // carries about that many players when half of them are in a conversation.
 const DefaultCapacityPerCore = 1000
@@ -44,6 +47,8 @@ type Config struct {
 	// Capacity and DrainTimeout have their defaults when zero.
 	Capacity     int
 	DrainTimeout time.Duration
+	// Hold is how long a member whose connection ends keeps its place and its messages. The default is [DefaultHold].
+	Hold time.Duration
 	// DirectMembers is the size of the largest pipe whose members may have direct paths, at most 16. Zero means the
 	// default, and 1 turns them off.
 	DirectMembers int
@@ -112,8 +117,8 @@ func (c *Config) check() error {
 		return errors.New("nothing to serve: give --broker for pipes, BLITZ_RELAY_CONNECTION_KEY for rooms, or both")
 	case c.hasBroker() && c.RelaySecret == "":
 		return errNoRelaySecret
-	case c.Capacity < 0 || c.DrainTimeout < 0:
-		return errors.New("the capacity or the drain timeout is negative: give a positive value, or 0 for the default")
+	case c.Capacity < 0 || c.DrainTimeout < 0 || c.Hold < 0:
+		return errors.New("the capacity, the hold or the drain timeout is negative: give a positive value, or 0 for the default")
 	case c.DirectMembers < 0 || c.DirectMembers > hub.MaxDirectMembers:
 		return fmt.Errorf("--direct-members %d is out of range: use 2 to %d, or 1 for no direct paths",
 			c.DirectMembers, hub.MaxDirectMembers)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/internal/util/wait"
 )
 
@@ -76,7 +77,7 @@ func (r *Relay) steer(ctx context.Context) {
 		case <-recheck:
 		}
 		state, final := r.drain.check(r.drainTimeout)
-		if final && (r.pipes == nil || r.Connections() == 0) {
+		if final && (r.pipes == nil || r.Connections() == 0 && r.pipes.hub.MatchCount() == 0) {
 			return
 		}
 		if r.rooms != nil {
@@ -92,6 +93,7 @@ func (r *Relay) steer(ctx context.Context) {
 			}
 		}
 		if state == heartbeat.Drained && final {
+			r.pipes.awaitMoves(ctx)
 			_ = wait.Sleep(ctx, lastWordTime)
 			return
 		}
@@ -110,4 +112,11 @@ func (s *pipeServer) moveMatches(ctx context.Context) {
 			_ = wait.Sleep(ctx, min(moveSpacing, maxMovingTime/time.Duration(len(matches))))
 		}
 	}
+}
+
+// awaitMoves returns once the matches that were sent away have gone, or have had time to.
+func (s *pipeServer) awaitMoves(ctx context.Context) {
+	for until := time.Now().Add(hub.MoveTime); s.hub.Moving() && time.Now().Before(until) && wait.Sleep(ctx, drainCheck) == nil; {
+	}
+	s.hub.Expire(time.Now())
 }

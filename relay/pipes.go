@@ -64,6 +64,7 @@ func newPipeServer(config Config, limiters limiters, node heartbeat.Node) (*pipe
 		Void:            func(g grant.Grant) *pipe.Error { return s.roomMatches.Refusal(g) },
 
 		DirectMembers: cmp.Or(config.DirectMembers, DefaultDirectMembers),
+		Hold:          config.Hold,
 		Limits:        limiters.hub(),
 	})
 	s.players = newConnections(s.hub, newAdmission(limiters), limiters.turns, s.log)
@@ -142,7 +143,7 @@ func (s *pipeServer) close() error {
 // move sends a match's members to renew.
 func (s *pipeServer) move(match grant.Match) {
 	s.log.Info("match moved away", "app", match.App, "match", match.Name)
-	s.hub.Evict(time.Now(), match, &pipe.Error{
+	s.hub.Move(time.Now(), match, &pipe.Error{
 		Reason: pipe.ErrMoved, Temporary: true, Message: "the match is on another relay now: renew the ticket",
 	})
 }

@@ -40,6 +40,7 @@ func (r reporter) Describe() (heartbeat.Description, heartbeat.State) {
 
 func (r reporter) Changes() []heartbeat.Match {
 	var matches []heartbeat.Match
+	r.pipes.hub.Expire(time.Now())
 	for _, state := range r.pipes.hub.Changes() {
 		match := heartbeat.NewMatch(state.Match, state.Members)
 		if match.Rules = state.Rules; match.App == grant.RoomApp {

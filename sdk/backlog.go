@@ -33,6 +33,13 @@ func (b *backlog) reserve(cost int) <-chan struct{} {
 	return b.freed
 }
 
+// add takes room whether or not there is any.
+func (b *backlog) add(cost int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.bytes += cost
+}
+
 // Refund implements [outbox.Payer].
 func (b *backlog) Refund(_ time.Time, cost int) {
 	b.mu.Lock()

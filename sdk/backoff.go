@@ -15,7 +15,7 @@ var reconnectBackoff = backoff.Exponential{First: 100 * time.Millisecond, Max: t
 
 const (
 	// A relay's clients all lose it in the same moment, and must not all return in the same moment.
-	lossSpread = 600 * time.Millisecond
+	lossSpread = 200 * time.Millisecond
 	// moveSpread is narrow, as a move concerns one match and its players are mid-sentence.
 	moveSpread = 50 * time.Millisecond
 )

@@ -1,8 +1,7 @@
 package sdk
 
 import (
-	"maps"
-	"slices"
+	"cmp"
 	"time"
 
 	"github.com/culvert/culvert/internal/engine/frame"
@@ -20,45 +19,36 @@ type channel struct {
 	out    *outbox.Channel
 	joined chan struct{}
 	ended  chan struct{}
+	moving wait.Signal
 
 	// The pipe's lock guards the rest. Renewal is fixed once joined is closed, and cause once ended is.
-	renewal     string
-	number      uint64 // its own
-	cause       *pipe.Error
-	peers       map[uint64]*peer // by number
-	newest      uint64           // the highest number introduced
-	early       fifo.Queue[earlyData]
-	owed        int   // credit not yet returned to the relay
-	repaidAt    int64 // how much the game had taken when credit was last returned
-	unconfirmed bool  // reliable messages have been sent, which only the end of a leave confirms
-	sent        [pipe.Sequenced + 1]series
-	largeAt     time.Time // when a large sequenced message was last sent
-	pairs       []*peer   // the members that it may have direct paths to
+	renewal       string
+	number, ownID uint64 // its own
+	resumes       bool   // the relay keeps its membership
+	hold          time.Duration
+	cause         *pipe.Error
+	peers         map[uint64]*peer // those that are connected, by number
+	byID          map[uint64]*peer // those that are away too
+	newest        uint64           // the highest number introduced
+	early         fifo.Queue[earlyData]
+	owed          int   // credit not yet returned to the relay
+	repaidAt      int64 // how much the game had taken when credit was last returned
+	unconfirmed   bool  // reliable messages have been sent, which only the end of a leave confirms, as the relay cannot resume
+	sent          [pipe.Sequenced + 1]series
+	largeAt       time.Time // when a large sequenced message was last sent
+	pairs         []*peer   // the members that it may have direct paths to
 	// relayLacksCounts is set once a direct path has carried a count. Broadcasts then list their recipients.
 	relayLacksCounts bool
 	// These serve the message being sent.
 	recipients []*peer
 	route      frame.Route
-	lists      uint64 // how many lists of recipients have been built
-}
-
-// peer is another member, as one channel knows it.
-type peer struct {
-	Member
-	number    uint64
-	parts     []byte // of an unfinished reliable message
-	lastSeq   uint64 // of the newest sequenced message delivered
-	large     frame.Assembly
-	taken     [pipe.Sequenced + 1]uint64 // the highest Seq of each delivery that the game has taken
-	addressed [pipe.Sequenced + 1]uint64 // how many messages of each delivery have been addressed to it
-	listed    uint64                     // the last list that named it
-	pair      *pair                      // nil unless the relay allows a direct path
 }
 
 func newChannel(p *Pipe, conn *connection, id uint64) *channel {
 	return &channel{
 		pipe: p, conn: conn, id: id, out: conn.box.Open(id),
-		joined: make(chan struct{}), ended: make(chan struct{}), peers: map[uint64]*peer{},
+		joined: make(chan struct{}), ended: make(chan struct{}), moving: wait.NewSignal(),
+		peers: map[uint64]*peer{}, byID: map[uint64]*peer{},
 	}
 }
 
@@ -78,7 +68,10 @@ func (ch *channel) endLocked(cause *pipe.Error) {
 	}
 	ch.cause = cause
 	if ch.live() {
-		ch.pipe.channel = nil
+		if ch.pipe.channel = nil; ch.resumes {
+			ch.pipe.suspended = ch.out
+			ch.out.Suspend(time.Now())
+		}
 		if confirmed := cause.Reason == pipe.ErrLeft && cause.Remote; ch.unconfirmed && !confirmed {
 			ch.pipe.gap = cause
 		}
@@ -94,84 +87,57 @@ func (ch *channel) onJoined(now time.Time, f frame.Joined) error {
 		return pipe.ErrProtocol.Errorf("channel %d was joined twice", ch.id)
 	}
 	p := ch.pipe
-	p.channel, p.gap, p.permissions = ch, nil, f.Permissions
-	ch.renewal, ch.number = f.Renewal, f.Member
+	same, err := ch.adoptMembership(now, f)
+	if err != nil {
+		return err
+	}
+	p.channel, p.suspended, p.gap, p.permissions = ch, nil, nil, f.Permissions
+	ch.renewal, ch.number, ch.ownID = f.Renewal, f.Member, cmp.Or(f.ID, f.Member)
 	if wait.IsClosed(p.established) {
 		ch.emit(Event{Kind: EventRejoined})
 	} else {
 		close(p.established)
 	}
 	close(ch.joined)
-	ch.adoptRoster()
+	ch.adoptRoster(now, same)
 	ch.releaseEarly(now)
 
 	ch.out.Grant(f.Window)
 	for player := range p.blocked {
 		outbox.Control(ch.conn.box, frame.Block{Channel: ch.id, Blocked: true, Player: player})
 	}
-	for _, m := range p.held {
-		ch.sendReliable(now, m)
+	for i, m := range p.held {
+		ch.sendReliable(now, m, p.kept.accepted-uint64(len(p.held)-1-i))
 	}
 	p.held = nil
-	if p.leaving {
+	if p.releaseKept(now); p.leaveDue {
 		ch.leave()
 	}
 	return nil
 }
 
-// adoptRoster makes the channel's roster the pipe's, and reports how it differs from the one before.
-func (ch *channel) adoptRoster() {
-	before, after := ch.pipe.members, make(map[string]*peer, len(ch.peers))
-	for _, m := range ch.peers {
-		after[m.Player] = m
+// adoptMembership carries on from where the last channel stopped, if the relay still has that membership.
+func (ch *channel) adoptMembership(now time.Time, f frame.Joined) (same bool, err error) {
+	p, last := ch.pipe, ch.pipe.suspended
+	ch.resumes, ch.hold = f.Membership != 0 && ch.conn.can(frame.CanResume), f.Hold
+	if same = ch.resumes && f.Membership == p.membership; same {
+		_, err = last.MoveTo(now, ch.out, f.Received, f.Offset)
+		p.kept.received = f.Received
+		return true, err
 	}
-	ch.pipe.members = after
-	for _, player := range slices.Sorted(maps.Keys(before)) {
-		if after[player] == nil {
-			ch.emit(Event{Kind: EventLeft, From: player})
-		}
+	if last != nil {
+		last.Close(now)
 	}
-	for _, number := range slices.Sorted(maps.Keys(ch.peers)) {
-		if player := ch.peers[number].Player; before[player] == nil {
-			ch.emit(Event{Kind: EventJoined, From: player})
-		}
+	p.membership, p.received = 0, 0
+	if p.kept.restart(ch.resumes); ch.resumes {
+		p.membership, p.reportsGaps = f.Membership, true
+		ch.out.Keep()
 	}
+	return false, nil
 }
 
-func (ch *channel) onMemberJoined(now time.Time, f frame.MemberJoined) error {
-	if f.Member <= ch.newest || ch.live() && ch.pipe.members[f.Player] != nil {
-		return pipe.ErrProtocol.Errorf("member %d was introduced twice, or out of order", f.Member)
-	}
-	m := &peer{Member: Member{Player: f.Player, Permissions: f.Permissions}, number: f.Member}
-	ch.peers[m.number], ch.newest = m, m.number
-	if ch.live() {
-		ch.pipe.members[m.Player] = m
-		ch.emit(Event{Kind: EventJoined, From: m.Player})
-		ch.releaseEarly(now)
-	}
-	return nil
-}
-
-func (ch *channel) onMemberLeft(now time.Time, f frame.MemberLeft) error {
-	m := ch.peers[f.Member]
-	delete(ch.peers, f.Member)
-	if m != nil && ch.live() {
-		ch.unpair(now, m, errOtherLeft)
-		delete(ch.pipe.members, m.Player)
-		ch.emit(Event{Kind: EventLeft, From: m.Player, Err: &pipe.Error{Reason: f.Reason, Remote: true}})
-	}
-	return nil
-}
-
-func (ch *channel) onPermitted(now time.Time, f frame.Permitted) error {
-	if m := ch.peers[f.Member]; m != nil {
-		m.Permissions = f.Permissions
-		ch.emit(Event{Kind: EventPermissions, From: m.Player})
-	} else if f.Member == ch.number {
-		ch.pipe.permissions = f.Permissions
-		ch.emit(Event{Kind: EventPermissions, From: ch.pipe.player})
-	}
-	ch.closeForbiddenStreams(now)
+func (ch *channel) onMoving(time.Time, frame.Moving) error {
+	ch.moving.Raise()
 	return nil
 }
 

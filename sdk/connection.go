@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// heartbeat keeps a NAT's mapping open, tells the relay of a new one, and gives silenceLimit three chances.
+	// heartbeat keeps a NAT's mapping open, and tells the relay of a new one.
 	heartbeat = 500 * time.Millisecond
 	// idleHeartbeat is enough for a player who neither talks nor listens.
 	idleHeartbeat = 3 * time.Second
@@ -33,11 +33,13 @@ type poolKey struct{ run, endpoints, app, player string }
 
 // connection is one pooled connection, from its dial on. Frames queue in its outbox while it dials.
 type connection struct {
-	key    poolKey
-	box    *outbox.Outbox
-	opened time.Time
-	hangUp context.CancelFunc
-	live   atomic.Pointer[driver.Conn] // nil while dialling
+	key     poolKey
+	box     *outbox.Outbox
+	opened  time.Time
+	hangUp  context.CancelFunc
+	settled chan struct{} // closed once the relay has answered, or the connection has ended
+	settle  func()
+	live    atomic.Pointer[driver.Conn] // nil while dialling
 
 	offered      uint64 // the capabilities in its Hello
 	capabilities atomic.Uint64
@@ -52,17 +54,14 @@ type connection struct {
 	mu          sync.Mutex
 	channels    map[uint64]*channel // by id
 	lastChannel uint64
+	reserved    int // by pipes that are about to move to it
 }
 
 // openChannel sends a Join on the connection that the ticket belongs on, dialling it if there is none.
 func (c *Client) openChannel(p *Pipe, ticket Ticket, dial dialFunc, join frame.Join) *channel {
-	key := poolKey{ticket.Relay.Run, fmt.Sprint(ticket.Relay.Endpoints), ticket.App, ticket.Player}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	conn := c.connections[key]
-	if conn == nil {
-		conn = c.connect(key, ticket.Relay, dial)
-	}
+	conn := c.connectionFor(ticket, dial)
 	conn.mu.Lock()
 	defer conn.mu.Unlock()
 	conn.lastChannel++
@@ -73,32 +72,59 @@ func (c *Client) openChannel(p *Pipe, ticket Ticket, dial dialFunc, join frame.J
 	return ch
 }
 
-// closeChannel forgets a channel, and closes its connection if it was the last.
-func (c *Client) closeChannel(ch *channel) {
+// reserve opens the connection that a ticket belongs on, and keeps it open until release is called.
+func (c *Client) reserve(ticket Ticket, dial dialFunc) (_ *connection, release func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	conn := c.connectionFor(ticket, dial)
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	conn.reserved++
+	return conn, sync.OnceFunc(func() { c.closeIfUnused(conn, func() { conn.reserved-- }) })
+}
+
+// closeChannel forgets a channel, and closes its connection if it was the last. Away asks the relay to keep the membership.
+func (c *Client) closeChannel(ch *channel, away bool) {
 	conn := ch.conn
-	ch.out.Close(time.Now())
+	if !ch.resumes {
+		ch.out.Close(time.Now())
+	}
 	for _, stream := range conn.streams.of(ch) {
 		stream.fail(time.Now(), ch.cause)
 	}
 	ch.unpairAll()
-	outbox.Control(conn.box, frame.Leave{Channel: ch.id}) // a relay ignores it if the channel has ended
+	outbox.Control(conn.box, frame.Leave{Channel: ch.id, Away: away}) // a relay ignores it if the channel has ended
+	c.closeIfUnused(conn, func() { delete(conn.channels, ch.id) })
+}
+
+// closeIfUnused first gives up one use, with the connection locked.
+func (c *Client) closeIfUnused(conn *connection, giveUp func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	conn.mu.Lock()
 	defer conn.mu.Unlock()
-	if delete(conn.channels, ch.id); len(conn.channels) == 0 {
+	if giveUp(); len(conn.channels)+conn.reserved == 0 {
 		c.unpool(conn)
 		conn.hangUp()
 	}
 }
 
-// connect and unpool need the client's lock.
+// connectionFor, connect and unpool need the client's lock.
+func (c *Client) connectionFor(ticket Ticket, dial dialFunc) *connection {
+	key := poolKey{ticket.Relay.Run, fmt.Sprint(ticket.Relay.Endpoints), ticket.App, ticket.Player}
+	if conn := c.connections[key]; conn != nil {
+		return conn
+	}
+	return c.connect(key, ticket.Relay, dial)
+}
+
 func (c *Client) connect(key poolKey, relay api.Relay, dial dialFunc) *connection {
 	ctx, hangUp := context.WithCancel(context.Background())
 	conn := &connection{
 		key: key, box: outbox.New(outbox.Client), opened: time.Now(), hangUp: hangUp,
-		channels: map[uint64]*channel{},
+		channels: map[uint64]*channel{}, settled: make(chan struct{}),
 	}
+	conn.settle = sync.OnceFunc(func() { close(conn.settled) })
 	conn.streams, conn.paths = newStreamTable(conn.box, PathRelay, true), newDirectPaths(conn, c.config.Network, relay)
 	if conn.offered = frame.Capabilities; c.config.RelayOnly {
 		conn.offered &^= frame.CanGoDirect
@@ -113,6 +139,7 @@ func (c *Client) connect(key poolKey, relay api.Relay, dial dialFunc) *connectio
 		c.mu.Lock()
 		c.unpool(conn)
 		c.mu.Unlock()
+		conn.settle()
 		conn.endChannels(cause)
 		conn.paths.close()
 	})
@@ -161,6 +188,14 @@ func (conn *connection) silence() time.Duration {
 	return time.Since(conn.opened)
 }
 
+// untilSilent is how much longer the relay may take to answer a ping or the dial. It is not above 0 once the relay is silent.
+func (conn *connection) untilSilent() time.Duration {
+	if l := conn.live.Load(); l != nil {
+		return silenceLimit + 2*l.RTT() - l.Overdue(time.Now())
+	}
+	return silenceLimit - time.Since(conn.opened)
+}
+
 // Tick implements [link.Endpoint]. A client has no deadlines but the link's own.
 func (conn *connection) Tick(now time.Time) (time.Time, error) { return now.Add(link.Timeout), nil }
 
@@ -188,6 +223,12 @@ func (conn *connection) Handle(now time.Time, f frame.Frame) error {
 		return deliver(conn, now, f, frame.ParseMemberJoined, (*channel).onMemberJoined)
 	case frame.TypeMemberLeft:
 		return deliver(conn, now, f, frame.ParseMemberLeft, (*channel).onMemberLeft)
+	case frame.TypeMemberAway:
+		return deliver(conn, now, f, frame.ParseMemberAway, (*channel).onMemberAway)
+	case frame.TypeAck:
+		return deliver(conn, now, f, frame.ParseAck, (*channel).onAck)
+	case frame.TypeMoving:
+		return deliver(conn, now, f, frame.ParseMoving, (*channel).onMoving)
 	case frame.TypePermitted:
 		return deliver(conn, now, f, frame.ParsePermitted, (*channel).onPermitted)
 	case frame.TypeCredit:
@@ -213,6 +254,7 @@ func (conn *connection) handleWelcome(f frame.Frame) error {
 	if err == nil && (welcome.Version < frame.MinVersion || welcome.Version > frame.Version) {
 		return pipe.ErrUnsupportedVersion.Errorf("the relay chose version %d: upgrade the SDK", welcome.Version)
 	}
+	defer conn.settle()
 	conn.welcomed = true
 	conn.capabilities.Store(welcome.Capabilities & conn.offered)
 	return err

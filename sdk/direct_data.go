@@ -27,7 +27,7 @@ func (ch *channel) pushDirect(now time.Time, data frame.Data, recipients []*peer
 	message := outbox.NewMessage(data, nil)
 	for _, m := range recipients {
 		if m.isDirect() && m.Permissions.Receive {
-			count := m.addressed[data.Delivery]
+			count := m.counts[data.Delivery]
 			m.pair.out.Push(now, "", message, data.Seq+count)
 			ch.relayLacksCounts = ch.relayLacksCounts || count > 0
 		}

@@ -21,8 +21,7 @@ const (
 	EventLeft
 	// EventReconnecting says that the pipe is lost for now, and Err why. The SDK is getting it back.
 	EventReconnecting
-	// EventRejoined ends a gap, in which messages to and from this member may have been lost.
-	// Changes to the roster during the gap follow it.
+	// EventRejoined says that the pipe is back. Changes to the roster, and the reliable messages that waited, follow it.
 	EventRejoined
 	// EventRefused says that the relay is discarding this member's messages, and Err why.
 	EventRefused
@@ -35,12 +34,19 @@ const (
 	EventStream
 	// EventPath says that From is now reached by another Path. When that is the relay, Err says why.
 	EventPath
+	// EventAway says that From has lost its connection, and Err why where that is known. It is still a member, and
+	// EventBack or EventLeft follows.
+	EventAway
+	// EventBack says that From has a connection again.
+	EventBack
+	// EventGap says that reliable messages from From were lost, or that nobody can tell. With no such event, none was.
+	EventGap
 )
 
 var eventNames = [...]string{
 	EventMessage: "message", EventJoined: "joined", EventLeft: "left", EventReconnecting: "reconnecting",
 	EventRejoined: "rejoined", EventRefused: "refused", EventClosed: "closed", EventPermissions: "permissions",
-	EventStream: "stream", EventPath: "path",
+	EventStream: "stream", EventPath: "path", EventAway: "away", EventBack: "back", EventGap: "gap",
 }
 
 func (k EventKind) String() string {
@@ -59,7 +65,7 @@ type Event struct {
 	Data     []byte
 	Delivery pipe.Delivery
 	// Seq counts the sender's unreliable broadcasts and messages to this member, and apart from them its sequenced ones,
-	// from 1 at each join of the sender. What went only to others leaves no gap. It is 0 for reliable messages.
+	// from 1 on each connection of the sender. What went only to others leaves no gap. It is 0 for reliable messages.
 	Seq uint64
 	// Missed is how many numbers this message skips, after the first from its sender: on video, a cue to ask for a
 	// keyframe. An unreliable message that is counted here may still come, out of order.

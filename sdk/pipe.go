@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -30,6 +31,8 @@ type Member struct {
 	Player      string
 	Permissions pipe.Permissions
 	Path        Path
+	// Away says that the member has lost its connection. Reliable messages wait for it.
+	Away bool
 }
 
 // Pipe is a player's membership of one pipe. It stays valid across reconnections, and is safe for concurrent use.
@@ -47,19 +50,31 @@ type Pipe struct {
 	members      map[string]*peer // by player; while reconnecting, as last known
 	blocked      map[string]bool
 	inbox        inbox.Inbox[arrival]
+	lists        uint64    // how many lists of recipients have been built
 	offers       int       // of streams, in the inbox
 	held         []Message // reliable messages sent while reconnecting; the backlog bounds them
 	unreliableAt time.Time // when the last unreliable message was sent
 	gap          error     // why reliable messages may have been lost, until a rejoin reports it
-	leaving      bool
-	err          error
+	leaving      bool      // nothing more may be sent
+	leaveDue     bool      // and the relay is to be told
+
+	// These outlast a channel, on a relay that can resume.
+	membership  uint64          // 0 on any other
+	received    uint64          // reliable messages in that membership
+	suspended   *outbox.Channel // the last channel's, while there is none
+	reportsGaps bool            // it has been on such a relay. Until then, every rejoin may hide a loss.
+	kept        kept
+	missing     map[string]*peer // those members that have yet to reach this relay
+	departed    departed
+
+	err error
 }
 
 func newPipe(ticket Ticket, stop context.CancelCauseFunc) *Pipe {
 	return &Pipe{
 		name: ticket.Pipe, player: ticket.Player, stop: stop,
 		established: make(chan struct{}), done: make(chan struct{}),
-		members: map[string]*peer{}, blocked: map[string]bool{}, inbox: inbox.New[arrival](unreadRoom),
+		members: map[string]*peer{}, missing: map[string]*peer{}, blocked: map[string]bool{}, inbox: inbox.New[arrival](unreadRoom),
 	}
 }
 
@@ -110,6 +125,9 @@ func (p *Pipe) setBlocked(player string, blocked bool) error {
 	default:
 		p.blocked[player] = true
 	}
+	if m := p.members[player]; m != nil {
+		p.noteFilters(m)
+	}
 	if ch := p.channel; ch != nil {
 		outbox.Control(ch.conn.box, frame.Block{Channel: ch.id, Blocked: blocked, Player: player})
 	}
@@ -127,15 +145,20 @@ func (p *Pipe) Err() error {
 	return p.err
 }
 
-// Leave gives up the pipe once the relay has passed on every reliable message sent so far, and all the data
+// Leave gives up the pipe once every reliable message sent so far is delivered, as [Pipe.Flush] tells, and all the data
 // of the streams that were closed has gone. If ctx ends, or the pipe or such a stream's direct path is lost first, it
 // leaves all the same and returns that error.
 func (p *Pipe) Leave(ctx context.Context) error {
 	p.flushStreams(ctx)
 	p.mu.Lock()
+	p.leaving = true
 	delay := time.NewTimer(max(time.Until(p.unreliableAt.Add(leaveDelay)), wait.Soon))
 	defer delay.Stop()
 	p.mu.Unlock()
+	unconfirmed := p.Flush(ctx)
+	if errors.Is(unconfirmed, pipe.ErrUnsupportedVersion) {
+		unconfirmed = nil // such a relay confirms the leave itself, once it has passed the messages on
+	}
 	for {
 		select {
 		case <-delay.C:
@@ -143,9 +166,9 @@ func (p *Pipe) Leave(ctx context.Context) error {
 		case <-ctx.Done():
 			p.stop(errLeft)
 			<-p.done
-			return ctx.Err()
+			return cmp.Or(unconfirmed, ctx.Err())
 		case <-p.done:
-			return p.leaveResult()
+			return cmp.Or(p.leaveResult(), unconfirmed)
 		}
 	}
 }
@@ -167,7 +190,7 @@ var errLeft = pipe.ErrLeft.Errorf("this member has left the pipe")
 func (p *Pipe) beginLeaving() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.leaving = true
+	p.leaveDue = true
 	if p.channel != nil {
 		p.channel.leave()
 	} else if len(p.held) == 0 {
@@ -195,6 +218,9 @@ func (p *Pipe) finish(err error) {
 	defer p.mu.Unlock()
 	p.err, p.held = err, nil
 	clear(p.members)
+	if p.suspended != nil {
+		p.suspended.Close(time.Now())
+	}
 	p.announce(Event{Kind: EventClosed, Err: err})
 	close(p.done)
 }

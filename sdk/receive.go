@@ -28,12 +28,18 @@ type earlyData struct {
 }
 
 func (ch *channel) onData(now time.Time, data frame.Data) error {
+	if data.Notice && !data.Counted && ch.live() {
+		ch.reportGap(string(data.Payload), errLost)
+		ch.owed += data.Cost()
+		ch.acknowledge(now)
+		return nil
+	}
 	if len(data.Route) == 0 {
 		return pipe.ErrProtocol.Errorf("Data from a relay must name its sender")
 	}
 	from, _ := data.Route.Next()
 	if data.Delivery == pipe.Reliable {
-		return ch.onReliable(ch.peers[from], data)
+		return ch.onReliable(now, ch.byID[from], data)
 	}
 	if data.Large {
 		// Parts come in the stream, so their sender is known unless it has left.
@@ -50,7 +56,7 @@ func (ch *channel) onData(now time.Time, data frame.Data) error {
 	return nil
 }
 
-func (ch *channel) onReliable(from *peer, part frame.Data) error {
+func (ch *channel) onReliable(now time.Time, from *peer, part frame.Data) error {
 	ch.owed += part.Cost()
 	switch {
 	case from == nil || !ch.live():
@@ -61,11 +67,44 @@ func (ch *channel) onReliable(from *peer, part frame.Data) error {
 		return pipe.ErrProtocol.Errorf("a reliable message is over %d bytes", pipe.MaxReliableSize)
 	}
 	if from.parts = append(from.parts, part.Payload...); !part.More {
-		ch.emitMessage(from, Event{Data: from.parts, Delivery: pipe.Reliable})
+		ch.acknowledge(now)
+		ch.onWhole(from, part, from.parts)
 		from.parts = nil
 	}
 	ch.repay()
 	return nil
+}
+
+func (ch *channel) acknowledge(now time.Time) {
+	if ch.resumes {
+		ch.pipe.received++
+		ch.out.Acknowledge(now, ch.pipe.received, 0)
+	}
+}
+
+// onWhole takes a reliable message that ends with the given part, unless it is a repeat.
+func (ch *channel) onWhole(from *peer, last frame.Data, payload []byte) {
+	kind, filtered := last.Seq&1, ch.pipe.filters(from)
+	switch {
+	case !ch.resumes || last.Seq == 0 && !last.Notice:
+	case last.Notice:
+		ch.reportHole(from, from.lacks(last.Broadcasts) || from.lacks(last.Seq))
+		from.last, from.filtered, from.syncing = [2]uint64{last.Broadcasts, last.Seq}, [2]bool{filtered, filtered}, false
+		return
+	case last.Seq <= from.last[kind]:
+		return
+	default:
+		ch.reportHole(from, last.Seq > frame.NumberStep && from.lacks(last.Seq-frame.NumberStep))
+		from.last[kind], from.filtered[kind] = last.Seq, filtered
+	}
+	ch.emitMessage(from, Event{Data: payload, Delivery: pipe.Reliable})
+}
+
+func (ch *channel) reportHole(from *peer, found bool) {
+	if found && !from.reported {
+		from.reported = true
+		ch.reportGap(from.Player, errLost)
+	}
 }
 
 // repay returns credit: all of it, or only what the game has read if it is behind. Unfinished messages do not

@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	cryptorand "crypto/rand"
 	"errors"
@@ -18,8 +19,8 @@ import (
 )
 
 const (
-	// silenceLimit is how long a relay may be silent before the broker is asked whether the match has moved.
-	silenceLimit = 1500 * time.Millisecond
+	// silenceLimit is how late a relay's answer may be before the broker is asked whether the match has moved.
+	silenceLimit = 300 * time.Millisecond
 	renewTimeout = 5 * time.Second
 	// firstJoinTries bounds a Join, whose caller is waiting to hear of a failure.
 	firstJoinTries = 3
@@ -37,6 +38,10 @@ var (
 	staleReasons = []pipe.Reason{
 		pipe.ErrTokenExpired, pipe.ErrWrongRelay, pipe.ErrMoved, pipe.ErrPinMismatch, pipe.ErrUnreachable,
 	}
+	// passingReasons leave a relay holding the membership, if it is alive.
+	passingReasons = []pipe.Reason{
+		pipe.ErrConnectionLost, pipe.ErrTimeout, pipe.ErrSlowReceiver, pipe.ErrUnreachable, pipe.ErrBusy, pipe.ErrLimitReached,
+	}
 	// ownerRefusals say that the owner of a direct pipe has restarted, or that the grant has run out.
 	ownerRefusals = []pipe.Reason{pipe.ErrPinMismatch, pipe.ErrTokenInvalid, pipe.ErrTokenExpired}
 )
@@ -53,9 +58,13 @@ type reconnector struct {
 	nonce   frame.Nonce // the same for every try of one ticket
 	renewed bool        // the ticket came from the renewal secret
 	renewal string
-	lostAt  time.Time // zero until the pipe has been lost once
-	backoff retries
-	wasBusy bool // the relay has turned the first join away
+	// held says that the ticket's relay may be holding the membership, and bySecret that the next join counts on it.
+	held, bySecret bool
+	release        func()    // frees the connection that a move has opened early
+	lostAt         time.Time // zero until the pipe has been lost once
+	backoff        retries
+	wasBusy        bool  // the relay has turned the first join away
+	askErr         error // why the last ask for a ticket failed
 	// ownerRefusal is why the owner of a direct pipe will not take the grant back, once it has said so.
 	ownerRefusal *pipe.Error
 }
@@ -69,20 +78,23 @@ type nextTicket struct {
 // run returns why the pipe has closed for good.
 func (r *reconnector) run(ctx context.Context) error {
 	r.accept(nextTicket{Ticket: r.ticket})
+	r.release = func() {}
+	defer func() { r.release() }()
 	for {
 		dial, err := r.dialFunc()
 		if err != nil {
 			return err
 		}
-		ch := r.client.openChannel(r.pipe, r.ticket, dial, frame.Join{
-			Window: receiveWindow, Resuming: r.renewed, Nonce: r.nonce, Token: r.ticket.Token, Signature: r.signature(),
-		})
+		ch := r.client.openChannel(r.pipe, r.ticket, dial, r.join())
+		r.release()
 		elsewhere := r.watch(ctx, ch)
-		r.client.closeChannel(ch)
+		again := ctx.Err() == nil && !isFinal(ch.cause) && (!wait.IsClosed(ch.joined) || r.noteLoss(ch))
+		r.client.closeChannel(ch, again && !r.lostAt.IsZero())
+		r.held = r.held && slices.Contains(passingReasons, ch.cause.Reason)
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case isFinal(ch.cause), wait.IsClosed(ch.joined) && !r.noteLoss(ch):
+		case !again:
 			return ch.cause
 		case elsewhere != nil:
 			r.accept(*elsewhere)
@@ -95,6 +107,22 @@ func (r *reconnector) run(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+func (r *reconnector) join() frame.Join {
+	p := r.pipe
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	join := frame.Join{
+		Window: receiveWindow, Resuming: r.renewed, Nonce: r.nonce, Token: r.ticket.Token,
+		Membership: p.membership, Received: p.received, Broadcasts: p.kept.broadcasts,
+	}
+	if r.bySecret {
+		join.Resuming, join.BySecret, join.Token = true, true, r.renewal
+	} else {
+		join.Signature = r.signature()
+	}
+	return join
 }
 
 // signature shows that a ticket which crossed a room in the clear is in the right hands.
@@ -114,42 +142,9 @@ func (r *reconnector) dialFunc() (dialFunc, error) {
 }
 
 func (r *reconnector) accept(next nextTicket) {
+	r.held, r.bySecret = r.held && next.Relay.Run == r.ticket.Relay.Run, false
 	r.ticket, r.renewed, r.ownerRefusal = next.Ticket, next.renewed, nil
 	_, _ = cryptorand.Read(r.nonce[:]) // it never fails
-}
-
-// watch returns once the channel has ended. While the relay is silent it asks for a ticket, and gives the channel up
-// only for one that names another run of a relay. So an outage that passes costs nothing reliable.
-func (r *reconnector) watch(ctx context.Context, ch *channel) (elsewhere *nextTicket) {
-	timer := time.NewTimer(silenceLimit)
-	defer timer.Stop()
-	var asking retries
-	for {
-		select {
-		case <-ch.ended:
-			return nil
-		case <-ctx.Done():
-			ch.end(errLeft)
-			return nil
-		case <-timer.C:
-		}
-		if wait.IsClosed(ch.joined) {
-			r.renewal = ch.renewal
-		}
-		if silence := ch.conn.silence(); silence < silenceLimit || r.renewal == "" {
-			timer.Reset(max(silenceLimit-silence, heartbeat))
-			asking = retries{}
-			continue
-		}
-		next, err := r.ask(ctx, pipe.ErrTimeout)
-		if refusal, ok := errors.AsType[*pipe.Error](err); ok && isFinal(refusal) {
-			ch.end(refusal)
-		} else if err == nil && next.Relay.Run != r.ticket.Relay.Run {
-			ch.end(&pipe.Error{Reason: pipe.ErrMoved, Message: "the relay went silent and has been replaced", Temporary: true})
-			return &next
-		}
-		timer.Reset(asking.next(err))
-	}
 }
 
 // noteLoss reports whether a channel that had joined is worth getting back, and if so tells the game.
@@ -157,10 +152,11 @@ func (r *reconnector) noteLoss(ch *channel) bool {
 	r.pipe.mu.Lock()
 	defer r.pipe.mu.Unlock()
 	unread := ch.cause.Reason == pipe.ErrSlowReceiver && r.pipe.inbox.Full() // as opposed to a link that stalled
-	if !ch.cause.Temporary || unread || r.pipe.leaving {
+	if !ch.cause.Temporary || unread || r.pipe.leaveDue {
 		return false
 	}
 	r.renewal, r.lostAt, r.backoff = ch.renewal, time.Now(), retries{}
+	r.held, r.askErr = ch.resumes && r.ticket.Broker != "", nil
 	r.pipe.announce(Event{Kind: EventReconnecting, Err: ch.cause})
 	return true
 }
@@ -191,23 +187,32 @@ func (r *reconnector) findTicket(ctx context.Context, cause *pipe.Error) error {
 	if slices.Contains(ownerRefusals, cause.Reason) {
 		r.ownerRefusal = cause
 	}
+	first := r.backoff.tries == 0
 	pause := r.backoff.afterLoss(cause)
-	for last := error(cause); ; pause = r.backoff.next(last) {
+	if pause = max(pause, retryAfter(r.askErr)); r.bySecret && r.backoff.tries == 2 {
+		pause = cause.RetryAfter // the relay has had its turn, and the broker has not been asked
+	}
+	for ; ; pause = r.backoff.next(r.askErr) {
 		if timeout := r.client.config.ReconnectTimeout; time.Since(r.lostAt)+pause > timeout {
-			return pipe.ErrUnreachable.Errorf("could not rejoin within %v; the last failure was %v", timeout, last)
+			return pipe.ErrUnreachable.Errorf("could not rejoin within %v; the last failure was %v", timeout, cmp.Or(r.askErr, error(cause)))
 		}
 		if err := wait.Sleep(ctx, pause); err != nil {
 			return err
 		}
+		if r.bySecret = r.held; r.held && first {
+			return nil
+		}
 		next, err := r.ask(ctx, cause.Reason)
-		if err == nil {
+		if r.askErr = err; err == nil {
 			r.accept(next)
 			return nil
 		}
 		if refusal, ok := errors.AsType[*pipe.Error](err); ok && (isFinal(refusal) || errors.Is(err, errCannotRenew)) {
 			return refusal
 		}
-		last = err
+		if r.held { // the relay needs no broker to take the pipe back
+			return nil
+		}
 	}
 }
 
@@ -222,7 +227,7 @@ func (r *reconnector) ask(ctx context.Context, loss pipe.Reason) (nextTicket, er
 			return next, err
 		}
 	}
-	ticket, cause, err := r.renew(ctx)
+	ticket, cause, err := r.renew(ctx, loss)
 	if cause == nil {
 		return nextTicket{ticket, true}, err
 	}
@@ -241,27 +246,31 @@ func refusesGrant(status int) bool {
 }
 
 // renew returns a refusal if the grant is over, and an error if it is worth asking again.
-func (r *reconnector) renew(ctx context.Context) (_ Ticket, refusal *pipe.Error, _ error) {
+func (r *reconnector) renew(ctx context.Context, loss pipe.Reason) (_ Ticket, refusal *pipe.Error, _ error) {
 	if r.ticket.Broker == "" { // the owner of a direct pipe takes the renewal secret itself
 		ticket := r.ticket
 		ticket.Token = r.renewal
 		return ticket, r.ownerRefusal, nil
 	}
-	ticket, err := r.askBroker(ctx)
+	ticket, err := r.askBroker(ctx, loss)
 	if answer, ok := errors.AsType[*api.Error](err); ok && refusesGrant(answer.Status) {
 		refusal = &pipe.Error{Reason: answer.Code, Message: answer.Message, Remote: true}
 	}
 	return ticket, refusal, err
 }
 
-func (r *reconnector) askBroker(ctx context.Context) (Ticket, error) {
+func (r *reconnector) askBroker(ctx context.Context, loss pipe.Reason) (Ticket, error) {
 	broker, err := r.client.broker(r.ticket)
 	if err != nil {
 		return Ticket{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
 	defer cancel()
-	ticket, err := broker.Renew(ctx, r.renewal, "")
+	var lostRun string
+	if loss == pipe.ErrTimeout || loss == pipe.ErrConnectionLost || loss == pipe.ErrUnreachable {
+		lostRun = r.ticket.Relay.Run
+	}
+	ticket, err := broker.Renew(ctx, r.renewal, lostRun)
 	if errors.Is(err, pipe.ErrPinMismatch) && r.client.config.NewTicket != nil {
 		// A broker with a new key, as after a restart of "culvert dev", knows none of the old one's grants.
 		err = &api.Error{Code: pipe.ErrPinMismatch, Message: err.Error(), Status: http.StatusUnauthorized}

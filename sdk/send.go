@@ -52,9 +52,12 @@ func (p *Pipe) SendMessage(ctx context.Context, m Message) error {
 	if err := p.awaitRoom(ctx, m); err != nil {
 		return err
 	}
+	if m.Delivery == pipe.Reliable {
+		p.kept.accepted++
+	}
 	switch ch := p.channel; {
 	case ch != nil && m.Delivery == pipe.Reliable:
-		ch.sendReliable(time.Now(), m)
+		ch.sendReliable(time.Now(), m, p.kept.accepted)
 	case ch != nil:
 		p.unreliableAt = time.Now()
 		ch.sendUnreliable(p.unreliableAt, m)
@@ -80,26 +83,30 @@ func (p *Pipe) maySend() error {
 }
 
 // sendReliable takes a message for which the backlog has reserved room.
-func (ch *channel) sendReliable(now time.Time, m Message) {
-	ch.route = ch.route[:0]
-	for _, to := range ch.named(m.To) {
-		ch.route = ch.route.Add(to.number)
-	}
-	if m.To != nil && len(ch.route) == 0 {
+func (ch *channel) sendReliable(now time.Time, m Message, serial uint64) {
+	switch recipients := ch.named(m); {
+	case m.To != nil && len(recipients) == 0:
 		ch.pipe.backlog.Refund(now, reliableCost(m))
-		return
+	case ch.resumes:
+		ch.sendAndKeep(now, m, serial, recipients)
+	default:
+		ch.route, ch.unconfirmed = ch.route[:0], true
+		for _, to := range recipients {
+			ch.route = ch.route.Add(to.number)
+		}
+		ch.out.Send(now, frame.Data{Delivery: pipe.Reliable, Route: ch.route, Payload: m.Data}, &ch.pipe.backlog)
 	}
-	ch.unconfirmed = true
-	ch.out.Send(now, frame.Data{Delivery: pipe.Reliable, Route: ch.route, Payload: m.Data}, &ch.pipe.backlog)
 }
 
-// named returns the members that the players are, each once. The list is valid until the next call.
-func (ch *channel) named(players []string) []*peer {
+// named returns the members that a message lists, each once. Only a reliable one is for those who are away. The list is
+// valid until the next call.
+func (ch *channel) named(message Message) []*peer {
 	ch.recipients = ch.recipients[:0]
-	ch.lists++
-	for _, player := range players {
-		if m := ch.pipe.members[player]; m != nil && m.listed != ch.lists {
-			m.listed = ch.lists
+	ch.pipe.lists++
+	for _, player := range message.To {
+		m := ch.pipe.members[player]
+		if m != nil && m.listed != ch.pipe.lists && (message.Delivery == pipe.Reliable || ch.peers[m.number] == m) {
+			m.listed = ch.pipe.lists
 			ch.recipients = append(ch.recipients, m)
 		}
 	}

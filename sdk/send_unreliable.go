@@ -18,7 +18,7 @@ const followTime = time.Second
 type series struct{ broadcasts, counted uint64 }
 
 func (ch *channel) sendUnreliable(now time.Time, m Message) {
-	recipients, sent := ch.named(m.To), &ch.sent[m.Delivery]
+	recipients, sent := ch.named(m), &ch.sent[m.Delivery]
 	if m.To != nil && len(recipients) == 0 {
 		return
 	}
@@ -33,7 +33,7 @@ func (ch *channel) sendUnreliable(now time.Time, m Message) {
 		sent.broadcasts++
 	} else {
 		for _, to := range recipients {
-			to.addressed[m.Delivery]++
+			to.counts[m.Delivery]++
 		}
 	}
 	switch data.Seq = sent.broadcasts; {
@@ -60,7 +60,7 @@ func (ch *channel) sendToList(now time.Time, data frame.Data, recipients []*peer
 			continue
 		}
 		if ch.route = ch.route.Add(to.number); data.Counted {
-			ch.route = ch.route.Add(to.addressed[data.Delivery])
+			ch.route = ch.route.Add(to.counts[data.Delivery])
 		}
 	}
 	// A small message is repeated for each stretch of its list that fits the packet beside it.

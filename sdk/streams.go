@@ -50,6 +50,8 @@ func (p *Pipe) offerStream(player, label string) (*Stream, error) {
 		return nil, &pipe.Error{Reason: pipe.ErrConnectionLost, Message: "the pipe is reconnecting: try again", Temporary: true}
 	case p.members[player] == nil:
 		return nil, pipe.ErrNoSuchMember.Errorf("player %q is not in the pipe: wait for it to join", player)
+	case p.channel.peers[p.members[player].number] != p.members[player]:
+		return nil, pipe.ErrNoSuchMember.Errorf("player %q is away: wait for it to be back", player)
 	case !p.channel.conn.can(frame.CanStream):
 		return nil, pipe.ErrUnsupportedVersion.Errorf("the relay carries no streams: upgrade it")
 	}

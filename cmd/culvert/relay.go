@@ -87,6 +87,7 @@ or has moved its matches at --drain-timeout. A second signal stops it at once.`,
 // relayFlags set up the relay of relay, serve and dev.
 type relayFlags struct {
 	pipePort, capacity, directMembers  int
+	hold                               time.Duration
 	id, region, regionName, publicHost string
 	publicPipeURL                      string
 	limits                             relay.Limits
@@ -100,6 +101,7 @@ func (f *relayFlags) register(flags *pflag.FlagSet, defaultRegion string) {
 	flags.StringVar(&f.id, "relay-id", "", "`ID` that is unique in the fleet (default the public host and pipe port)")
 	flags.IntVar(&f.capacity, "capacity", 0,
 		fmt.Sprintf("`CONNECTIONS` at which the relay gets no new matches (default %d for each core)", relay.DefaultCapacityPerCore))
+	flags.DurationVar(&f.hold, "hold", relay.DefaultHold, "how long a member whose connection ends keeps its place and its messages")
 	f.directMembers = relay.DefaultDirectMembers
 	flags.Func("direct-members", "most `MEMBERS` in a pipe that has direct paths; 0 turns them off (default 4)",
 		func(text string) (err error) {
@@ -129,7 +131,7 @@ func (f *relayFlags) config(server *serverFlags) (relay.Config, error) {
 	rooms, err := f.rooms.config()
 	return relay.Config{
 		Bind: server.bind, PipePort: f.pipePort, PublicHost: f.publicHost, Region: f.region, RelaySecret: secret,
-		ID: f.id, RegionName: f.regionName, Capacity: f.capacity, DirectMembers: f.directMembers,
+		ID: f.id, RegionName: f.regionName, Capacity: f.capacity, Hold: f.hold, DirectMembers: f.directMembers,
 		TLSCert: server.tlsCert, TLSKey: server.tlsKey, Plaintext: server.plaintext,
 		PublicPipeURL: f.publicPipeURL, TrustedProxies: server.trustedProxies,
 		Limits: f.limits, HTTPLimits: server.httpLimits, Rooms: rooms, Logger: server.logger(),

@@ -187,10 +187,7 @@ func (c *Conn) readDatagrams() {
 func (c *Conn) Wake() { c.stream.Wake() }
 
 // WakeAt implements [outbox.Writer].
-func (c *Conn) WakeAt(at time.Time) {
-	c.TransmitAt(at)
-	c.scheduling.Group.schedule(c)
-}
+func (c *Conn) WakeAt(at time.Time) { c.scheduling.Group.wakeAt(c, at) }
 
 // WakeSoon implements [outbox.Writer].
 func (c *Conn) WakeSoon(now time.Time) {

@@ -22,7 +22,8 @@ const serverHeartbeat, idleServerHeartbeat, sleepingServerHeartbeat = 5 * time.S
 type Summary struct {
 	App, Player string
 	Cause       *pipe.Error
-	// Reason is the cause's, if the relay chose it. A peer can write anything in its own, which becomes "left".
+	// Reason is the cause's, if the relay chose it. A peer can write anything in its own, which becomes "left",
+	// or "connection_lost" if it is temporary.
 	Reason     pipe.Reason
 	RTT        time.Duration
 	Loss       float64
@@ -68,7 +69,9 @@ func (s *Session) Serve(ctx context.Context) Summary {
 		cause = cmp.Or(s.Client.Expulsion(), cause)
 	}
 	reason := cause.Reason
-	if cause.Remote {
+	if cause.Remote && cause.Temporary {
+		reason = pipe.ErrConnectionLost
+	} else if cause.Remote {
 		reason = pipe.ErrLeft
 	}
 	s.Client.Close(time.Now(), reason)

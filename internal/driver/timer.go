@@ -10,7 +10,8 @@ import (
 // timerEntry is a connection's place among its group's deadlines. The group's lock guards it.
 type timerEntry struct {
 	deadline.Entry[*Conn]
-	member bool // between add and remove
+	member bool      // between add and remove
+	wakeAt time.Time // when its writer is to be woken, if ever
 }
 
 func (g *Group) add(c *Conn) {
@@ -37,6 +38,18 @@ func (g *Group) schedule(c *Conn) {
 	due := c.Deadline()
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.bringForward(c, deadline.Earlier(due, c.timer.wakeAt))
+}
+
+// wakeAt takes no lock of the link's, since an outbox calls it from the middle of other connections' work.
+func (g *Group) wakeAt(c *Conn, at time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	c.timer.wakeAt = deadline.Earlier(c.timer.wakeAt, at)
+	g.bringForward(c, at)
+}
+
+func (g *Group) bringForward(c *Conn, due time.Time) {
 	if !c.timer.member || deadline.Reached(due, c.timer.At()) {
 		return
 	}
@@ -63,7 +76,13 @@ func (g *Group) tickAll() {
 	defer g.running.Done()
 	for now := time.Now(); g.deadlines.Due(now); {
 		c := g.deadlines.Pop()
-		g.mu.Unlock()
+		wake := deadline.Reached(now, c.timer.wakeAt)
+		if wake {
+			c.timer.wakeAt = time.Time{}
+		}
+		if g.mu.Unlock(); wake {
+			c.Wake()
+		}
 		c.tick()
 		g.mu.Lock()
 	}

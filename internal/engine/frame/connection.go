@@ -19,7 +19,9 @@ const (
 	CanSeal
 	// CanCount is for [Data.Counted].
 	CanCount
-	Capabilities = CanStream | CanJoinParts | CanGoDirect | CanSeal | CanCount
+	// CanResume is for memberships that outlive their connections.
+	CanResume
+	Capabilities = CanStream | CanJoinParts | CanGoDirect | CanSeal | CanCount | CanResume
 )
 
 // Hello is a client's first frame.

@@ -21,6 +21,7 @@ const (
 	flagMore     = 0b100
 	flagLarge    = 0b1000
 	flagCounted  = 0b10000
+	flagNotice   = 0b100000
 )
 
 // Data is a message, or one part of a message.
@@ -31,11 +32,15 @@ type Data struct {
 	More bool
 	// Large is set on the parts of an unreliable or sequenced message that travels in the ordered stream.
 	Large bool
-	// Seq counts a sender's unreliable messages, and apart from them its sequenced ones, from 1.
+	// Notice is set on a reliable message that is not the game's: a Sync if it is Counted, and otherwise news of a loss.
+	Notice bool
+	// Seq counts a sender's unreliable messages, and apart from them its sequenced ones, from 1. With [CanResume],
+	// reliable ones have numbers too.
 	Seq uint64
 	// Counted is set on the way to a relay, on an unreliable or sequenced message that must leave no gap in the numbers
 	// of those who do not get it. Each member in its Route is followed by the count of messages addressed to that member,
-	// who gets the number Broadcasts plus that count. Seq then counts Counted messages alone.
+	// who gets the number Broadcasts plus that count. Seq then counts Counted messages alone. In a reliable message
+	// each member is followed by its whole number.
 	Counted    bool
 	Broadcasts uint64
 	// Route holds the recipients on the way to the relay, where none means all, and the sender on the way out.
@@ -64,7 +69,7 @@ func (f *Data) Append(b []byte) []byte {
 	b = append(b, byte(TypeData))
 	b = binary.AppendUvarint(b, uint64(f.bodySize()))
 	b = binary.AppendUvarint(b, f.Channel)
-	b = append(b, byte(f.Delivery)|byte(bit(f.More, flagMore)|bit(f.Large, flagLarge)|bit(f.Counted, flagCounted)))
+	b = append(b, byte(f.Delivery)|byte(bit(f.More, flagMore)|bit(f.Large, flagLarge)|bit(f.Counted, flagCounted)|bit(f.Notice, flagNotice)))
 	b = binary.AppendUvarint(b, f.Seq)
 	if f.Counted {
 		b = binary.AppendUvarint(b, f.Broadcasts)
@@ -84,6 +89,7 @@ func ParseData(body []byte) (Data, error) {
 		More:     flags&flagMore != 0,
 		Large:    flags&flagLarge != 0,
 		Counted:  flags&flagCounted != 0,
+		Notice:   flags&flagNotice != 0,
 		Seq:      r.uint(),
 	}
 	if f.Counted {
@@ -93,13 +99,13 @@ func ParseData(body []byte) (Data, error) {
 	f.Payload = r.rest
 	route := reader{rest: f.Route}
 	for len(route.rest) > 0 {
-		if route.uint(); f.Counted {
+		if route.uint(); f.Counted && (!f.Notice || route.more()) { // a Sync from a relay names its sender alone
 			route.uint()
 		}
 	}
 	reliable := f.Delivery == pipe.Reliable
-	if route.failed || flags > flagDelivery|flagMore|flagLarge|flagCounted || f.Delivery > pipe.Sequenced ||
-		reliable && (f.Large || f.Counted) || f.More && !reliable && !f.Large || len(f.Payload) > MaxPartSize {
+	if route.failed || flags >= flagNotice<<1 || f.Delivery > pipe.Sequenced || f.Notice && (!reliable || f.More) ||
+		reliable && f.Large || f.More && !reliable && !f.Large || len(f.Payload) > MaxPartSize {
 		r.fail()
 	}
 	return f, r.err("Data")

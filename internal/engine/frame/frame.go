@@ -52,6 +52,9 @@ const (
 	TypeBlock        Type = 0x17
 	TypeRefused      Type = 0x18
 	TypePermitted    Type = 0x19
+	TypeMemberAway   Type = 0x1a
+	TypeAck          Type = 0x1b
+	TypeMoving       Type = 0x1c
 
 	TypeData Type = 0x20
 
@@ -69,7 +72,7 @@ const (
 
 // Known reports whether this version defines the type.
 func (t Type) Known() bool {
-	return TypeHello <= t && t <= TypeWake || TypeJoin <= t && t <= TypePermitted || t == TypeData ||
+	return TypeHello <= t && t <= TypeWake || TypeJoin <= t && t <= TypeMoving || t == TypeData ||
 		t == TypeStreamOpen || t.OfStream() || TypePair <= t && t <= TypePathReport
 }
 
@@ -171,6 +174,9 @@ func (r *reader) uint() uint64 {
 	r.rest = r.rest[n:]
 	return v
 }
+
+// more reports whether the fields that a capability adds are there.
+func (r *reader) more() bool { return len(r.rest) > 0 }
 
 func (r *reader) flag() bool { return r.uint()&1 != 0 }
 

@@ -53,6 +53,10 @@ var examples = []Appender{
 	PathKeys{Path: PathID{0xa0, 0xa1, 0xa2, 0xa3, 0xa4, 0xa5, 0xa6, 0xa7}},
 	Challenge{1, 2, 3, 4, 5, 6, 7, 8},
 	Wake{},
+	MemberAway{Channel: 1, ID: 1, Reason: pipe.ErrTimeout},
+	Ack{Channel: 1, Received: 300, Delivered: 7},
+	Moving{Channel: 1},
+	&Data{Channel: 1, Counted: true, Notice: true, Broadcasts: 8, Route: Route{2, 5}, Payload: []byte{}},
 }
 
 type parser func([]byte) (Appender, error)
@@ -69,6 +73,7 @@ var parsers = map[Type]parser{
 	TypeCredit: parserOf(ParseCredit), TypeBlock: parserOf(ParseBlock), TypeRefused: parserOf(ParseRefused),
 	TypePermitted: parserOf(ParsePermitted), TypePair: parserOf(ParsePair), TypeSignal: parserOf(ParseSignal),
 	TypePathReport: parserOf(ParsePathReport), TypePathKeys: parserOf(ParsePathKeys), TypeChallenge: parserOf(ParseChallenge),
+	TypeMemberAway: parserOf(ParseMemberAway), TypeAck: parserOf(ParseAck), TypeMoving: parserOf(ParseMoving),
 	TypeWake: func([]byte) (Appender, error) { return Wake{}, nil },
 	TypeData: func(body []byte) (Appender, error) {
 		data, err := ParseData(body)
@@ -141,7 +146,7 @@ func TestTruncationsAndAdditions(t *testing.T) {
 			f.Body = f.Body[:len(f.Body)-len(data.Payload)]
 		} else if f.Type == TypeStreamData {
 			f.Body = f.Body[:1]
-		} else if got, err := parsers[f.Type](append(f.Body, 0, 1, 2, 3)); err != nil || !reflect.DeepEqual(got, example) {
+		} else if got, err := parsers[f.Type](append(f.Body, 0, 0, 0, 0, 1, 2, 3)); err != nil || !reflect.DeepEqual(got, example) {
 			t.Errorf("%T with a later field: %+v, %v", example, got, err)
 		}
 		for size := range f.Body {
@@ -218,4 +223,18 @@ func FuzzFrames(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestTheFieldsThatResumptionAdds(t *testing.T) {
+	for _, want := range []Appender{
+		Join{Channel: 1, Resuming: true, BySecret: true, Token: "secret", Membership: MaxUint, Received: 2, Broadcasts: 4},
+		Joined{Channel: 1, Member: 9, Membership: 7, ID: 2, Received: 3, Offset: 4, Hold: 30 * time.Second},
+		MemberJoined{Channel: 1, Member: 9, Player: "bob", ID: 2, Grant: 3, Away: true, Theirs: 4, Yours: 6},
+		MemberJoined{Channel: 1, Member: 9, Player: "bob", ID: 2, Sync: true},
+		Leave{Channel: 1, Away: true},
+	} {
+		if got, err := parse(want.Append(nil)); err != nil || got != want {
+			t.Errorf("read %+v, %v; want %+v", got, err, want)
+		}
+	}
 }

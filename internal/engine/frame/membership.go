@@ -1,6 +1,11 @@
 package frame
 
-import "github.com/culvert/culvert/pipe"
+import (
+	"math"
+	"time"
+
+	"github.com/culvert/culvert/pipe"
+)
 
 // Nonce is a client's random proof that a repeated Join is its own.
 type Nonce [16]byte
@@ -12,15 +17,23 @@ type Join struct {
 	Window uint64
 	// Resuming is set with a renewed ticket. Such a join gives way to a later grant of the same player.
 	Resuming bool
+	// BySecret says that the token is the renewal secret of a membership that the relay holds.
+	BySecret bool
 	Nonce    Nonce
 	Token    string
 	// Signature is for the token of a room, and may be left off.
 	Signature string
+
+	// With [CanResume], Membership is the one in the last Joined, and Received counts the messages that came in it.
+	// Broadcasts is the number of the client's last reliable broadcast.
+	Membership, Received, Broadcasts uint64
 }
 
 func (f Join) Append(b []byte) []byte {
-	w := begin(b, TypeJoin).uint(f.Channel).uint(f.Window).flag(f.Resuming).raw(f.Nonce[:]).string(f.Token)
-	if f.Signature != "" {
+	w := begin(b, TypeJoin).uint(f.Channel).uint(f.Window).uint(bit(f.Resuming, 1) | bit(f.BySecret, 2)).raw(f.Nonce[:]).string(f.Token)
+	if f.Membership|f.Received|f.Broadcasts != 0 {
+		w = w.string(f.Signature).uint(f.Membership).uint(f.Received).uint(f.Broadcasts)
+	} else if f.Signature != "" {
 		w = w.string(f.Signature)
 	}
 	return w.end()
@@ -29,10 +42,15 @@ func (f Join) Append(b []byte) []byte {
 // ParseJoin parses a Join's body.
 func ParseJoin(body []byte) (Join, error) {
 	r := reader{rest: body}
-	f := Join{Channel: r.uint(), Window: r.uint(), Resuming: r.flag()}
+	f := Join{Channel: r.uint(), Window: r.uint()}
+	flags := r.uint()
+	f.Resuming, f.BySecret = flags&1 != 0, flags&2 != 0
 	copy(f.Nonce[:], r.raw(uint64(len(f.Nonce))))
-	if f.Token = r.string(); len(r.rest) > 0 {
+	if f.Token = r.string(); r.more() {
 		f.Signature = r.string()
+	}
+	if r.more() {
+		f.Membership, f.Received, f.Broadcasts = r.uint(), r.uint(), r.uint()
 	}
 	return f, r.err("Join")
 }
@@ -45,29 +63,53 @@ type Joined struct {
 	// Window is the credit that the client starts with for reliable data to the relay.
 	Window  uint64
 	Renewal string
+
+	// With [CanResume], Membership is not 0. The relay has Received so many messages in it, and Offset bytes of the next.
+	Membership, ID, Received, Offset uint64
+	// Hold is how long a member may be away.
+	Hold time.Duration
 }
 
 func (f Joined) Append(b []byte) []byte {
-	return begin(b, TypeJoined).uint(f.Channel).uint(f.Member).permissions(f.Permissions).uint(f.Window).
-		string(f.Renewal).end()
+	w := begin(b, TypeJoined).uint(f.Channel).uint(f.Member).permissions(f.Permissions).uint(f.Window).string(f.Renewal)
+	if f.Membership != 0 {
+		w = w.uint(f.Membership).uint(f.ID).uint(f.Received).uint(f.Offset).uint(uint64(f.Hold.Milliseconds()))
+	}
+	return w.end()
 }
 
 // ParseJoined parses a Joined's body.
 func ParseJoined(body []byte) (Joined, error) {
 	r := reader{rest: body}
 	f := Joined{Channel: r.uint(), Member: r.uint(), Permissions: r.permissions(), Window: r.uint(), Renewal: r.string()}
+	if r.more() {
+		if membership := r.uint(); membership != 0 {
+			f.Membership, f.ID, f.Received, f.Offset = membership, r.uint(), r.uint(), r.uint()
+			f.Hold = time.Duration(min(r.uint(), math.MaxUint32)) * time.Millisecond
+		}
+	}
 	return f, r.err("Joined")
 }
 
 // Leave gives up a pipe.
-type Leave struct{ Channel uint64 }
+type Leave struct {
+	Channel uint64
+	// Away gives up only the channel, and leaves the membership to be resumed.
+	Away bool
+}
 
-func (f Leave) Append(b []byte) []byte { return begin(b, TypeLeave).uint(f.Channel).end() }
+func (f Leave) Append(b []byte) []byte {
+	w := begin(b, TypeLeave).uint(f.Channel)
+	if f.Away {
+		w = w.flag(true)
+	}
+	return w.end()
+}
 
 // ParseLeave parses a Leave's body.
 func ParseLeave(body []byte) (Leave, error) {
 	r := reader{rest: body}
-	f := Leave{Channel: r.uint()}
+	f := Leave{Channel: r.uint(), Away: r.more() && r.flag()}
 	return f, r.err("Leave")
 }
 
@@ -111,16 +153,35 @@ type MemberJoined struct {
 	Member      uint64
 	Permissions pipe.Permissions
 	Player      string
+
+	// With [CanResume], ID is not 0, and stays the same when the member returns to this relay. Grant does so on any
+	// relay, and is 0 for a member that cannot resume.
+	ID, Grant uint64
+	Away      bool
+	// Sync asks for the kept messages that the member is owed, and then a Sync.
+	Sync bool
+	// Theirs and Yours are the numbers of each one's last broadcast that the other is not owed.
+	Theirs, Yours uint64
 }
 
 func (f MemberJoined) Append(b []byte) []byte {
-	return begin(b, TypeMemberJoined).uint(f.Channel).uint(f.Member).permissions(f.Permissions).string(f.Player).end()
+	w := begin(b, TypeMemberJoined).uint(f.Channel).uint(f.Member).permissions(f.Permissions).string(f.Player)
+	if f.ID != 0 {
+		w = w.uint(f.ID).uint(f.Grant).uint(bit(f.Away, 1) | bit(f.Sync, 2)).uint(f.Theirs).uint(f.Yours)
+	}
+	return w.end()
 }
 
 // ParseMemberJoined parses a MemberJoined's body.
 func ParseMemberJoined(body []byte) (MemberJoined, error) {
 	r := reader{rest: body}
 	f := MemberJoined{Channel: r.uint(), Member: r.uint(), Permissions: r.permissions(), Player: r.name()}
+	if r.more() {
+		if f.ID = r.uint(); f.ID != 0 {
+			grant, flags := r.uint(), r.uint()
+			f.Grant, f.Away, f.Sync, f.Theirs, f.Yours = grant, flags&1 != 0, flags&2 != 0, r.uint(), r.uint()
+		}
+	}
 	return f, r.err("MemberJoined")
 }
 

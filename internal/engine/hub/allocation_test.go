@@ -15,21 +15,31 @@ import (
 
 // forwarder returns a function that passes one message to every listener's writer.
 func forwarder(t testing.TB, delivery pipe.Delivery, listeners int) func() {
-	r := newRig(t)
+	r := newResumingRig(t)
 	wires := []*wire{r.connect("speaker").join("voice")}
 	for n := range listeners {
 		wires = append(wires, r.connect(fmt.Sprint(n)).join("voice"))
 	}
-	data, credit := split(&frame.Data{Channel: 1, Delivery: delivery, Payload: make([]byte, 100)}),
-		split(frame.Credit{Channel: 1, Bytes: 1 << 28})
-	sent := 0
-	return func() {
-		if err := wires[0].conn.Handle(r.now, data); err != nil {
+	data, credit := frame.Data{Channel: 1, Delivery: delivery, Payload: make([]byte, 100)}, split(frame.Credit{Channel: 1, Bytes: 1 << 28})
+	var sent uint64
+	var buf []byte
+	handle := func(w *wire) {
+		f, _, _ := frame.Next(buf)
+		if err := w.conn.Handle(r.now, f); err != nil {
 			t.Fatal(err)
 		}
+	}
+	return func() {
 		sent++
+		data.Seq = sent * frame.NumberStep
+		buf = data.Append(buf[:0])
+		handle(wires[0])
 		for _, w := range wires {
 			w.conn.Outbox().Take(r.now, unlimited, &w.batch)
+			if delivery == pipe.Reliable && sent%16 == 0 && w != wires[0] {
+				buf = frame.Ack{Channel: 1, Received: sent}.Append(buf[:0])
+				handle(w)
+			}
 			if sent%(1<<20) == 0 {
 				_ = w.conn.Handle(r.now, credit) // a failure shows in the check below
 			}

@@ -63,6 +63,7 @@ type Conn struct {
 	strays      allowance
 	members     map[uint64]*member // by channel
 	streams     map[uint64]*streamEnd
+	stalled     []*member   // the latest that are away for not reading, which the client may yet leave for good
 	leaving     []*member   // those that have left, and whose backlog has not
 	usedAt      time.Time   // when it last held a pipe
 	lastEnded   *pipe.Error // why the relay took a pipe from it, until it next leaves one by itself
@@ -74,7 +75,7 @@ func (h *Hub) Accept(now time.Time) *Conn {
 	box := outbox.New(outbox.Relay)
 	box.ChargeTo(&h.memory.total)
 	return &Conn{
-		hub: h, serial: h.accepted.Add(1), peerID: newPeerID(), box: box, sent: memory.Account{Allowance: uncountedBytes},
+		hub: h, serial: h.accepted.Add(1), peerID: randomID(), box: box, sent: memory.Account{Allowance: uncountedBytes},
 		refusals: rate.NewLimiter(1, refusalBurst), usedAt: now,
 		members: map[uint64]*member{}, streams: map[uint64]*streamEnd{},
 	}
@@ -124,6 +125,10 @@ func (c *Conn) Handle(now time.Time, f frame.Frame) error {
 		return c.handleLeave(now, f.Body)
 	case f.Type == frame.TypeCredit:
 		return c.handleCredit(f.Body)
+	case f.Type == frame.TypeAck:
+		return c.handleAck(now, f.Body)
+	case f.Type == frame.TypeMoving:
+		return c.handleMoving(now, f.Body)
 	case f.Type == frame.TypeBlock:
 		return c.handleBlock(now, f.Body)
 	case f.Type == frame.TypeStreamOpen:
@@ -189,28 +194,36 @@ func (c *Conn) handleJoin(now time.Time, body []byte) error {
 }
 
 func (c *Conn) join(now time.Time, join frame.Join) *pipe.Error {
-	pass, err := c.hub.config.Verify(now, join.Token)
-	if err != nil {
-		if refusal, ok := errors.AsType[*pipe.Error](err); ok {
-			return refusal
-		}
-		return pipe.ErrTokenInvalid.Errorf("%v", err)
-	}
-	if verify := c.hub.config.VerifySignature; verify != nil {
-		if refusal := verify(pass, join); refusal != nil {
-			return refusal
-		}
+	pass, refusal := c.hub.verify(now, join)
+	if refusal != nil {
+		return refusal
 	}
 	if refusal := c.mayHold(pass.Grant); refusal != nil {
 		return refusal
 	}
 	pass.BytesPerSecond = c.hub.limits.rate(pass.BytesPerSecond)
-	refusal := c.hub.admit(now, c, join, pass)
+	refusal = c.hub.admit(now, c, join, pass)
 	if refusal == nil && c.capabilities&frame.CanSeal != 0 && !c.hasPath {
 		c.hasPath = true
 		c.OpenPath(pass.Match)
 	}
 	return refusal
+}
+
+func (h *Hub) verify(now time.Time, join frame.Join) (grant.Pass, *pipe.Error) {
+	if join.BySecret {
+		return h.passFor(join.Token)
+	}
+	pass, err := h.config.Verify(now, join.Token)
+	switch refusal, named := errors.AsType[*pipe.Error](err); {
+	case named:
+		return pass, refusal
+	case err != nil:
+		return pass, pipe.ErrTokenInvalid.Errorf("%v", err)
+	case h.config.VerifySignature != nil:
+		return pass, h.config.VerifySignature(pass, join)
+	}
+	return pass, nil
 }
 
 func (c *Conn) mayHold(g grant.Grant) *pipe.Error {
@@ -232,13 +245,33 @@ func (c *Conn) handleLeave(now time.Time, body []byte) error {
 	if err != nil {
 		return err
 	}
-	if m := c.member(leave.Channel); m != nil && c.hub.remove(now, m, pipe.ErrLeft) {
+	if m := c.member(leave.Channel); m != nil && leave.Away {
+		c.hub.lose(now, m, pipe.ErrConnectionLost)
+	} else if m != nil && c.hub.remove(now, m, pipe.ErrLeft) {
 		m.meter.confirmWhenEmpty()
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.leaving, c.lastEnded = append(c.leaving, m), nil
+	} else if m = c.takeStalled(leave.Channel); m != nil && !leave.Away {
+		c.hub.remove(now, m, pipe.ErrSlowReceiver)
 	}
 	return nil
+}
+
+func (c *Conn) noteStalled(m *member) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stalled = append(c.stalled[max(len(c.stalled)+1-MaxPipes, 0):], m)
+}
+
+func (c *Conn) takeStalled(channel uint64) (m *member) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if i := slices.IndexFunc(c.stalled, func(m *member) bool { return m.channel == channel }); i >= 0 {
+		m = c.stalled[i]
+		c.stalled = slices.Delete(c.stalled, i, i+1)
+	}
+	return m
 }
 
 func (c *Conn) handleCredit(body []byte) error {
@@ -280,14 +313,16 @@ func (c *Conn) handleData(now time.Time, body []byte) error {
 	if err := m.meter.charge(data.Cost()); err != nil {
 		return err
 	}
-	if cause := m.pipe.forwardReliable(now, m, data); cause != nil {
-		c.expel(now, m, cause)
+	expelled, err := m.pipe.forwardReliable(now, m, data)
+	for _, e := range expelled {
+		c.expel(now, e.member, e.cause)
 	}
-	return nil
+	return err
 }
 
 // Tick applies the rules that depend on time, and says when it is next due.
 func (c *Conn) Tick(now time.Time) (next time.Time, err error) {
+	c.hub.Expire(now)
 	var few [8]*member
 	members := few[:0]
 	c.mu.Lock()
@@ -318,11 +353,16 @@ func (c *Conn) Tick(now time.Time) (next time.Time, err error) {
 		if m.meter.tick(now) {
 			wait = min(wait, throttleInterval)
 		}
-		if m.out.Lag(now, uint64(MinDrainRate*DrainPeriod/time.Second)) >= DrainPeriod {
+		if m.delaysOthers(now) {
+			c.expel(now, m, errFarBehind)
+		} else if m.out.Lag(now, uint64(MinDrainRate*DrainPeriod/time.Second)) >= DrainPeriod {
 			cause := pipe.ErrSlowReceiver.Errorf("under %d bytes a second were taken for %v while reliable data waited: "+
 				"keep reading the pipe's events, and check the link", MinDrainRate, DrainPeriod)
 			cause.Temporary = true // only the client knows whether its game or its link was to blame
-			c.expel(now, m, cause)
+			if c.hub.lose(now, m, cause.Reason) {
+				m.tellEnded(cause)
+				c.noteStalled(m)
+			}
 		}
 	}
 	if wait == tickInterval {
@@ -331,13 +371,18 @@ func (c *Conn) Tick(now time.Time) (next time.Time, err error) {
 	return now.Add(wait), nil
 }
 
+// mayReturn are the reasons for which a connection's members are away, and have not left.
+var mayReturn = []pipe.Reason{pipe.ErrConnectionLost, pipe.ErrTimeout, pipe.ErrShutdown, pipe.ErrLimitReached, pipe.ErrSlowReceiver}
+
 // Close takes the connection out of all its pipes. No Handle or Tick may run beside it or after it.
 func (c *Conn) Close(now time.Time, reason pipe.Reason) {
 	c.mu.Lock()
 	channels := slices.Sorted(maps.Keys(c.members))
 	c.mu.Unlock()
 	for _, channel := range channels {
-		if m := c.member(channel); m != nil {
+		if m := c.member(channel); m != nil && slices.Contains(mayReturn, reason) {
+			c.hub.lose(now, m, reason)
+		} else if m != nil {
 			c.hub.remove(now, m, reason)
 		}
 	}

@@ -16,14 +16,6 @@ const refusalInterval = time.Second
 var errMayNotSend = pipe.ErrNotPermitted.Errorf(
 	`this member is muted, or its ticket says "send": false: ask the game server`)
 
-// partial is a reliable message whose last part has not come. The hub forwards parts and never joins them.
-type partial struct {
-	open bool
-	size int
-	// to is settled by the first part, so that a member gets all of a message or none of it.
-	to []*member
-}
-
 // forwardUnreliable returns an error if the sender must lose its connection.
 func (p *pipeState) forwardUnreliable(now time.Time, from *member, data frame.Data) error {
 	p.mu.Lock()
@@ -52,7 +44,7 @@ func (p *pipeState) forwardUnreliable(now time.Time, from *member, data frame.Da
 		return nil
 	default:
 		p.recipients = p.appendRecipients(p.recipients[:0], from, &data)
-		from.fanOut(now, data, nil, p.recipients)
+		from.fanOut(now, data, p.recipients)
 		clear(p.recipients)
 		return nil
 	}
@@ -82,40 +74,12 @@ func (m *member) assemble(now time.Time, part frame.Data) (_ frame.Data, whole b
 	return data, true
 }
 
-// forwardReliable takes a part that has been charged for. It returns a cause if the sender must lose the pipe.
-func (p *pipeState) forwardReliable(now time.Time, from *member, data frame.Data) *pipe.Error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	message := &from.sending
-	switch {
-	case message.open:
-	case from.gone:
-		from.conn.box.Drops.Add(drop.PipeClosed)
-	case !from.allowed.Send:
-		from.refuse(now, drop.NotPermitted)
-	default:
-		message.to = p.appendRecipients(message.to, from, &data)
-	}
-	if message.size += len(data.Payload); message.size > pipe.MaxReliableSize {
-		// Earlier parts have gone out, and only the sender's leaving makes receivers discard them.
-		from.conn.box.Drops.Add(drop.TooLarge)
-		from.meter.Refund(now, data.Cost())
-		return pipe.ErrTooLarge.Errorf("a reliable message is at most %d bytes: split it", pipe.MaxReliableSize)
-	}
-	from.fanOut(now, data, &from.meter, message.to)
-	if message.open = data.More; !message.open {
-		clear(message.to)
-		message.to, message.size = message.to[:0], 0
-	}
-	return nil
-}
-
 // appendRecipients adds each member that the route names and that takes the sender's messages, once.
 func (p *pipeState) appendRecipients(to []*member, from *member, data *frame.Data) []*member {
 	route := data.Route
 	if len(route) == 0 && !data.Counted {
 		for _, m := range p.members {
-			if m.takesFrom(from) {
+			if !m.gone && m.takesFrom(from) {
 				to = append(to, m)
 			}
 		}
@@ -127,10 +91,9 @@ func (p *pipeState) appendRecipients(to []*member, from *member, data *frame.Dat
 		if number, route = route.Next(); data.Counted {
 			count, route = route.Next()
 		}
-		i, found := p.find(number)
-		if found && p.members[i].stamp != p.stamp && p.members[i].takesFrom(from) {
-			p.members[i].stamp, p.members[i].count = p.stamp, count
-			to = append(to, p.members[i])
+		if m := p.connected(number); m != nil && m.stamp != p.stamp && m.takesFrom(from) {
+			m.stamp, m.count = p.stamp, count
+			to = append(to, m)
 		}
 	}
 	return to
@@ -141,10 +104,10 @@ func (m *member) takesFrom(sender *member) bool {
 }
 
 // fanOut stamps the sender on one shared copy of the data, and queues that for each recipient.
-func (m *member) fanOut(now time.Time, data frame.Data, payer outbox.Payer, to []*member) {
+func (m *member) fanOut(now time.Time, data frame.Data, to []*member) {
 	stamped := data
 	stamped.Route, stamped.Counted = m.asSender, false
-	message := outbox.NewMessage(stamped, payer)
+	message := outbox.NewMessage(stamped, nil)
 	message.Charge(now, &m.conn.sent, len(to))
 	for _, recipient := range to {
 		switch seq, overtaken := m.numbering[data.Delivery].number(&data, recipient, recipient.count); {

@@ -7,6 +7,7 @@ package hub
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"maps"
 	"slices"
 	"sync"
@@ -46,7 +47,9 @@ type Config struct {
 	Void func(grant.Grant) *pipe.Error
 	// DirectMembers is the size of the largest pipe whose members may have direct paths.
 	DirectMembers int
-	Limits        Limits
+	// Hold is how long a member may be away. The default is [DefaultHold].
+	Hold   time.Duration
+	Limits Limits
 }
 
 // Hub is safe for concurrent use.
@@ -57,17 +60,23 @@ type Hub struct {
 	bans        bans
 	accepted    atomic.Uint64
 	connections atomic.Int64
+	hold        time.Duration
+	waiting     atomic.Bool // there is something for Expire to do, now or later
 
-	mu      sync.Mutex
-	matches map[string]*match     // by instance; those with members, or with rules to keep
-	changes map[string]MatchState // by instance
-	spent   spentTokens
-	dormant fifo.Queue[dormant]
+	mu       sync.Mutex
+	matches  map[string]*match     // by instance; those with members, or with rules to keep
+	changes  map[string]MatchState // by instance
+	spent    spentTokens
+	dormant  fifo.Queue[dormant]
+	away     fifo.Queue[absence]
+	moves    fifo.Queue[*move]
+	bySecret map[[sha256.Size]byte]*membership
 }
 
 type match struct {
 	MatchState
 	pipes     map[string]*pipeState
+	move      *move     // nil unless it is about to leave
 	keptUntil time.Time // set while it is among the dormant
 }
 
@@ -90,6 +99,7 @@ func New(config Config) *Hub {
 	return &Hub{
 		config: config, limits: config.Limits.filled(), memory: queuedMemory{apps: map[string]*memory.Account{}},
 		matches: map[string]*match{}, changes: map[string]MatchState{},
+		hold: cmp.Or(config.Hold, DefaultHold), bySecret: map[[sha256.Size]byte]*membership{},
 	}
 }
 
@@ -167,7 +177,7 @@ func (h *Hub) match(target grant.Match) *match {
 func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *pipe.Error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if !h.spent.usable(now, pass.TokenID, join.Nonce) {
+	if !join.BySecret && !h.spent.usable(now, pass.TokenID, join.Nonce) {
 		return pipe.ErrTokenSpent.Errorf("the token has been used: each works once, so ask for a new ticket")
 	}
 	if h.config.Void != nil {
@@ -186,11 +196,13 @@ func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *p
 	}
 	who := newMember(c, p, join, pass.Grant)
 	who.allowed, who.joinedAt = m.Rules.Permissions(pass.Grant), now
-	added, refusal := p.add(now, who, join.Resuming, pass.Renewal, h.priorityOf(m, pass))
+	added, refusal := p.add(now, who, join, pass.Renewal, h.priorityOf(m, pass))
 	if refusal != nil {
 		return refusal
 	}
-	h.spent.add(pass, join.Nonce)
+	if !join.BySecret {
+		h.spent.add(pass, join.Nonce)
+	}
 	m.pipes[pass.Pipe] = p
 	m.Generation = max(m.Generation, pass.Match.Generation)
 	h.count(now, m, added)

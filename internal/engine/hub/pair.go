@@ -29,11 +29,11 @@ type pairing struct {
 	signals, starts *rate.Limiter
 }
 
-// newPeerID is random so that it tells players nothing of the relay's other connections.
-func newPeerID() uint64 { return 1 + rand.Uint64N(1<<53-1) }
+// randomID tells players nothing of the relay's other connections.
+func randomID() uint64 { return 1 + rand.Uint64N(1<<53-1) }
 
 func (m *member) mayGoDirect() bool {
-	return m.allowed.Direct && m.conn.capabilities&frame.CanGoDirect != 0
+	return !m.gone && m.allowed.Direct && m.conn.capabilities&frame.CanGoDirect != 0
 }
 
 // pairUp follows a change in the pipe's size, or in what its members allow. The pipe must be locked.

@@ -22,6 +22,7 @@ type rig struct {
 	// bytesPerSecond is the rate in its tokens.
 	bytesPerSecond int
 	renewed        bool
+	capabilities   uint64 // of its clients
 }
 
 var (
@@ -30,7 +31,7 @@ var (
 )
 
 func newRig(t testing.TB) *rig {
-	r := &rig{TB: t, match: theMatch, now: time.Unix(1e9, 0)}
+	r := &rig{TB: t, match: theMatch, capabilities: frame.Capabilities &^ frame.CanResume, now: time.Unix(1e9, 0)}
 	r.hub = New(Config{Verify: func(now time.Time, token string) (grant.Pass, error) {
 		parts := strings.Split(token, "/")
 		if len(parts) != 3 {
@@ -62,7 +63,7 @@ func must[T any](value T, err error) T {
 
 func (r *rig) connect(player string) *wire {
 	w := &wire{rig: r, conn: r.hub.Accept(r.now), player: player}
-	w.send(frame.Hello{MinVersion: 1, MaxVersion: 1, Capabilities: frame.Capabilities})
+	w.send(frame.Hello{MinVersion: 1, MaxVersion: 1, Capabilities: r.capabilities})
 	return w
 }
 

@@ -2,6 +2,7 @@ package hub
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,7 @@ type pipeState struct {
 
 	mu         sync.Mutex
 	members    []*member // by rising number
+	byID       map[uint64]*membership
 	lastNumber uint64
 	history    history
 	// These serve the message being forwarded.
@@ -28,7 +30,7 @@ type pipeState struct {
 	stamp      uint64
 }
 
-// member is one player in one pipe.
+// member is one player in one pipe, on one connection. It is away once that has ended and its membership has not.
 type member struct {
 	// All that forwarding needs of a recipient comes first. The pipe's lock guards all but out.
 	out     *outbox.Channel
@@ -36,6 +38,9 @@ type member struct {
 	blocked map[string]bool  // by player
 	stamp   uint64           // of the last message whose list named it
 	count   uint64           // beside its name in that list
+	gone    bool             // it is away, or has left
+	resumes bool             // fixed
+	*membership
 
 	grant.Grant
 	conn     *Conn
@@ -48,7 +53,8 @@ type member struct {
 	// The pipe's lock guards the rest too.
 	number    uint64
 	asSender  frame.Route
-	gone      bool
+	awayFor   pipe.Reason // empty unless it is away
+	delaying  delaying
 	sending   partial
 	large     frame.Assembly
 	largeAt   time.Time // when the last large message began
@@ -60,7 +66,7 @@ type member struct {
 
 func newMember(c *Conn, p *pipeState, join frame.Join, g grant.Grant) *member {
 	m := &member{Grant: g, conn: c, pipe: p, channel: join.Channel, out: c.box.Open(join.Channel)}
-	m.out.Grant(join.Window)
+	m.resumes = c.capabilities&frame.CanResume != 0
 	return m
 }
 
@@ -80,11 +86,37 @@ func (p *pipeState) noticeDeadline(now time.Time) time.Time {
 	return now.Add(min(time.Duration(len(p.members))*noticeDelayEach, maxNoticeDelay))
 }
 
+// nameOf is what m knows another member by. A client that cannot resume takes one who is away for having left.
+func (m *member) nameOf(other *member) (name uint64, known bool) {
+	if m.resumes {
+		return other.id, true
+	}
+	return other.number, other.awayFor == ""
+}
+
 // introduce tells m of another member.
 func (m *member) introduce(deadline time.Time, other *member) {
-	outbox.ControlBy(m.conn.box, deadline, frame.MemberJoined{
-		Channel: m.channel, Member: other.number, Permissions: other.allowed, Player: other.Player,
-	})
+	if _, known := m.nameOf(other); known && !m.gone {
+		outbox.ControlBy(m.conn.box, deadline, m.introduction(other))
+	}
+}
+
+func (m *member) introduction(other *member) frame.MemberJoined {
+	f := frame.MemberJoined{Channel: m.channel, Member: other.number, Permissions: other.allowed, Player: other.Player}
+	if !m.resumes {
+		return f
+	}
+	f.ID, f.Away, f.Theirs, f.Yours = other.id, other.awayFor != "", other.firstBroadcasts, m.broadcasts
+	if other.resumes {
+		f.Grant = max(other.ID, 1)
+	}
+	if other.id < m.id {
+		f.Theirs = other.broadcasts
+	}
+	if met, owed := m.unsynced[other.membership]; owed {
+		f.Sync, f.Yours = true, met
+	}
+	return f
 }
 
 func (m *member) tellEnded(cause *pipe.Error) {
@@ -94,33 +126,47 @@ func (m *member) tellEnded(cause *pipe.Error) {
 	outbox.Control(m.conn.box, frame.Ended{Channel: m.channel, Cause: cause})
 }
 
-// retire cuts the member off from its pipe and connection. What it has sent stays queued for the others.
-func (m *member) retire(now time.Time) {
-	m.gone, m.sending = true, partial{}
-	m.record.leftAt = now
+// disconnect ends all that the member has only while it has its connection.
+func (m *member) disconnect(now time.Time) {
+	m.gone = true
 	m.meter.stop(now)
 	m.freeAssembly()
 	m.conn.detach(now, m)
-	m.out.Close(now)
 	m.unpair()
 	for e := range m.streams {
 		e.close(now, errOtherGone)
 	}
 }
 
+// retire ends the membership. What the member has sent stays queued for the others.
+func (m *member) retire(now time.Time) {
+	if m.tracker.ReportTo(now, nil); !m.gone {
+		m.disconnect(now)
+	}
+	m.awayFor, m.sending, m.record.leftAt = "", partial{}, now
+	m.unsynced, m.departed = nil, nil
+	m.out.Close(now)
+	delete(m.pipe.byID, m.id)
+	delete(m.conn.hub.bySecret, m.secret)
+}
+
 // add puts m in place of any earlier member of its player, and returns the change in the number of members.
-func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string, priority Priority) (added int, refusal *pipe.Error) {
+func (p *pipeState) add(now time.Time, m *member, join frame.Join, renewal string, priority Priority) (added int, refusal *pipe.Error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	before := len(p.members)
-	old, hub := p.memberOf(m.Player), m.conn.hub
+	before, old, hub := len(p.members), p.memberOf(m.Player), m.conn.hub
+	received, resumed := m.continues(old, join)
 	switch {
+	case join.BySecret && !resumed:
+		return 0, errNotHeld
 	case old == nil && before >= hub.limits.Members:
 		return 0, hub.refuse(limitflag.Members, "a pipe holds at most %d members: split it", hub.limits.Members)
 	// A join that a client gave up on can arrive after its retry, and a client that was replaced while offline
 	// comes back not knowing it. Neither may undo the newer join. An older grant may be a dead process's.
-	case old != nil && (old.ID == m.ID && old.conn.serial > m.conn.serial || old.ID > m.ID && resuming):
+	case old != nil && (old.ID == m.ID && old.conn.serial > m.conn.serial && !old.gone || old.ID > m.ID && join.Resuming):
 		return 0, errReplaced
+	case resumed && !old.out.Expects(received):
+		return 0, pipe.ErrProtocol.Errorf("Join claims %d messages, which is more than were sent or fewer than before", received)
 	}
 	if refusal := p.history.refusal(now, m.Player, m.BytesPerSecond); refusal != nil {
 		return 0, refusal
@@ -130,29 +176,77 @@ func (p *pipeState) add(now time.Time, m *member, resuming bool, renewal string,
 		return 0, refusal
 	}
 	m.record = p.history.admit(now, m.Player, m.BytesPerSecond)
-	if old != nil {
-		p.removeLocked(now, old, pipe.ErrReplaced)
-		old.tellEnded(errReplaced)
-	}
-
-	m.record.leftAt = time.Time{}
 	m.meter.init(m.conn, m.channel, m.record.bytes)
 	p.lastNumber++
 	m.number, m.asSender = p.lastNumber, frame.Route(nil).Add(p.lastNumber)
+	if resumed {
+		p.takeOver(now, m, old, received)
+	} else {
+		p.begin(now, m, old, join)
+	}
+	m.record.leftAt = time.Time{}
+	p.welcome(now, m, renewal)
+	m.out.Grant(join.Window) // only now, so that no held message comes before Joined
+	p.pairUp(now)
+	return len(p.members) - before, nil
+}
+
+// begin starts a membership.
+func (p *pipeState) begin(now time.Time, m, old *member, join frame.Join) {
+	if old != nil {
+		reason := pipe.ErrReplaced
+		if old.ID == m.ID && old.resumes {
+			reason = pipe.ErrConnectionLost // the others must remember it
+		}
+		p.removeLocked(now, old, reason)
+		old.tellEnded(errReplaced)
+	}
+	m.membership = newMembership(m, join)
+	if p.byID == nil {
+		p.byID = map[uint64]*membership{}
+	}
+	p.byID[m.id] = m.membership
+	for _, other := range p.members {
+		if !other.resumes {
+			continue
+		}
+		// The player's earlier leave must be heard before this join, even at the cost of its backlog. Only a member
+		// with the same grant can send that again.
+		if other.out.Forget(now, m.Player) && (m.cameFrom == 0 || other.departed[m.Player].Grant != max(m.ID, 1)) {
+			other.tellLost(now, m.Player)
+		}
+		if delete(other.departed, m.Player); m.cameFrom != 0 {
+			m.meet(other.membership)
+			other.meet(m.membership)
+		}
+	}
+}
+
+// welcome adds a member to the roster, and tells everyone.
+func (p *pipeState) welcome(now time.Time, m *member, renewal string) {
 	m.conn.attach(m)
 	deadline := p.noticeDeadline(now)
 	for _, other := range p.members {
-		// The player's earlier leave must be heard before this join, even at the cost of its backlog.
-		other.out.Forget(now, m.Player)
+		if !other.resumes {
+			other.out.Forget(now, m.Player)
+		}
 		other.introduce(deadline, m)
 		m.introduce(deadline, other)
 	}
 	p.members = append(p.members, m)
-	outbox.Control(m.conn.box, frame.Joined{
-		Channel: m.channel, Member: m.number, Permissions: m.allowed, Window: uint64(m.meter.window), Renewal: renewal,
-	})
-	p.pairUp(now)
-	return len(p.members) - before, nil
+	joined := frame.Joined{Channel: m.channel, Member: m.number, Permissions: m.allowed, Window: uint64(m.meter.window), Renewal: renewal}
+	if hub := m.conn.hub; m.resumes {
+		joined.Membership, joined.ID, joined.Hold = m.token, m.id, hub.hold
+		joined.Received, joined.Offset = m.tracker.Received(), uint64(m.sending.size)
+		if delete(hub.bySecret, m.secret); renewal != "" {
+			m.secret = sha256.Sum256([]byte(renewal))
+			hub.bySecret[m.secret] = m.membership
+		}
+	}
+	outbox.Control(m.conn.box, joined)
+	if m.resumes {
+		m.tracker.ReportTo(now, m.out)
+	}
 }
 
 var errReplaced = pipe.ErrReplaced.Errorf("the player has joined this pipe again, and only the newer join stays")
@@ -181,7 +275,7 @@ func (p *pipeState) memberOf(player string) *member {
 func (p *pipeState) remove(now time.Time, m *member, reason pipe.Reason) (removed bool, left int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if removed = !m.gone; removed {
+	if removed = !m.gone || m.awayFor != ""; removed {
 		p.removeLocked(now, m, reason)
 		p.pairUp(now)
 	}
@@ -191,13 +285,25 @@ func (p *pipeState) remove(now time.Time, m *member, reason pipe.Reason) (remove
 func (p *pipeState) removeLocked(now time.Time, m *member, reason pipe.Reason) {
 	i, _ := p.find(m.number)
 	p.members = slices.Delete(p.members, i, i+1)
-	m.retire(now)
+	if !m.gone {
+		m.disconnect(now)
+	}
 	deadline := p.noticeDeadline(now)
 	for _, other := range p.members {
-		for delivery := range other.numbering {
-			delete(other.numbering[delivery].addressed, m)
+		other.forgetNumbering(m)
+		if name, known := other.nameOf(m); known {
+			other.out.PushLast(deadline, m.Player, frame.MemberLeft{Channel: other.channel, Member: name, Reason: reason})
 		}
-		other.out.PushLast(deadline, m.Player, frame.MemberLeft{Channel: other.channel, Member: m.number, Reason: reason})
+		if delete(other.unsynced, m.membership); other.resumes {
+			other.noteDeparture(m, reason)
+		}
+	}
+	m.retire(now)
+}
+
+func (m *member) forgetNumbering(other *member) {
+	for delivery := range m.numbering {
+		delete(m.numbering[delivery].addressed, other)
 	}
 }
 
@@ -206,10 +312,21 @@ func (p *pipeState) dissolve(now time.Time, cause *pipe.Error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, m := range p.members {
+		m.tracker.ReportTo(now, nil) // or what is discarded next would pass for delivered
+	}
+	for _, m := range p.members {
 		m.retire(now)
 		m.tellEnded(cause)
 	}
 	p.members = nil
+}
+
+// connected returns the member with a number, unless it is away.
+func (p *pipeState) connected(number uint64) *member {
+	if i, found := p.find(number); found && !p.members[i].gone {
+		return p.members[i]
+	}
+	return nil
 }
 
 func (p *pipeState) find(number uint64) (index int, found bool) {

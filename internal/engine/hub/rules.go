@@ -68,7 +68,9 @@ func (p *pipeState) permit(now time.Time, m *member, allowed pipe.Permissions) {
 	m.allowed = allowed
 	m.closeForbiddenStreams(now)
 	for _, other := range p.members {
-		outbox.Control(other.conn.box, frame.Permitted{Channel: other.channel, Member: m.number, Permissions: allowed})
+		if name, known := other.nameOf(m); known && !other.gone {
+			outbox.Control(other.conn.box, frame.Permitted{Channel: other.channel, Member: name, Permissions: allowed})
+		}
 	}
 }
 

@@ -61,11 +61,10 @@ func (c *Conn) handleStreamOpen(body []byte) error {
 func (p *pipeState) openStream(from *member, open frame.StreamOpen) *pipe.Error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	i, found := p.find(open.Member)
-	if !found || from.gone || p.members[i] == from {
+	to := p.connected(open.Member)
+	if to == nil || from.gone || to == from {
 		return pipe.ErrNoSuchMember.Errorf("that player is not in the pipe: wait for it to join")
 	}
-	to := p.members[i]
 	if refusal := from.mayReach(to); refusal != nil {
 		return refusal
 	}

@@ -75,7 +75,7 @@ type Link struct {
 
 	// The deadlines, of which only the first is never zero.
 	tickAt time.Time // the endpoint's
-	wakeAt time.Time // when the writer has something more, such as the streams' next burst
+	wakeAt time.Time // when the streams' next burst may leave
 	failAt time.Time // when writeErr becomes the cause
 	doneAt time.Time
 }
@@ -98,13 +98,6 @@ func (l *Link) Deadline() time.Time {
 		next = deadline.Earlier(next, at)
 	}
 	return next
-}
-
-// TransmitAt has the outbox's writer woken at a time, or sooner.
-func (l *Link) TransmitAt(at time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.wakeAt = deadline.Earlier(l.wakeAt, at)
 }
 
 // Tick does what is due.

@@ -11,6 +11,14 @@ func (l *Link) Silence(now time.Time) time.Duration {
 	return min(now.Sub(l.timeOf(&l.heardAt)), now.Sub(askedAt)+l.config.Heartbeat)
 }
 
+// Overdue is how long ago the first ping went since anything was heard from the peer, or 0 if none has.
+func (l *Link) Overdue(now time.Time) time.Duration {
+	if l.askedAt.Load() <= l.heardAt.Load() {
+		return 0
+	}
+	return now.Sub(l.timeOf(&l.askedAt))
+}
+
 // Sealed reports whether one-packet unreliable messages take a sealed path now, and what share of those it has lost.
 func (l *Link) Sealed() (up bool, loss float64) {
 	p := l.path.Load()

@@ -8,6 +8,7 @@ import (
 	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/util/fifo"
+	"github.com/culvert/culvert/pipe"
 )
 
 // Channel is one pipe's share of an outbox. The outbox's lock guards it.
@@ -20,11 +21,19 @@ type Channel struct {
 	first  *lane
 	others map[string]*lane
 
-	credit    int
-	turns     fifo.Queue[*lane] // lanes with reliable messages, in turn
-	scheduled bool              // it is in box.reliable
-	backlog   int               // reliable messages in all lanes
-	progress  progress
+	credit      int
+	turns       fifo.Queue[*lane] // lanes with reliable messages, in turn
+	scheduled   bool              // it is in box.reliable
+	backlog     int               // reliable messages in all lanes
+	queuedBytes int               // their cost
+	progress    progress
+
+	// These are for a membership that can resume.
+	keeps, suspended bool
+	unacked          fifo.Queue[*lane] // the lane of each whole message that has gone
+	unackedBytes     int
+	acked            uint64
+	ack              frame.Ack // the one to send, if its channel is not 0
 }
 
 // lane is what one sender has queued on one channel.
@@ -39,6 +48,10 @@ type lane struct {
 	reliable   fifo.Queue[queued]
 	offset     int // payload bytes of the first reliable message that have gone
 	inReliable bool
+
+	sent       fifo.Queue[queued] // parts that have gone, of messages that have not been acknowledged
+	unacked    int                // how often the lane is in its channel's list of those
+	unfinished int                // the cost of the parts after the last whole message
 }
 
 var lanePool = sync.Pool{New: func() any {
@@ -50,8 +63,8 @@ var lanePool = sync.Pool{New: func() any {
 // Open adds a channel, on which reliable messages wait for credit.
 func (o *Outbox) Open(id uint64) *Channel { return &Channel{box: o, id: id} }
 
-// Push queues a message, taking a reference of its own. An unreliable message goes out numbered seq, and must have
-// no payer. The bound on reliable messages is their payer's.
+// Push queues an unreliable or sequenced message, taking a reference of its own. It goes out numbered seq, and must
+// have no payer.
 func (c *Channel) Push(now time.Time, sender string, m *Message, seq uint64) {
 	c.box.mu.Lock()
 	defer c.box.mu.Unlock()
@@ -60,61 +73,82 @@ func (c *Channel) Push(now time.Time, sender string, m *Message, seq uint64) {
 		return
 	}
 	m.refs.Add(1)
-	switch l := c.laneOf(sender); {
-	case m.reliable():
-		l.pushReliable(now, m)
-	case m.data.Large:
+	if l := c.laneOf(sender); m.data.Large {
 		l.large.push(now, m, seq)
-	default:
+		c.box.wake()
+	} else {
 		l.small.push(now, m, seq)
 		c.box.wakeSoon(now)
-		return
 	}
-	c.box.wake()
 }
 
-// Send is Push for a client's own data, which it copies.
+// Send queues a copy of a client's own data.
 func (c *Channel) Send(now time.Time, data frame.Data, payer Payer) {
+	c.SendAndKeep(now, data, payer).Release(now)
+}
+
+// SendAndKeep is Send that leaves the caller a reference to the copy.
+func (c *Channel) SendAndKeep(now time.Time, data frame.Data, payer Payer) *Message {
 	message := NewMessage(data, payer)
-	c.Push(now, "", message, data.Seq)
-	message.Release(now)
+	if data.Delivery != pipe.Reliable {
+		c.Push(now, "", message, data.Seq)
+		return message
+	}
+	c.PushReliable(now, "", message, data.Seq, false)
+	message.Pushed(now, true)
+	return message
 }
 
 // PushLast queues a control frame that must follow everything the sender has queued. The deadline is as in [ControlBy].
 func (c *Channel) PushLast(deadline time.Time, sender string, f frame.Appender) {
 	c.box.mu.Lock()
-	l, closed := c.find(sender), c.closed
-	if l != nil && !closed {
+	l, wanted := c.find(sender), !c.closed && !c.suspended
+	if l != nil && wanted {
 		l.lastFrame = f.Append(nil)
+		l.retireIfIdle()
 	}
 	c.box.mu.Unlock()
-	if l == nil && !closed {
+	if l == nil && wanted {
 		ControlBy(c.box, deadline, f)
 	}
 }
 
-// Forget discards what the sender has queued, so that its last frame, if any, goes now.
-func (c *Channel) Forget(now time.Time, sender string) {
-	var discarded []*Message
+// Forget discards what the sender has queued, so that its last frame, if any, goes now. It reports whether that
+// included reliable data.
+func (c *Channel) Forget(now time.Time, sender string) (lost bool) {
+	var d discarded
 	c.box.mu.Lock()
 	if l := c.find(sender); l != nil {
-		discarded = l.discard(discarded)
+		lost = l.reliable.Len() > 0
+		l.discard(&d)
 	}
 	c.box.mu.Unlock()
-	releaseAll(now, discarded)
+	d.release(now)
+	return lost
 }
 
 // Close discards everything queued, last frames included, and whatever is pushed later.
 func (c *Channel) Close(now time.Time) {
-	var discarded []*Message
+	var d discarded
 	c.box.mu.Lock()
 	c.closed = true
 	for l := range c.lanes {
 		l.lastFrame = nil
-		discarded = l.discard(discarded)
+		l.discard(&d)
 	}
 	c.box.mu.Unlock()
-	releaseAll(now, discarded)
+	d.release(now)
+}
+
+// discarded is what is left to do once an outbox is unlocked.
+type discarded struct {
+	messages []*Message
+	due      []refund
+}
+
+func (d *discarded) release(now time.Time) {
+	pay(now, d.due)
+	releaseAll(now, d.messages)
 }
 
 // cut returns a message's next part, of up to room bytes, and moves the offset past it.
@@ -123,6 +157,8 @@ func (c *Channel) cut(q *queued, offset *int, room int) (part frame.Data, last b
 	part.Channel, part.Seq, part.Payload = c.id, q.seq, part.Payload[*offset:]
 	if *offset > 0 && c.box.side == Client {
 		part.Route = nil
+	} else if c.keeps && q.message.senderID != nil {
+		part.Route = q.message.senderID
 	}
 	if room = min(room, frame.MaxPartSize); len(part.Payload) <= room {
 		return part, true
@@ -163,17 +199,23 @@ func (c *Channel) laneOf(sender string) *lane {
 }
 
 // discard empties the lane and detaches it. It stays in line until its turn comes, and is then passed over.
-func (l *lane) discard(discarded []*Message) []*Message {
-	before := len(discarded)
-	discarded = l.large.discard(l.small.discard(discarded))
+func (l *lane) discard(d *discarded) {
+	before := len(d.messages)
+	d.messages = l.large.discard(l.small.discard(d.messages))
 	for l.reliable.Len() > 0 {
-		discarded = append(discarded, l.popReliable())
+		q := l.popReliable()
+		d.messages, d.due = append(d.messages, q.message), q.settle(d.due)
 	}
-	for range discarded[before:] {
+	for range d.messages[before:] {
 		l.channel.box.Drops.Add(drop.PipeClosed)
 	}
+	for l.sent.Len() > 0 {
+		m := l.sent.Pop().message
+		d.messages = append(d.messages, m)
+		l.channel.unackedBytes -= m.data.Cost()
+	}
+	l.channel.unackedBytes, l.unfinished = l.channel.unackedBytes+l.unfinished, 0
 	l.detach()
-	return discarded
 }
 
 func (l *lane) detach() {
@@ -183,7 +225,7 @@ func (l *lane) detach() {
 	} else if c.others[l.sender] == l {
 		delete(c.others, l.sender)
 	}
-	if l.lastFrame != nil && c.box.controlHasRoom() {
+	if l.lastFrame != nil && !c.suspended && c.box.controlHasRoom() {
 		c.box.setControl(append(c.box.control, l.lastFrame...))
 	}
 	l.lastFrame = nil
@@ -191,8 +233,11 @@ func (l *lane) detach() {
 
 // retireIfIdle recycles a lane that stands in no line.
 func (l *lane) retireIfIdle() {
-	if l.small.inLine || l.large.inLine || l.inReliable {
+	if l.small.inLine || l.large.inLine || l.inReliable || l.unacked > 0 || l.unfinished > 0 && l.lastFrame == nil {
 		return
+	}
+	for l.unfinished = 0; l.sent.Len() > 0; {
+		l.sent.Pop().message.Release(time.Time{}) // its sender has left, and a part that has gone is owed nothing
 	}
 	l.detach()
 	l.channel, l.sender = nil, ""

@@ -16,6 +16,13 @@ func (c *Channel) ByteSeconds(now time.Time) (byteSeconds float64) {
 		for i := range l.reliable.Len() {
 			byteSeconds += l.reliable.At(i).message.byteSeconds(now)
 		}
+		// A sender that leaves a message unfinished is not this peer's fault.
+		for i, whole := 0, 0; whole < l.unacked; i++ {
+			m := l.sent.At(i).message
+			if byteSeconds += m.byteSeconds(now); !m.data.More {
+				whole++
+			}
+		}
 	}
 	return byteSeconds
 }

@@ -8,12 +8,12 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/limit/memory"
-	"github.com/culvert/culvert/pipe"
 )
 
 // Payer is who a reliable message's memory is charged to.
 type Payer interface {
-	// Refund is called, with no outbox locked, once no outbox holds the message.
+	// Refund is called once, with no outbox locked. That is when the first channel has taken the message and every
+	// channel that paces its sender has too, or else when no outbox holds it.
 	Refund(now time.Time, cost int)
 }
 
@@ -23,7 +23,12 @@ type Message struct {
 	data  frame.Data
 	payer Payer
 	refs  atomic.Int32
-	buf   []byte // backs data.Route and data.Payload
+	waits atomic.Int32 // before the refund: for its maker, its first taker and each channel that paces
+	taken atomic.Bool
+	// senderID takes the route's place on a channel that can resume.
+	senderID frame.Route
+	tracked  tracked
+	buf      []byte // backs data.Route and data.Payload
 
 	account  *memory.Account
 	charged  int
@@ -33,8 +38,8 @@ type Message struct {
 
 // What a message takes beside its buffer: itself, and a slot in each recipient's queue, whose ring may be half empty.
 const (
-	messageSize = 192
-	slotSize    = 80
+	messageSize = 288
+	slotSize    = 96
 )
 
 // Buffers come in powers of two, so one is never more than twice what its sender was charged for.
@@ -61,12 +66,50 @@ func NewMessage(data frame.Data, payer Payer) *Message {
 	split := copy(m.buf, data.Route)
 	end := split + copy(m.buf[split:], data.Payload)
 	m.data = frame.Data{
-		Delivery: data.Delivery, More: data.More, Large: data.Large, Counted: data.Counted, Broadcasts: data.Broadcasts,
+		Delivery: data.Delivery, More: data.More, Large: data.Large, Counted: data.Counted, Notice: data.Notice, Broadcasts: data.Broadcasts,
 		Route: m.buf[:split], Payload: m.buf[split:end],
 	}
-	m.payer = payer
+	m.payer, m.senderID = payer, nil
 	m.refs.Store(1)
+	m.waits.Store(2)
+	m.taken.Store(false)
 	return m
+}
+
+// SetSenderID names the sender for channels that can resume. The route is not copied. Call it before the first push.
+func (m *Message) SetSenderID(id frame.Route) { m.senderID = id }
+
+// Payload is valid while the caller holds a reference.
+func (m *Message) Payload() []byte { return m.data.Payload }
+
+// refund is a payer's due, to be paid once no outbox is locked.
+type refund struct {
+	payer Payer
+	cost  int
+}
+
+// settle ends some of a reliable message's waits, and adds its refund to the list if they were the last.
+func (m *Message) settle(due []refund, waits int32, taken bool) []refund {
+	if taken && !m.taken.Load() && !m.taken.Swap(true) {
+		waits++
+	}
+	if waits > 0 && m.waits.Add(-waits) == 0 && m.payer != nil {
+		due = append(due, refund{m.payer, m.data.Cost()})
+	}
+	return due
+}
+
+// Pushed follows a reliable message's last push. Its refund waits for a first taker only if one is connected.
+func (m *Message) Pushed(now time.Time, anyConnected bool) {
+	var one [1]refund
+	pay(now, m.settle(one[:0], 1, !anyConnected))
+}
+
+func pay(now time.Time, due []refund) {
+	for _, r := range due {
+		r.payer.Refund(now, r.cost)
+	}
+	clear(due)
 }
 
 // Charge puts the message's memory on an account until it is released. Call it before the first push.
@@ -82,8 +125,6 @@ func (m *Message) byteSeconds(now time.Time) float64 {
 	return float64(m.charged) * now.Sub(m.queuedAt).Seconds()
 }
 
-func (m *Message) reliable() bool { return m.data.Delivery == pipe.Reliable }
-
 // Release gives up a reference. The last one refunds the payer and recycles the message.
 func (m *Message) Release(now time.Time) {
 	// Slots go back one by one, or a single slow recipient would keep the sender charged for all.
@@ -97,6 +138,12 @@ func (m *Message) Release(now time.Time) {
 		panic("outbox: message released twice")
 	}
 	payer, cost := m.payer, m.data.Cost()
+	if m.waits.Load() == 0 {
+		payer = nil
+	}
+	if m.tracked.by != nil {
+		m.tracked.by.remove(now, m)
+	}
 	m.account.Add(-m.charged - max(int(m.slots.Swap(0)), 0)*slotSize)
 	m.payer, m.account = nil, nil
 	if class := sizeClass(len(m.buf)); class <= largestClass {

@@ -50,6 +50,7 @@ type Outbox struct {
 	streams    fifo.Queue[*Stream]          // those with something that can go, in turn
 	writer     Writer
 	control    []byte
+	acks       []*Channel // those with an Ack to send
 	account    *memory.Account
 	stats      Stats
 
@@ -62,7 +63,7 @@ type Writer interface {
 	Waker
 	// WakeSoon is for a one-packet unreliable message, which may wait a moment to share its packet with others.
 	WakeSoon(now time.Time)
-	// WakeAt alone is called with the outbox unlocked.
+	// WakeAt is for frames that can wait until then.
 	WakeAt(at time.Time)
 }
 
@@ -119,17 +120,19 @@ func Control[F frame.Appender](o *Outbox, f F) {
 // anything else does, or if there is no deadline.
 func ControlBy[F frame.Appender](o *Outbox, deadline time.Time, f F) {
 	o.mu.Lock()
-	writer, first := o.writer, !o.holding
-	canWait := !deadline.IsZero() && writer != nil && !o.overflowed && len(o.control) < maxHeld
-	if canWait {
-		o.holding = true
-		o.setControl(f.Append(o.control))
+	defer o.mu.Unlock()
+	if !deadline.IsZero() && !o.overflowed && len(o.control) < maxHeld {
+		o.wakeBy(deadline)
+	} else if !o.controlHasRoom() {
+		return
 	}
-	o.mu.Unlock()
-	if !canWait {
-		Control(o, f)
-	} else if first {
-		writer.WakeAt(deadline)
+	o.setControl(f.Append(o.control))
+}
+
+func (o *Outbox) wakeBy(deadline time.Time) {
+	if !o.holding && o.writer != nil {
+		o.holding = true
+		o.writer.WakeAt(deadline)
 	}
 }
 
@@ -170,6 +173,7 @@ type Batch struct {
 	// BulkWaits and these say what only the budget held back.
 	BulkWaits, lightWaits, heavyWaits, reliableWaits bool
 	finished                                         []*Message
+	due                                              []refund
 }
 
 // Left reports whether the budget held any message back, and whether the next budget has room for one.
@@ -189,6 +193,7 @@ func (o *Outbox) Take(now time.Time, budget Budget, b *Batch) {
 	}
 	o.holding, b.lightWaits, b.heavyWaits = false, false, false
 	if !o.overflowed {
+		o.takeAcks(b) // after any news of a member whom they do not count
 		if o.diverted == nil {
 			o.takeSmall(now, budget, b)
 		} else {
@@ -221,7 +226,7 @@ func (o *Outbox) Divert(writer Waker) {
 // TakeDiverted refills the batch's Datagrams with as many of those messages as the budget allows.
 func (o *Outbox) TakeDiverted(now time.Time, budget Budget, b *Batch) {
 	o.mu.Lock()
-	*b = Batch{UseDatagrams: true, Datagrams: b.Datagrams[:0], Stream: b.Stream[:0], finished: b.finished}
+	*b = Batch{UseDatagrams: true, Datagrams: b.Datagrams[:0], Stream: b.Stream[:0], finished: b.finished, due: b.due}
 	if o.diverted != nil && !o.overflowed {
 		o.takeSmall(now, budget, b)
 	}
@@ -240,6 +245,7 @@ func (o *Outbox) unlockAndRelease(now time.Time, b *Batch) {
 	o.mu.Unlock()
 
 	// A refund may queue credit in any outbox, this one included.
+	pay(now, b.due)
 	releaseAll(now, b.finished)
-	b.finished = b.finished[:0]
+	b.finished, b.due = b.finished[:0], b.due[:0]
 }

@@ -3,6 +3,7 @@ package outbox
 import (
 	"time"
 
+	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/engine/frame"
 )
 
@@ -11,6 +12,8 @@ const (
 	minPart = 1024
 	// maxCredit keeps the sum of a peer's grants from overflowing.
 	maxCredit = 1 << 29
+	// MaxBehind is how much reliable data may wait for a peer, or for its acknowledgement, before it paces the senders.
+	MaxBehind = 4 << 20
 )
 
 // Grant adds to the credit for reliable messages.
@@ -27,7 +30,9 @@ func addCredit(credit int, bytes uint64) int {
 	return min(credit+int(min(bytes, maxCredit)), maxCredit)
 }
 
-func (c *Channel) hasCredit() bool { return c.credit >= frame.PartOverhead+minPart }
+func (c *Channel) hasCredit() bool {
+	return c.credit >= frame.PartOverhead+minPart && c.unackedBytes < MaxBehind && !c.suspended
+}
 
 func (c *Channel) schedule() bool {
 	if c.scheduled || c.turns.Len() == 0 || !c.hasCredit() {
@@ -38,29 +43,72 @@ func (c *Channel) schedule() bool {
 	return true
 }
 
-func (l *lane) pushReliable(now time.Time, m *Message) {
+// PushReliable queues a message numbered seq, taking a reference of its own. It reports whether the channel is
+// [MaxBehind]. If it is, or if it paces anyway, the payer's refund waits for it.
+func (c *Channel) PushReliable(now time.Time, sender string, m *Message, seq uint64, paces bool) (behind bool) {
+	c.box.mu.Lock()
+	defer c.box.mu.Unlock()
+	if c.closed {
+		c.box.Drops.Add(drop.PipeClosed)
+		return false
+	}
+	m.refs.Add(1)
+	if behind = c.behind(); behind || paces {
+		m.waits.Add(1)
+	}
+	c.laneOf(sender).pushReliable(now, queued{message: m, at: now, seq: seq, paces: behind || paces})
+	if c.scheduled {
+		c.box.wake()
+	}
+	return behind
+}
+
+func (c *Channel) behind() bool { return c.queuedBytes+c.unackedBytes >= MaxBehind }
+
+// Behind reports whether the channel is [MaxBehind], and the cost of all the reliable data that it has sent.
+func (c *Channel) Behind() (behind bool, sent uint64) {
+	c.box.mu.Lock()
+	defer c.box.mu.Unlock()
+	return c.behind(), c.progress.total
+}
+
+func (l *lane) pushReliable(now time.Time, q queued) {
 	c := l.channel
 	if c.backlog++; c.backlog == 1 {
-		c.progress = progress{since: now, boxTaken: c.box.taken}
+		c.progress = progress{since: now, boxTaken: c.box.taken, total: c.progress.total}
 	}
-	l.reliable.Push(queued{message: m, at: now})
-	if !l.inReliable {
+	c.queuedBytes += q.message.data.Cost()
+	if l.reliable.Push(q); !l.inReliable {
 		l.inReliable = true
 		c.turns.Push(l)
 	}
 	c.schedule()
 }
 
-func (l *lane) popReliable() *Message {
+func (l *lane) popReliable() queued {
+	q := l.reliable.Pop()
 	l.offset = 0
 	l.channel.backlog--
-	return l.reliable.Pop().message
+	l.channel.queuedBytes -= q.message.data.Cost()
+	return q
+}
+
+// settle follows the taking or discarding of a reliable message.
+func (q *queued) settle(due []refund) []refund {
+	var waits int32
+	if q.paces {
+		waits, q.paces = 1, false
+	}
+	return q.message.settle(due, waits, true)
 }
 
 // takeReliable gives each channel one frame in turn, and within a channel each sender.
 func (o *Outbox) takeReliable(now time.Time, budget int, b *Batch) {
 	for o.reliable.Len() > 0 && b.Taken.Reliable < budget {
 		c := o.reliable.Pop()
+		if c.suspended {
+			continue
+		}
 		l := c.turns.Pop()
 		if l.reliable.Len() > 0 {
 			l.takePart(now, max(budget-b.Taken.Reliable, minPart), b)
@@ -79,19 +127,26 @@ func (l *lane) takePart(now time.Time, room int, b *Batch) {
 	c := l.channel
 	part, last := c.cut(l.reliable.Front(), &l.offset, min(room, c.credit-frame.PartOverhead))
 	if last {
-		c.box.stats.noteSent(now, *l.reliable.Front())
-		b.finished = append(b.finished, l.popReliable())
+		q := l.popReliable()
+		c.box.stats.noteSent(now, q)
+		if b.due = q.settle(b.due); c.keeps {
+			l.keep(q)
+		} else {
+			b.finished = append(b.finished, q.message)
+		}
 	}
 	before := len(b.Stream)
 	b.Stream = part.Append(b.Stream)
 	b.Taken.Reliable += len(b.Stream) - before
 	c.credit -= part.Cost()
 	c.progress.own += uint64(part.Cost())
+	c.progress.total += uint64(part.Cost())
 }
 
 // progress is how much a channel has drained since its backlog began, or since it last drained enough.
 type progress struct {
 	since    time.Time
+	total    uint64 // since the channel began
 	drained  uint64
 	own      uint64 // the channel's bytes since the last look
 	boxTaken uint64 // box.taken at the last look

@@ -28,6 +28,7 @@ type queued struct {
 	message *Message
 	at      time.Time
 	seq     uint64
+	paces   bool // the payer's refund waits until this is taken
 }
 
 // unreliableQueue is a lane's unreliable and sequenced messages of one kind: those that fit a packet, or those that
@@ -57,7 +58,7 @@ func (q *unreliableQueue) push(now time.Time, m *Message, seq uint64) {
 	for share := room / (o.light.Len() + o.heavy.Len() + o.large.Len()); q.waiting.Len() > 0 && q.bytes+m.data.Cost() > share; {
 		q.drop(now, q.pop(), drop.Backlog)
 	}
-	q.waiting.Push(queued{m, now, seq})
+	q.waiting.Push(queued{message: m, at: now, seq: seq})
 	q.bytes += m.data.Cost()
 }
 

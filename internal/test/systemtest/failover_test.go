@@ -87,7 +87,7 @@ func TestManyClientsReturnSpreadOut(t *testing.T) {
 					together++
 				}
 			}
-			if from > 15*time.Second || together >= clients/4 {
+			if from > 15*time.Second || together >= clients/2 {
 				w.Fatalf("%d clients returned within 100 ms, %v after the restart", together, from)
 			}
 		}
@@ -177,6 +177,7 @@ func TestFailoverPrefersTheRegionAndMayBeKeptInIt(t *testing.T) {
 		w.startRelay(w.relayAt(spareIP, "eu"))
 		killFirst()
 		kept.skipTo(sdk.EventRejoined)
+		time.Sleep(4 * time.Second) // a match with no member to report the loss waits for the relay's silence
 		w.wantRelay("free", spareIP)
 
 		w.killRelay()

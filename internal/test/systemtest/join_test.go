@@ -327,7 +327,7 @@ func TestLaterClientIsUnderstood(t *testing.T) {
 			w.Fatalf("got %+v, %v", welcome, err)
 		}
 		c.skipTo(frame.TypeJoined)
-		c.send(&frame.Data{Channel: 1, Payload: []byte("hello")})
+		c.send(&frame.Data{Channel: 1, Seq: frame.NumberStep, Payload: []byte("hello")})
 		bob.expect(sdk.EventJoined, "alice")
 		bob.hears("alice", "hello")
 	})

@@ -138,6 +138,7 @@ func TestUnreadPipeIsLostAloneAndPausesItsSenderBriefly(t *testing.T) {
 				}
 			}
 		}
+		aliceBulk.expect(sdk.EventAway, "bob")
 		w.wantErr(aliceBulk.expect(sdk.EventLeft, "bob").Err, pipe.ErrSlowReceiver)
 		if took := time.Since(began); took < hub.DrainPeriod || took > hub.DrainPeriod+3*time.Second {
 			w.Fatalf("the stalled receiver was dropped after %v", took)
@@ -233,7 +234,7 @@ func TestStalledListenersDelayNobodyAndAreDropped(t *testing.T) {
 			w.wantVoice(heard, "alice", 1595, 25*time.Millisecond)
 			dropped := map[string]pipe.Reason{}
 			for _, event := range heard.others {
-				if event.Kind == sdk.EventLeft {
+				if event.Kind == sdk.EventLeft || event.Kind == sdk.EventAway {
 					dropped[event.From] = pipe.ReasonOf(event.Err)
 				}
 			}

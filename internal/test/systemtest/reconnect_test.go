@@ -169,16 +169,19 @@ func TestFrozenMemberKeepsItsPipe(t *testing.T) {
 	})
 }
 
-func TestOutageThatCostsThePipeIsAGap(t *testing.T) {
+func TestAnOutageThatCostsTheChannelLosesNothing(t *testing.T) {
 	t.Parallel()
 	onEachTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		bob.unplug()
-		w.must(alice.Broadcast(make([]byte, 100_000), pipe.Reliable))
-		w.wantErr(alice.expect(sdk.EventLeft, "bob").Err, pipe.ErrSlowReceiver)
+		long := string(randomBytes(100_000))
+		alice.says(long)
+		w.wantErr(alice.expect(sdk.EventAway, "bob").Err, pipe.ErrSlowReceiver)
 		bob.plugIn()
 		bob.expect(sdk.EventReconnecting, "")
 		bob.expect(sdk.EventRejoined, "")
+		bob.hears("alice", long)
+		alice.expect(sdk.EventBack, "bob")
 	})
 }
 
@@ -189,7 +192,11 @@ func TestLeavingInAGapReportsTheLoss(t *testing.T) {
 		alice.unplug()
 		alice.says("lost")
 		alice.expect(sdk.EventReconnecting, "")
-		w.wantCause(alice.Leave(w.Context()), pipe.ErrTimeout)
+		ctx, cancel := context.WithTimeout(w.Context(), time.Second)
+		defer cancel()
+		err := alice.Leave(ctx)
+		w.wantErr(err, context.DeadlineExceeded)
+		w.wantText(err.Error(), "up to 1 reliable messages are unconfirmed")
 	})
 }
 

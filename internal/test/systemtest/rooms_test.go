@@ -307,8 +307,8 @@ func TestStrangersGetNoMoreThanTheySend(t *testing.T) {
 		for _, judge := range judges {
 			judge()
 		}
-		if open := w.net.Host(relayIP).Stats().TCPConnections; open > 1 || lines.Load() > logged+1 { // of the timeouts
-			w.Fatalf("%d sockets are open with the heartbeat's, and %d lines were logged", open, lines.Load()-logged)
+		if open := w.net.Host(relayIP).Stats().TCPConnections; open > 2 || lines.Load() > logged+1 { // of the timeouts
+			w.Fatalf("%d sockets are open with the two to the broker, and %d lines were logged", open, lines.Load()-logged)
 		}
 		if answered == 0 || w.relay.Connections() != connections {
 			w.Fatalf("%d packets were answered, and %d connections are left", answered, w.relay.Connections()-connections)

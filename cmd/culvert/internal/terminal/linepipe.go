@@ -141,7 +141,13 @@ func (p printer) describe(event sdk.Event) {
 	case sdk.EventReconnecting:
 		p.note("reconnecting (%v)", event.Err)
 	case sdk.EventRejoined:
-		p.note("reconnected over %s; messages may have been lost", p.pipe.Stats().Transport)
+		p.note("reconnected over %s", p.pipe.Stats().Transport)
+	case sdk.EventAway:
+		p.note("%s is away", event.From)
+	case sdk.EventBack:
+		p.note("%s is back", event.From)
+	case sdk.EventGap:
+		p.note("lines from %s may have been lost", event.From)
 	case sdk.EventRefused:
 		p.note("the relay is discarding lines (%v)", event.Err)
 	case sdk.EventStream:

@@ -1,0 +1,199 @@
+package hub
+
+import (
+	"time"
+
+	"github.com/culvert/culvert/internal/engine/drop"
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/engine/outbox"
+	"github.com/culvert/culvert/pipe"
+)
+
+// A member that is [outbox.MaxBehind] may make others wait only while it takes MinPacingRate bytes a second, as measured
+// over pacingPeriod.
+const (
+	MinPacingRate = 128 << 10
+	pacingPeriod  = 2 * time.Second
+)
+
+// partial is a reliable message whose last part has not come. The hub forwards parts and never joins them.
+type partial struct {
+	open bool
+	size int
+	// to is settled by the first part, so that a member gets all of a message or none of it.
+	to []recipient
+}
+
+// recipient is a member, and the number by which it knows a message.
+type recipient struct {
+	*membership
+	number uint64
+}
+
+// delaying is since when a member has made others wait, and how much it had been sent by then.
+type delaying struct {
+	since time.Time
+	sent  uint64
+}
+
+// expulsion is a member that must lose its pipe, once the pipe is unlocked.
+type expulsion struct {
+	*member
+	cause *pipe.Error
+}
+
+var errFarBehind = &pipe.Error{
+	Reason: pipe.ErrSlowReceiver, Temporary: true, RetryAfter: time.Second,
+	Message: "this member was 4 MiB behind, and too slow for the others to wait: keep reading the pipe's events, and check the link",
+}
+
+// forwardReliable takes a part that has been charged for. An error means that the sender's connection must close.
+func (p *pipeState) forwardReliable(now time.Time, from *member, data frame.Data) ([]expulsion, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	message := &from.sending
+	if from.gone {
+		from.conn.box.Drops.Add(drop.PipeClosed)
+		from.meter.Refund(now, data.Cost())
+		return nil, nil
+	}
+	if !message.open {
+		if err := p.address(now, from, &data); err != nil {
+			return nil, err
+		}
+	} else if data.Notice {
+		return nil, pipe.ErrProtocol.Errorf("a Sync came in the middle of a message")
+	}
+	if message.size += len(data.Payload); message.size > pipe.MaxReliableSize {
+		// Earlier parts have gone out, and only the sender's leaving makes receivers discard them.
+		from.conn.box.Drops.Add(drop.TooLarge)
+		from.meter.Refund(now, data.Cost())
+		return []expulsion{{from, pipe.ErrTooLarge.Errorf("a reliable message is at most %d bytes: split it", pipe.MaxReliableSize)}}, nil
+	}
+	expelled := p.pushReliable(now, from, data)
+	if message.open = data.More; !message.open {
+		clear(message.to)
+		message.to, message.size = message.to[:0], 0
+	}
+	return expelled, nil
+}
+
+// address settles who gets the message that a part begins.
+func (p *pipeState) address(now time.Time, from *member, data *frame.Data) error {
+	broadcast := len(data.Route) == 0 && !data.Counted
+	switch {
+	case !from.resumes && (data.Counted || data.Notice):
+		return pipe.ErrProtocol.Errorf("numbered reliable messages need capability %d", frame.CanResume)
+	case !from.resumes:
+		data.Seq = 0
+	case data.Notice && (!data.Counted || len(data.Payload) > 0), !broadcast && !data.Counted:
+		return pipe.ErrProtocol.Errorf("a reliable message to a list must be counted, and a Sync empty too")
+	case broadcast && data.Seq != from.broadcasts+frame.NumberStep:
+		return pipe.ErrProtocol.Errorf("reliable broadcast %d cannot follow %d", data.Seq, from.broadcasts)
+	case broadcast:
+		from.broadcasts = data.Seq
+	}
+	switch {
+	case !from.allowed.Send && !data.Notice:
+		from.refuse(now, drop.NotPermitted)
+	case broadcast:
+		for _, m := range p.members {
+			if _, waits := from.unsynced[m.membership]; !waits && m.takesFrom(from) {
+				from.sending.to = append(from.sending.to, recipient{m.membership, data.Seq})
+			}
+		}
+	default:
+		p.addressList(from, data)
+	}
+	return nil
+}
+
+func (p *pipeState) addressList(from *member, data *frame.Data) {
+	p.stamp++
+	for route := data.Route; len(route) > 0; {
+		var m *member
+		var name, number uint64
+		if name, route = route.Next(); !data.Counted {
+			m = p.connected(name)
+		} else if s := p.byID[name]; len(route) > 0 {
+			if number, route = route.Next(); s != nil {
+				m = s.current
+			}
+		}
+		if m == nil || m.stamp == p.stamp {
+			continue
+		}
+		wanted := m.takesFrom(from)
+		if data.Notice { // which passes mutes and blocks, so each member gets one at most
+			_, wanted = from.unsynced[m.membership]
+			delete(from.unsynced, m.membership)
+		}
+		if m.stamp = p.stamp; wanted {
+			from.sending.to = append(from.sending.to, recipient{m.membership, number})
+		}
+	}
+}
+
+// pushReliable queues one shared copy of a part for each recipient. The sender is paced by the first to take it, so a
+// slow or absent member falls behind alone, until it is too far behind or memory is short.
+func (p *pipeState) pushReliable(now time.Time, from *member, data frame.Data) (expelled []expulsion) {
+	data.Route, data.Counted = from.asSender, data.Notice
+	message, pressure := outbox.NewMessage(data, &from.meter), from.conn.pressure()
+	message.SetSenderID(from.asID)
+	message.Charge(now, &from.conn.sent, len(from.sending.to))
+	if !data.More && from.resumes {
+		from.tracker.Add(now, message)
+	}
+	anyConnected := false
+	for _, to := range from.sending.to {
+		m, number := to.current, to.number
+		if !m.resumes {
+			number = 0
+		}
+		behind := m.out.PushReliable(now, from.Player, message, number, pressure > lowPressure && !m.gone)
+		anyConnected = anyConnected || !m.gone
+		switch {
+		case m.awayFor != "" && (pressure >= highPressure || behind && p.hasAudience(m)):
+			expelled = append(expelled, expulsion{m, errFarBehind})
+		case behind && m.delaying.since.IsZero() && p.hasAudience(m):
+			_, sent := m.out.Behind()
+			m.delaying = delaying{now, sent}
+		}
+	}
+	message.Pushed(now, anyConnected)
+	message.Release(now)
+	return expelled
+}
+
+// hasAudience reports whether anyone would wait if m paced its senders: two others are connected, and one keeps up.
+func (p *pipeState) hasAudience(m *member) bool {
+	others, listener := 0, false
+	for _, other := range p.members {
+		if other == m || other.gone {
+			continue
+		}
+		if behind, _ := other.out.Behind(); other.allowed.Receive && !behind {
+			listener = true
+		}
+		if others++; others >= 2 && listener {
+			return true
+		}
+	}
+	return false
+}
+
+// delaysOthers reports whether the member has made others wait for a period, and was too slow in it.
+func (m *member) delaysOthers(now time.Time) bool {
+	m.pipe.mu.Lock()
+	defer m.pipe.mu.Unlock()
+	began := m.delaying
+	if began.since.IsZero() || now.Sub(began.since) < pacingPeriod {
+		return false
+	}
+	behind, sent := m.out.Behind()
+	if m.delaying = (delaying{}); behind && m.pipe.hasAudience(m) {
+		m.delaying = delaying{now, sent}
+		return float64(sent-began.sent) < MinPacingRate*now.Sub(began.since).Seconds()
+	}
+	return false
+}

@@ -1,0 +1,243 @@
+package systemtest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/engine/hub"
+	"github.com/culvert/culvert/pipe"
+	"github.com/culvert/culvert/sdk"
+)
+
+// trio is three members of a pipe, who have taken the news of each other.
+func (w *world) trio(via string) (alice, bob, carol *member) {
+	alice, bob = w.pair(via, via)
+	carol = w.player("carol", via).join("voice")
+	carol.expect(sdk.EventJoined, "alice")
+	carol.expect(sdk.EventJoined, "bob")
+	alice.expect(sdk.EventJoined, "carol")
+	bob.expect(sdk.EventJoined, "carol")
+	return alice, bob, carol
+}
+
+// vanish cuts a member off, in a way that the relay notices at once.
+func (m *member) vanish() {
+	m.host.CutTCP()
+	time.Sleep(nearby.Delay + time.Millisecond)
+	m.unplug()
+}
+
+// told takes events until there are no more, leaving out those of the member's own connection.
+func (m *member) told() (events []string) {
+	for e, ok := m.within(5 * time.Second); ok; e, ok = m.within(5 * time.Second) {
+		if e.Kind == sdk.EventMessage {
+			events = append(events, fmt.Sprintf("%s: %.20s", e.From, e.Data))
+		} else if e.From != "" {
+			events = append(events, fmt.Sprint(e.Kind, " ", e.From))
+		}
+	}
+	return events
+}
+
+func (m *member) wasTold(want ...string) {
+	m.w.Helper()
+	if got := m.told(); !slices.Equal(got, want) {
+		m.w.Fatalf("%s was told %q, want %q", m.name, got, want)
+	}
+}
+
+func (w *world) replaceRelay() {
+	kill := w.killRelay
+	w.startRelay(w.relayAt(map[bool]string{true: relayIP, false: spareIP}[w.relayOf("match") == spareIP], "eu"))
+	kill()
+}
+
+func TestAMemberIsAwayAndBackWithNoBroker(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		alice, bob := w.pair("websocket", "websocket")
+		w.killBroker()
+		bob.vanish()
+		alice.expect(sdk.EventAway, "bob")
+		alice.says("all")
+		w.must(alice.Send([]byte("only bob"), pipe.Reliable, "bob"))
+		bob.says("meanwhile")
+		ctx, cancel := context.WithTimeout(w.Context(), 5*time.Second)
+		defer cancel()
+		if err := alice.Flush(ctx); !alice.Members()[0].Away || err == nil {
+			w.Fatalf("Flush gave %v, with the members %v", err, alice.Members())
+		} else {
+			w.wantText(err.Error(), `away: ["bob"]`)
+		}
+		bob.plugIn()
+		w.must(alice.Flush(w.Context()))
+		bob.wasTold("alice: all", "alice: only bob")
+		alice.wasTold("back bob", "bob: meanwhile")
+	})
+}
+
+func TestMessagesOfAVisitorWaitForAMemberWhoIsAway(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		_, bob := w.pair("websocket", "websocket")
+		bob.vanish()
+		visitor := w.player("visitor", "quic").join("voice")
+		visitor.says("was here")
+		w.wantErr(visitor.Close(), context.DeadlineExceeded)
+		bob.plugIn()
+		bob.wasTold("joined visitor", "away visitor", "visitor: was here", "left visitor")
+	})
+}
+
+func TestPastTheHoldAMemberLeavesAndLearnsOfItsGap(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		alice, bob, carol := w.trio("websocket")
+		bob.says("before")
+		time.Sleep(nearby.Delay * 3) // it has arrived, and bob does not know
+		bob.vanish()
+		alice.says("missed")
+		time.Sleep(hub.DefaultHold + 2*time.Second)
+		w.must(alice.Flush(w.Context()))
+		bob.plugIn()
+		bob.skipTo(sdk.EventRejoined)
+		time.Sleep(time.Second)
+		alice.says("after")
+		bob.wasTold("gap alice", "alice: after")
+		carol.wasTold("bob: before", "away bob", "alice: missed", "left bob", "joined bob", "alice: after")
+	})
+}
+
+func TestASenderThatDiesWithTheRelayIsAGap(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		alice, bob, carol := w.trio("quic")
+		carol.unplug()
+		w.replaceRelay()
+		alice.says("through the failover")
+		time.Sleep(hub.DefaultHold + 5*time.Second)
+		bob.wasTold("alice: through the failover", "away carol", "gap carol", "left carol")
+		w.must(alice.Flush(w.Context()))
+	})
+}
+
+func TestReplayReachesNobodyWhoWasNotOwedTheMessage(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		alice, bob, carol := w.trio("websocket")
+		bob.vanish() // so that alice keeps all that she sends
+		alice.says("before dave")
+		w.must(alice.Send([]byte("whisper"), pipe.Reliable, "bob"))
+		time.Sleep(time.Second)
+		dave := w.player("dave", "quic").join("voice")
+		carol.unplug()
+		w.replaceRelay()
+		dave.skipTo(sdk.EventRejoined)
+		w.must(w.game.Kick(w.Context(), "match", "carol", ""))
+		alice.says("after the kick")
+		erin := w.player("erin", "quic")
+		time.Sleep(time.Second)
+		late := erin.join("voice")
+		carol.plugIn()
+		bob.plugIn()
+		for m, want := range map[*member][]string{
+			bob:   {"alice: before dave", "alice: whisper", "alice: after the kick"},
+			carol: {"alice: before dave"}, dave: {"alice: after the kick"}, late: nil,
+		} {
+			got := slices.DeleteFunc(m.told(), func(e string) bool { return e[:5] != "alice" && e != "gap alice" })
+			if !slices.Equal(got, want) {
+				w.Errorf("%s got %q, want %q", m.name, got, want)
+			}
+		}
+		w.wantErr(carol.Err(), pipe.ErrKicked)
+	})
+}
+
+func TestAClientThatCannotResumeSeesLeavesAndJoins(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		bob := w.player("bob", "websocket").join("voice")
+		old := w.player("old", "quic").joinRaw(w.ticket("old", "voice"), "quic")
+		bob.vanish()
+		old.skipTo(frame.TypeMemberLeft)
+		old.send(&frame.Data{Channel: 1, Payload: []byte("held")})
+		bob.says("back")
+		bob.plugIn()
+		joined, _ := frame.ParseMemberJoined(old.skipTo(frame.TypeMemberJoined))
+		data, _ := frame.ParseData(old.skipTo(frame.TypeData))
+		if from, _ := data.Route.Next(); joined.Member != 3 || joined.ID != 0 || from != 3 || data.Seq != 0 || string(data.Payload) != "back" {
+			w.Fatalf("got %+v and %+v", joined, data)
+		}
+		bob.wasTold("joined old", "old: held")
+	})
+}
+
+func TestASlowReaderFallsBehindAlone(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		const size = 5 << 10
+		var members []*member
+		for n := range 8 {
+			members = append(members, w.player(fmt.Sprint(n), "websocket").join("game"))
+		}
+		slow, journals := members[7], []*journal{}
+		w.every(time.Second*size/(8<<10), func(int) { slow.Poll() })
+		for _, m := range members[:7] {
+			journals = append(journals, m.keepJournal())
+		}
+		for _, m := range members {
+			w.every(time.Second*size/(50<<10), func(n int) { _ = m.Broadcast(numbered(n, size), pipe.Reliable) })
+		}
+		time.Sleep(25 * time.Second)
+		for _, j := range journals {
+			if numbers, gap := j.numbers(pipe.Reliable); gap > 200*time.Millisecond || len(numbers) < 6*245 {
+				w.Fatalf("%d messages came, with a wait of %v", len(numbers), gap)
+			}
+		}
+		w.wantErr(slow.Err(), pipe.ErrSlowReceiver)
+	})
+}
+
+func TestABulkBroadcastReachesAnOrdinaryLinkBesideAFastOne(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		alice, bob, carol := w.trio("websocket")
+		carol.host.SetLink(nearby, slow(2_000_000))
+		fast, ordinary := bob.record(), carol.record()
+		for n := range 80 {
+			w.must(alice.Broadcast(numbered(n, 100_000), pipe.Reliable))
+		}
+		w.must(alice.Flush(w.Context()))
+		if a, b := fast.take(), ordinary.take(); a.reliableBytes != 8_000_000 || b.reliableBytes != 8_000_000 || len(b.others) > 0 {
+			w.Fatalf("%d and %d bytes came, and %v", a.reliableBytes, b.reliableBytes, b.others)
+		}
+	})
+}
+
+func TestADrainCostsARoundTrip(t *testing.T) {
+	t.Parallel()
+	for _, via := range []string{"quic", "websocket"} {
+		emptyWorld(t, func(w *world) {
+			w.startBroker()
+			config := w.relayConfig()
+			config.DrainTimeout = time.Second
+			draining, stopped := w.runRelay(config)
+			alice, bob := w.pair(via, via)
+			w.startRelay(w.relayAt(spareIP, "eu"))
+			journal := bob.keepJournal()
+			stop := w.every(5*time.Millisecond, func(n int) { w.must(alice.Broadcast(numbered(n, 100), pipe.Reliable)) })
+			draining.Shutdown()
+			time.Sleep(5 * time.Second)
+			stop()
+			w.must(alice.Flush(w.Context()))
+			numbers, gap := journal.numbers(pipe.Reliable)
+			if !stopped.Load() || gap > 6*nearby.Delay || !slices.IsSorted(numbers) || numbers[len(numbers)-1] != len(numbers)-1 {
+				w.Fatalf("over %s, %d came with a wait of %v, and stopped is %v", via, len(numbers), gap, stopped.Load())
+			}
+		})
+	}
+}

@@ -1,0 +1,90 @@
+package sdk
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/engine/outbox"
+	"github.com/culvert/culvert/internal/util/wait"
+	"github.com/culvert/culvert/pipe"
+)
+
+// watch returns once the channel has ended, with the ticket to try next if it has one. While the relay is silent it asks
+// for a ticket, and gives the channel up only for one that names another run of a relay.
+func (r *reconnector) watch(ctx context.Context, ch *channel) (elsewhere *nextTicket) {
+	timer := time.NewTimer(silenceLimit)
+	defer timer.Stop()
+	var asking retries
+	for moving := false; ; {
+		select {
+		case <-ch.ended:
+			return elsewhere
+		case <-ctx.Done():
+			ch.end(errLeft)
+			return nil
+		case <-ch.moving:
+			moving = true
+		case <-timer.C:
+		}
+		if ch.expireMissing(time.Now()); wait.IsClosed(ch.joined) {
+			r.renewal = ch.renewal
+		}
+		patience, loss := ch.conn.untilSilent(), pipe.ErrTimeout
+		if moving && patience > 0 {
+			loss = pipe.ErrMoved
+		} else if patience > 0 || r.renewal == "" {
+			timer.Reset(max(patience, silenceLimit/4))
+			asking = retries{}
+			continue
+		}
+		next, err := r.askWhile(ctx, ch, loss)
+		switch refusal, _ := errors.AsType[*pipe.Error](err); {
+		case refusal != nil && isFinal(refusal):
+			ch.end(refusal)
+		case err != nil:
+		case loss == pipe.ErrMoved:
+			r.prepareMove(ctx, ch, next.Ticket)
+			elsewhere, moving = &next, false
+		case next.Relay.Run != r.ticket.Relay.Run:
+			ch.end(&pipe.Error{Reason: pipe.ErrMoved, Message: "the relay went silent and has been replaced", Temporary: true})
+			return &next
+		}
+		timer.Reset(asking.next(err))
+	}
+}
+
+// askWhile gives up if a channel that had joined ends meanwhile, since its relay may take it back at once.
+func (r *reconnector) askWhile(ctx context.Context, ch *channel, loss pipe.Reason) (nextTicket, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer cancel()
+	watching.Go(func() {
+		select {
+		case <-ch.ended:
+			if wait.IsClosed(ch.joined) {
+				cancel()
+			}
+		case <-ctx.Done():
+		}
+	})
+	return r.ask(ctx, loss)
+}
+
+// prepareMove connects to the next relay, and then tells this one, which sends all its members on at once.
+func (r *reconnector) prepareMove(ctx context.Context, ch *channel, next Ticket) {
+	if dialer, err := r.client.newDialer(next); err == nil { // or else the join reports it
+		r.release()
+		var conn *connection
+		conn, r.release = r.client.reserve(next, dialer.race)
+		select {
+		case <-conn.settled:
+		case <-ch.ended:
+		case <-ctx.Done():
+		}
+	}
+	outbox.Control(ch.conn.box, frame.Moving{Channel: ch.id})
+}
