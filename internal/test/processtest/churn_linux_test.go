@@ -123,6 +123,11 @@ func TestJoinsAndLeavesLeaveNoDescriptorsBehind(t *testing.T) {
 			t.Fatal(err)
 		}
 		if match == 0 {
+			if err := game.EndMatch(t.Context(), request.Match); err != nil { // which ends the relay's first open request
+				t.Fatal(err)
+			}
+		}
+		if match == 1 {
 			before.series = scrapeMetrics(t, serve).holdings().series // a counter has none until it is first used
 		}
 	}
