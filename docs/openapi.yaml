@@ -559,6 +559,7 @@ components:
         receive: {type: boolean}
         direct: {type: boolean}
         joinedAt: {type: string, format: date-time}
+        away: {type: boolean, description: "The member has lost its connection, and keeps its place for the relay's hold"}
         link:
           type: object
           description: The player's connection, as the relay sees it

@@ -15,6 +15,7 @@ import (
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/link"
 	"github.com/culvert/culvert/internal/engine/outbox"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -186,6 +187,13 @@ func (conn *connection) silence() time.Duration {
 		return l.Silence(time.Now())
 	}
 	return time.Since(conn.opened)
+}
+
+// abandon ends a connection that seems dead, unless that could lose messages.
+func (conn *connection) abandon() {
+	if l := conn.live.Load(); l != nil && (conn.can(frame.CanResume) || !wait.IsClosed(conn.settled)) {
+		l.End(&pipe.Error{Reason: pipe.ErrTimeout, Temporary: true, Message: "the relay is up, and does not answer on this connection"})
+	}
 }
 
 // untilSilent is how much longer the relay may take to answer a ping or the dial. It is not above 0 once the relay is silent.

@@ -12,12 +12,17 @@ import (
 	"github.com/culvert/culvert/pipe"
 )
 
+// redialAfter is how long a relay may stay silent while the broker answers and vouches for it. Then the connection is taken
+// for dead, as after a change of network. It is long because a new one ends the streams.
+const redialAfter = 6 * time.Second
+
 // watch returns once the channel has ended, with the ticket to try next if it has one. While the relay is silent it asks
 // for a ticket, and gives the channel up only for one that names another run of a relay.
 func (r *reconnector) watch(ctx context.Context, ch *channel) (elsewhere *nextTicket) {
 	timer := time.NewTimer(silenceLimit)
 	defer timer.Stop()
 	var asking retries
+	var vouchedAt time.Time // since when the broker has named the silent relay
 	for moving := false; ; {
 		select {
 		case <-ch.ended:
@@ -37,7 +42,7 @@ func (r *reconnector) watch(ctx context.Context, ch *channel) (elsewhere *nextTi
 			loss = pipe.ErrMoved
 		} else if patience > 0 || r.renewal == "" {
 			timer.Reset(max(patience, silenceLimit/4))
-			asking = retries{}
+			asking, vouchedAt = retries{}, time.Time{}
 			continue
 		}
 		next, err := r.askWhile(ctx, ch, loss)
@@ -45,12 +50,17 @@ func (r *reconnector) watch(ctx context.Context, ch *channel) (elsewhere *nextTi
 		case refusal != nil && isFinal(refusal):
 			ch.end(refusal)
 		case err != nil:
+			vouchedAt = time.Time{}
 		case loss == pipe.ErrMoved:
 			r.prepareMove(ctx, ch, next.Ticket)
 			elsewhere, moving = &next, false
 		case next.Relay.Run != r.ticket.Relay.Run:
 			ch.end(&pipe.Error{Reason: pipe.ErrMoved, Message: "the relay went silent and has been replaced", Temporary: true})
 			return &next
+		case vouchedAt.IsZero():
+			vouchedAt = time.Now()
+		case time.Since(vouchedAt) >= redialAfter && ch.conn.untilSilent() <= 0:
+			ch.conn.abandon()
 		}
 		timer.Reset(asking.next(err))
 	}

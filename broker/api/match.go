@@ -29,7 +29,9 @@ type MatchMember struct {
 	Pipe   string `json:"pipe"`
 	pipe.Permissions
 	JoinedAt time.Time `json:"joinedAt"`
-	Link     Link      `json:"link"`
+	// Away says that the member has lost its connection, which Link describes, and may be back.
+	Away bool `json:"away,omitempty"`
+	Link Link `json:"link"`
 }
 
 // Link describes a player's connection as the relay sees it. The player's other pipes share it.

@@ -108,7 +108,7 @@ func (h *Hub) Members(instance string) []api.MatchMember {
 	members := make([]api.MatchMember, len(roster))
 	for i, who := range roster {
 		// Permissions and records change only with the hub locked too.
-		members[i] = api.MatchMember{Player: who.Player, Pipe: who.Pipe, Permissions: who.allowed, JoinedAt: who.joinedAt}
+		members[i] = api.MatchMember{Player: who.Player, Pipe: who.Pipe, Permissions: who.allowed, JoinedAt: who.joinedAt, Away: who.gone}
 		members[i].Link.Reconnects = who.record.admitted - 1
 	}
 	h.mu.Unlock()

@@ -42,6 +42,10 @@ func (l *Link) nextBeat() time.Time {
 	if l.flight.last.at.After(last) {
 		last = l.flight.last.at
 	}
+	// Reliable data is followed by a ping even in a stream that sleeps, so that its sender learns of a dead one.
+	if l.flight.sent.reliable > l.flight.last.sent.reliable {
+		return last.Add(interval)
+	}
 	if l.path.Load().isHealthy() {
 		interval = max(interval, l.config.SleepingHeartbeat)
 	} else if !l.activeAround(last) {

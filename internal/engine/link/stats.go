@@ -11,12 +11,16 @@ func (l *Link) Silence(now time.Time) time.Duration {
 	return min(now.Sub(l.timeOf(&l.heardAt)), now.Sub(askedAt)+l.config.Heartbeat)
 }
 
-// Overdue is how long ago the first ping went since anything was heard from the peer, or 0 if none has.
+// Overdue is how long ago the first ping went since anything was heard from the peer, or 0 if none has. A stream that
+// stays silent beside a working sealed path counts too, a second later.
 func (l *Link) Overdue(now time.Time) time.Duration {
-	if l.askedAt.Load() <= l.heardAt.Load() {
-		return 0
+	l.mu.Lock()
+	overdue := max(min(l.flight.overdue(now), now.Sub(l.timeOf(&l.streamHeardAt)))-streamSilence, 0)
+	l.mu.Unlock()
+	if l.askedAt.Load() > l.heardAt.Load() {
+		overdue = max(overdue, now.Sub(l.timeOf(&l.askedAt)))
 	}
-	return now.Sub(l.timeOf(&l.askedAt))
+	return overdue
 }
 
 // Sealed reports whether one-packet unreliable messages take a sealed path now, and what share of those it has lost.

@@ -90,7 +90,7 @@ func (l *Link) fill(now time.Time, batch *Batch) (more bool) {
 		batch.Stream = l.pong.Append(batch.Stream)
 		l.pong.ID = 0
 	}
-	// Reliable data soon draws a ping, even in a stream that sleeps, so that its sender learns of a dead one.
+	// A heartbeat that is half due goes with reliable data, which shows a dead relay sooner.
 	if l.beat || l.flight.wantsMark(now, l.blocked) || batch.Taken.Reliable > 0 && now.Sub(l.flight.last.at) >= l.config.Heartbeat/2 {
 		if id, ok := l.flight.mark(now); ok {
 			batch.Stream = frame.Ping{ID: id, Padded: l.beat}.Append(batch.Stream)

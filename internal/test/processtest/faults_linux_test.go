@@ -282,6 +282,7 @@ func TestFaultsLoseNoReliableMessage(t *testing.T) {
 			s.relay.Kill()
 		},
 		"killed relay while Redis restarts": func(s scene) {
+			s.redis.Client().Save(context.Background()) // as one with an append-only file has
 			s.redis.Stop()
 			s.relay.Kill()
 			time.Sleep(2 * time.Second)

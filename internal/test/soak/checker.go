@@ -44,11 +44,7 @@ func (c *checker) check(r record) error {
 	switch r.Kind {
 	case recordMessage:
 		return c.checkMessage(r)
-	case recordGap:
-		for _, s := range c.sessions[r.Session] {
-			s.excused = true
-		}
-	case recordTurnover:
+	case recordGap, recordTurnover:
 		c.sender(r).excused = true
 	case recordFarewell:
 		s := c.sender(r)

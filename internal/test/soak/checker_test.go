@@ -18,7 +18,7 @@ func TestCheckerExcusesOnlyWhatWasReported(t *testing.T) {
 	event := func(kind recordKind, session, from string) []record {
 		return []record{{Kind: kind, Session: session, From: from}}
 	}
-	gap, turnover, farewell := event(recordGap, "bob", ""), event(recordTurnover, "bob", "alice"), event(recordFarewell, "bob", "alice")
+	gap, turnover, farewell := event(recordGap, "bob", "alice"), event(recordTurnover, "bob", "alice"), event(recordFarewell, "bob", "alice")
 	flushedAt3 := []record{{Kind: recordFlushed, Series: "first", Number: 3}}
 
 	for name, test := range map[string]struct {
@@ -35,7 +35,7 @@ func TestCheckerExcusesOnlyWhatWasReported(t *testing.T) {
 		"lost after a gap":            {[][]record{got(1), gap, got(5, 7)}, "lost"},
 		"doubled across a gap":        {[][]record{got(1, 2), gap, got(2)}, "doubled"},
 		"reordered across a gap":      {[][]record{got(1), gap, got(3), gap, got(2)}, "reordered"},
-		"lost in another's gap":       {[][]record{got(1), event(recordGap, "carol", ""), got(3)}, "lost"},
+		"lost in another's gap":       {[][]record{got(1), event(recordGap, "bob", "carol"), got(3)}, "lost"},
 		"lost as another joins":       {[][]record{got(1), event(recordTurnover, "bob", "carol"), got(3)}, "lost"},
 		"sender restarted":            {[][]record{got(1), turnover, messages("second", 1)}, ""},
 		"sender restarted unreported": {[][]record{got(1), messages("second", 1)}, "unreported"},

@@ -55,8 +55,8 @@ func (p *player) listenOnPipe(ctx context.Context, joined *sdk.Pipe, session str
 		case event.Kind == sdk.EventReconnecting:
 			unbroken = false
 			reportText(recordNote, session, "reconnecting: %v", event.Err)
-		case event.Kind == sdk.EventRejoined:
-			report(record{Kind: recordGap, Session: session})
+		case event.Kind == sdk.EventGap:
+			report(record{Kind: recordGap, Session: session, From: event.From})
 		case event.Kind == sdk.EventRefused, event.Kind == sdk.EventClosed && ctx.Err() == nil: // a leave may be cut short
 			reportText(recordFailure, session, "%v: %v", event.Kind, event.Err)
 		}

@@ -24,7 +24,7 @@ type recordKind string
 
 const (
 	recordMessage  recordKind = "message"
-	recordGap      recordKind = "gap"      // the SDK has rejoined the pipe
+	recordGap      recordKind = "gap"      // the SDK has said that From's messages may be lost
 	recordTurnover recordKind = "turnover" // From has joined or left
 	recordFarewell recordKind = "farewell" // From has left, perhaps in good order
 	recordFlushed  recordKind = "flushed"  // the sender left in good order, and Number was the last of its Series

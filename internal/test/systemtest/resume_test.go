@@ -3,7 +3,9 @@ package systemtest
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -86,6 +88,9 @@ func TestMessagesOfAVisitorWaitForAMemberWhoIsAway(t *testing.T) {
 		_, bob := w.pair("websocket", "websocket")
 		bob.vanish()
 		visitor := w.player("visitor", "quic").join("voice")
+		if members := w.describe().Members; members[0].Away || !members[1].Away {
+			w.Fatalf("the game server sees %+v", members)
+		}
 		visitor.says("was here")
 		w.wantErr(visitor.Close(), context.DeadlineExceeded)
 		bob.plugIn()
@@ -240,4 +245,23 @@ func TestADrainCostsARoundTrip(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestADeadConnectionToALiveRelayIsReplaced(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		alice, bob := w.pair("quic", "quic")
+		var dead atomic.Pointer[netip.AddrPort]
+		w.net.Filter(func(from, _ netip.AddrPort, _ []byte) bool {
+			if from.Addr().String() == bob.ip {
+				dead.CompareAndSwap(nil, &from)
+			}
+			return dead.Load() == nil || from != *dead.Load()
+		})
+		began := time.Now()
+		bob.says("on the next one")
+		if got := alice.skipTo(sdk.EventMessage); string(got.Data) != "on the next one" || time.Since(began) > 10*time.Second {
+			w.Fatalf("alice heard %q after %v", got.Data, time.Since(began))
+		}
+	})
 }
