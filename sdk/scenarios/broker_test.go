@@ -1,6 +1,7 @@
 package scenarios_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"strconv"
@@ -29,6 +30,7 @@ type broker struct {
 	player        *simnet.Host
 	answer        atomic.Pointer[[]string]
 	authorization atomic.Value
+	lost          atomic.Value
 }
 
 func startBroker(t *testing.T) *broker {
@@ -54,6 +56,7 @@ func startBroker(t *testing.T) *broker {
 
 func (b *broker) renew(w http.ResponseWriter, r *http.Request) {
 	b.authorization.Store(r.Header.Get("Authorization"))
+	b.lost.Store(cmp.Or(r.URL.Query().Get("lost"), "none"))
 	answer := *b.answer.Load()
 	var body any = ticket(answer[0], answer[1])
 	if status, err := strconv.Atoi(answer[0]); err == nil {

@@ -22,7 +22,8 @@ import (
 var types = map[string]byte{
 	"Hello": 0x01, "Welcome": 0x02, "Close": 0x03, "Ping": 0x04, "Pong": 0x05,
 	"Join": 0x10, "Joined": 0x11, "Leave": 0x12, "Ended": 0x13, "MemberJoined": 0x14, "MemberLeft": 0x15,
-	"Credit": 0x16, "Block": 0x17, "Refused": 0x18, "Permitted": 0x19, "Data": 0x20,
+	"Credit": 0x16, "Block": 0x17, "Refused": 0x18, "Permitted": 0x19,
+	"MemberAway": 0x1a, "Ack": 0x1b, "Moving": 0x1c, "Data": 0x20,
 	"StreamOpen": 0x30, "StreamAccept": 0x31, "StreamData": 0x32, "StreamCredit": 0x33, "StreamEnd": 0x34, "StreamClose": 0x35,
 }
 
@@ -34,7 +35,9 @@ const (
 // relay is a transport whose far end a scenario plays.
 type relay struct {
 	transport.Transport // a client never calls Listen
-	*connection         // the newest
+	*connection         // the newest, until a step chooses another
+
+	connections []*connection
 
 	dialled chan *connection
 	readers sync.WaitGroup
@@ -91,9 +94,11 @@ func (c *connection) say(words []string) {
 }
 
 func (r *relay) answerPings() {
-	if r.connection != nil && r.ping > 0 && !r.silent {
-		r.say(strings.Fields(fmt.Sprint("Pong ", r.ping, time.Since(r.opened).Microseconds())))
-		r.ping = 0
+	for _, c := range r.connections {
+		if c.ping > 0 && !c.silent {
+			c.say(strings.Fields(fmt.Sprint("Pong ", c.ping, time.Since(c.opened).Microseconds())))
+			c.ping = 0
+		}
 	}
 }
 
@@ -101,6 +106,7 @@ func (r *relay) answerPings() {
 func (r *relay) receive() error {
 	for len(r.dialled) > 0 {
 		r.connection = <-r.dialled
+		r.connections = append(r.connections, r.connection)
 	}
 	for r.connection != nil && len(r.arrived) > 0 {
 		frame := <-r.arrived
@@ -112,6 +118,9 @@ func (r *relay) receive() error {
 		case kind == types["Credit"], kind == types["StreamCredit"]:
 			granted, _ := cutUint(rest)
 			r.totals[kind] += int(granted)
+		case kind == types["Ack"]:
+			received, _ := cutUint(rest)
+			r.totals[kind] = int(received)
 		case kind == types["Data"], kind == types["StreamData"]:
 			if size := r.addPart(frame); size > maxPart {
 				return fmt.Errorf("a part has %d bytes", size)
@@ -163,6 +172,8 @@ func (r *relay) take(words []string) bool {
 		switch word {
 		case "...":
 			rest = nil
+		case "any-nonce":
+			rest = rest[nonceSize:]
 		case "new-nonce", "same-nonce":
 			ok, rest = bytes.Equal(rest[:nonceSize], r.nonce) == (word == "same-nonce"), rest[nonceSize:]
 		default:

@@ -116,6 +116,8 @@ func (r *runner) step(verb string, args []string) {
 		}
 	case "relay":
 		r.relay.say(args)
+	case "on":
+		r.relay.connection = r.relay.connections[r.number(text)-1]
 	case "cut":
 		r.must(r.relay.Close())
 	case "silence":
@@ -136,6 +138,8 @@ func (r *runner) step(verb string, args []string) {
 		r.expect(text, r.nextResult)
 	case "renewed":
 		r.expect("Bearer "+text, func() string { return fmt.Sprint(r.broker.authorization.Load()) })
+	case "reported":
+		r.expect(text, func() string { return fmt.Sprint(r.broker.lost.Load()) })
 	case "total":
 		if total := r.relay.totals[types[args[0]]]; total < r.number(args[1]) || total > r.number(args[2]) {
 			r.fail("it is %d", total)
@@ -163,6 +167,8 @@ func (r *runner) call(verb string, args []string) {
 		})
 	case "leave":
 		r.start(r.pipe.Leave)
+	case "flush":
+		r.start(r.pipe.Flush)
 	case "open":
 		r.start(func(ctx context.Context) (err error) {
 			r.stream, err = r.pipe.OpenStream(ctx, args[0], args[1])

@@ -36,7 +36,7 @@ export class Camera {
   }
 
   handle(event: PipeEvent): void {
-    if (event.type === "left") this.#stopViewing(event.from);
+    if (event.type === "left" || event.type === "away") this.#stopViewing(event.from);
     if (event.type !== "message") return;
     const [kind] = event.data;
     if (kind === kinds.wantKey) this.#keyWanted = true;

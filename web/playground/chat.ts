@@ -4,6 +4,9 @@ import { notify } from "./notice.js";
 
 const maxLines = 500;
 const maxLineSize = 8000;
+const news: Partial<Record<PipeEvent["type"], string>> = {
+  joined: "joined", left: "left", away: "is away", back: "is back", gap: "may have said more, which was lost",
+};
 
 /** Lines of text, reliably. `culvert pipe` speaks the same. */
 export class Chat {
@@ -26,8 +29,8 @@ export class Chat {
 
   handle(event: PipeEvent): void {
     if (event.type === "message") this.#said(event.from, new TextDecoder().decode(event.data.subarray(0, maxLineSize)));
-    else if (event.type === "joined" || event.type === "left") this.#add("quiet", element("bdi", {}, event.from), ` ${event.type}`);
-    else if (event.type === "rejoined") this.#add("quiet", "Reconnected. Some lines may be missing.");
+    else if (event.type === "rejoined") this.#add("quiet", "Reconnected.");
+    else if ("from" in event && news[event.type]) this.#add("quiet", element("bdi", {}, event.from), ` ${news[event.type] ?? ""}`);
   }
 
   #said(player: string, text: string): void {

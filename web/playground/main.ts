@@ -52,7 +52,7 @@ async function play({ client, chat, voice, video, files }: Session): Promise<voi
   const follow = async (pipe: Pipe, feature: { handle(event: PipeEvent): void }): Promise<CulvertError> => {
     for await (const event of pipe.events({ signal })) {
       feature.handle(event);
-      if (event.type !== "message") roster.keepOnly(pipes.flatMap(({ members }) => members.map(({ player }) => player)));
+      if (event.type !== "message") roster.show(pipes.flatMap(({ members }) => members));
     }
     return pipe.closed;
   };
@@ -65,7 +65,6 @@ async function play({ client, chat, voice, video, files }: Session): Promise<voi
   describeLink();
   const ticker = setInterval(describeLink, 500);
   byId("leave", HTMLButtonElement).addEventListener("click", leave, { signal });
-  addEventListener("pagehide", leave, { signal });
   try {
     const ending = await Promise.race([
       follow(chat, new Chat(chat, signal)),

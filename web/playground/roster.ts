@@ -1,3 +1,4 @@
+import type { Member } from "culvert";
 import { byId, element } from "../common/dom.js";
 
 /** One player's place on the page. */
@@ -5,18 +6,25 @@ export class Tile {
   readonly item: HTMLLIElement;
   readonly #canvas = element("canvas", { hidden: true, role: "img" });
   readonly #meter = element("meter", { max: 1, value: 0 });
+  readonly #suffix: HTMLSpanElement;
   #fading: ReturnType<typeof setTimeout> | undefined;
 
   constructor(player: string, suffix: string) {
     this.#canvas.ariaLabel = `Camera of ${player}`;
     this.#meter.ariaLabel = `Voice of ${player}`;
+    this.#suffix = element("span", {}, suffix);
     const [initial = ""] = player.toUpperCase();
     this.item = element(
       "li",
       {},
       element("div", { className: "picture" }, element("span", { ariaHidden: "true" }, initial), this.#canvas),
-      element("div", { className: "caption" }, element("span", {}, element("bdi", {}, player), suffix), this.#meter),
+      element("div", { className: "caption" }, element("span", {}, element("bdi", {}, player), this.#suffix), this.#meter),
     );
+  }
+
+  setAway(away: boolean): void {
+    this.item.classList.toggle("away", away);
+    this.#suffix.textContent = away ? " (away)" : "";
   }
 
   /** With no frame, the picture goes. */
@@ -57,8 +65,11 @@ export class Roster {
     return tile;
   }
 
-  keepOnly(players: string[]): void {
-    for (const player of players) this.tile(player);
+  /** A player is away only if it is so in all its pipes. */
+  show(members: Member[]): void {
+    const players = members.map(({ player }) => player);
+    const present = new Set(members.filter(({ away }) => !away).map(({ player }) => player));
+    for (const player of players) this.tile(player).setAway(!present.has(player));
     for (const [player, { item }] of this.#tiles) {
       if (!players.includes(player) && this.#tiles.delete(player)) item.remove();
     }

@@ -74,7 +74,7 @@ export class Transfers {
   }
 
   async #send(file: File): Promise<void> {
-    const players = this.#pipe.members.map(({ player }) => player);
+    const players = this.#pipe.members.filter(({ away }) => !away).map(({ player }) => player);
     if (players.length === 0) throw new Error("Nobody else is here to get the file. Open this page in another tab.");
     notify();
     const rows = new Map(players.map((player) => [player, this.#add({}, new Row(file.name, file.size, "to", player))]));

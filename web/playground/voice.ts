@@ -30,7 +30,7 @@ export class Voice {
 
   handle(event: PipeEvent): void {
     if (event.type === "message") this.#play(event);
-    if (event.type !== "left") return;
+    if (event.type !== "left" && event.type !== "away") return;
     closeCodec(this.#speakers.get(event.from));
     this.#speakers.delete(event.from);
   }

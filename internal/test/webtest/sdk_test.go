@@ -241,7 +241,7 @@ func startFleet(t *testing.T) *fleet {
 
 func (f *fleet) startRelay(port string) {
 	f.relay = withSecrets.Start(f.t, "relay", "--bind=127.0.0.1", "--region=eu", "--broker", f.url, "--pipe-port", port,
-		"--port=0", "--disable-http")
+		"--port=0", "--disable-http", "--drain-timeout=100ms")
 	f.relay.Stdout.Await("Ready.\n")
 }
 

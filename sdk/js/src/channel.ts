@@ -1,49 +1,63 @@
 import { Deferred } from "./async.js";
 import type { Connection } from "./connection.js";
 import { CulvertError, protocolError } from "./error.js";
-import type { PipeEvent } from "./events.js";
 import type { Membership } from "./membership.js";
+import type { Peer } from "./peer.js";
 import { Receiver } from "./receiver.js";
-import { Peer, Roster } from "./roster.js";
 import { Sender } from "./sender.js";
 import { StreamEnd } from "./stream.js";
 import type { Permissions } from "./types.js";
-import type { ChannelFrame, Join, StreamOpen } from "./wire/frames.js";
+import type { ChannelFrame, Join, Joined, MemberJoined, StreamOpen } from "./wire/frames.js";
 
 /** Far above what credit lets in, so only joins and leaves that nobody reads can reach it. */
 const maxKeptEvents = 1 << 16;
 const maxOffers = 256;
 const maxStreams = 512;
+const maxRoster = 1 << 16;
 
 /** One join of a pipe on one connection. A pipe takes a new one each time it reconnects. */
 export class Channel {
   readonly ended = new Deferred<CulvertError>();
+  /** Resolves when the relay warns that the match is about to move. */
+  readonly moving = new Deferred<undefined>();
   readonly number: number;
-  readonly roster = new Roster();
   readonly streams = new Set<StreamEnd>();
   readonly receiver: Receiver;
   readonly sender: Sender;
   /** Undefined until it has joined. */
   renewal: string | undefined;
-  #ownMember = 0;
+  /** True from the relay's Joined until the channel ends. */
+  live = false;
+  /** The highest member number introduced. */
+  newest = 0;
+
+  /** The members introduced before Joined. */
+  readonly #introduced: MemberJoined[] = [];
+  /** Whether the join goes on with the grant of the one before. */
+  readonly #sameGrant: boolean;
+  #ownId = 0;
 
   constructor(
     readonly membership: Membership,
     readonly connection: Connection,
-    join: Omit<Join, "type" | "channel">,
+    join: Omit<Join, "type" | "channel" | "resumption">,
   ) {
+    const { token, received, kept } = membership;
+    this.#sameGrant = join.resuming;
     this.number = connection.addChannel(this);
-    this.receiver = new Receiver(membership, connection.outbox, this.number, this.roster);
+    this.receiver = new Receiver(membership, connection.outbox, this);
     this.sender = new Sender(membership, connection, this.number);
-    connection.outbox.control({ type: "join", channel: this.number, ...join });
+    const resumption = join.resuming && token !== 0 ? { membership: token, received, broadcasts: kept.broadcasts } : undefined;
+    connection.outbox.control({ type: "join", channel: this.number, ...join, resumption });
   }
 
   /** The first cause stands. */
   end(cause: CulvertError): void {
     if (this.ended.settled) return;
     this.ended.resolve(cause);
-    if (this.roster.live) {
-      this.roster.live = false;
+    if (this.live) {
+      this.live = false;
+      this.membership.roster.pause();
       const confirmed = cause.reason === "left" && cause.remote;
       if (this.sender.unconfirmed && !confirmed) this.membership.gap = cause;
     }
@@ -65,6 +79,13 @@ export class Channel {
 
   handle(frame: ChannelFrame): void {
     if (this.ended.settled) return;
+    this.#dispatch(frame);
+    if (this.membership.inbox.kept.length > maxKeptEvents) {
+      this.end(new CulvertError("slow_receiver", `${maxKeptEvents} events were left untaken: read events() or call poll()`));
+    }
+  }
+
+  #dispatch(frame: ChannelFrame): void {
     switch (frame.type) {
       case "data":
         return this.receiver.receive(frame);
@@ -73,13 +94,19 @@ export class Channel {
       case "ended":
         return this.end(frame.cause);
       case "refused":
-        return this.#emit({ type: "refused", error: frame.cause });
+        this.membership.inbox.push({ type: "refused", error: frame.cause });
+        return;
+      case "ack":
+        return this.#onAck(frame.received, frame.delivered);
+      case "moving":
+        return this.moving.resolve(undefined);
       case "credit":
         return this.sender.reliable.grant(frame.bytes);
       case "memberJoined":
-        return this.#onMemberJoined(new Peer(frame.member, frame.player, frame.permissions));
+        return this.#onMemberJoined(frame);
+      case "memberAway":
       case "memberLeft":
-        return this.#onMemberLeft(frame.member, frame.reason);
+        return this.#onMemberGone(frame);
       case "permitted":
         return this.#onPermitted(frame.member, frame.permissions);
       case "streamOpen":
@@ -87,65 +114,96 @@ export class Channel {
     }
   }
 
-  #onJoined({ member, permissions, window, renewal }: Extract<ChannelFrame, { type: "joined" }>): void {
+  #onJoined(joined: Joined): void {
     if (this.renewal !== undefined) throw protocolError(`channel ${this.number} was joined twice`);
     const { membership, number: channel } = this;
-    [this.renewal, this.#ownMember] = [renewal, member];
-    [this.roster.live, membership.gap, membership.permissions] = [true, undefined, permissions];
-    if (membership.established.settled) this.#emit({ type: "rejoined" });
+    [this.renewal, this.#ownId] = [joined.renewal, joined.resumption?.id ?? joined.member];
+    [this.live, membership.gap, membership.permissions] = [true, undefined, joined.permissions];
+    if (membership.established.settled) membership.inbox.push({ type: "rejoined" });
     membership.established.resolve(undefined);
-    this.#adoptRoster();
+    this.#takeUpMembership(joined);
     this.receiver.releaseEarly();
 
-    this.sender.reliable.grant(window);
+    this.sender.reliable.grant(joined.window);
     for (const player of membership.blocked) this.connection.outbox.control({ type: "block", channel, blocked: true, player });
     for (const message of membership.held.splice(0)) this.sender.send(message);
-    membership.freed.notify();
+    membership.release();
   }
 
-  /** Makes the channel's roster the pipe's, and reports how it differs from the one before. */
-  #adoptRoster(): void {
-    const before = this.membership.members;
-    const after = new Map([...this.roster.values()].map((peer) => [peer.player, peer]));
-    this.membership.members = after;
-    for (const from of before.keys()) if (!after.has(from)) this.#emit({ type: "left", from });
-    for (const from of after.keys()) if (!before.has(from)) this.#emit({ type: "joined", from });
-  }
-
-  #onMemberJoined(peer: Peer): void {
-    if (peer.number <= this.roster.newest || (this.roster.live && this.membership.members.has(peer.player))) {
-      throw protocolError(`member ${peer.number} was introduced twice, or out of order`);
+  /** Carries on from where the last channel stopped, as far as this relay and this grant allow. */
+  #takeUpMembership({ resumption }: Joined): void {
+    const { membership } = this;
+    const { kept, roster } = membership;
+    const resumed = this.#sameGrant && resumption?.membership === membership.token;
+    const continuity = resumed ? "resumed" : resumption || membership.resumable ? "changed" : "unnumbered";
+    if (!resumed) {
+      // Nothing can be sent again to a member with no grant, or under a new one.
+      const repeatable = resumption && this.#sameGrant;
+      if (!repeatable) kept.abandon();
+      else if ([...roster.members.values()].some(({ grant }) => grant === 0)) kept.lost += kept.unconfirmed;
+      kept.changeMembership();
+      membership.received = 0;
     }
-    this.roster.set((this.roster.newest = peer.number), peer);
-    if (!this.roster.live) return;
-    this.membership.members.set(peer.player, peer);
-    this.#emit({ type: "joined", from: peer.player });
+    if (!this.#sameGrant) {
+      kept.broadcasts = membership.token = 0;
+      if (resumption) roster.forgetNumbers();
+    }
+    membership.resumable = resumption !== undefined;
+    if (resumption) {
+      membership.token = resumption.membership;
+      kept.attach(resumption.received, resumption.offset, (transmission, offset) => this.sender.transmit(transmission, offset));
+    }
+    kept.sync(roster.adopt(this.#introduced.splice(0), continuity, resumption?.hold ?? 0));
+    for (const peer of roster.members.values()) membership.noteFilters(peer);
+  }
+
+  #onAck(received: number, delivered: number): void {
+    if (!this.live) throw protocolError("an Ack came before Joined");
+    this.membership.kept.acknowledge(received, delivered);
+    this.membership.freed.notify();
+  }
+
+  #onMemberJoined(entry: MemberJoined): void {
+    const { membership } = this;
+    if (!entry.resumption?.away) {
+      if (entry.member <= this.newest) throw protocolError(`member ${entry.member} was introduced twice, or out of order`);
+      this.newest = entry.member;
+    }
+    if (!this.live) {
+      if (this.#introduced.push(entry) > maxRoster) throw protocolError(`the roster has over ${maxRoster} members`);
+      return;
+    }
+    const unsynced = membership.roster.add(entry);
+    if (unsynced) membership.kept.sync([unsynced]);
+    membership.noteFilters(membership.roster.members.get(entry.player));
+    membership.release();
     this.receiver.releaseEarly();
   }
 
-  #onMemberLeft(number: number, reason: string): void {
-    const peer = this.roster.get(number);
-    this.roster.delete(number);
-    if (!peer || !this.roster.live) return;
-    this.membership.members.delete(peer.player);
-    this.#emit({ type: "left", from: peer.player, reason });
+  #onMemberGone({ type, member, reason }: Extract<ChannelFrame, { reason: string }>): void {
+    const { roster } = this.membership;
+    const peer = this.live ? roster.byId.get(member) : undefined;
+    if (peer && type === "memberAway") roster.markAway(peer, reason);
+    else if (peer) roster.remove(peer, reason);
   }
 
-  #onPermitted(number: number, permissions: Permissions): void {
-    const who = number === this.#ownMember ? this.membership : this.roster.get(number);
-    if (!who) return;
+  #onPermitted(id: number, permissions: Permissions): void {
+    const { membership } = this;
+    const who = id === this.#ownId ? membership : membership.roster.byId.get(id);
+    if (!who || !this.live) return;
     who.permissions = permissions;
-    this.#emit({ type: "permissions", from: who.player, permissions });
+    for (const peer of membership.roster.members.values()) membership.noteFilters(peer);
+    membership.inbox.push({ type: "permissions", from: who.player, permissions });
   }
 
   #onStreamOpen(opening: StreamOpen): void {
-    const { blocked, inbox } = this.membership;
-    const from = this.roster.get(opening.member)?.player;
+    const { blocked, inbox, roster } = this.membership;
+    const from = this.live ? roster.byNumber.get(opening.member)?.player : undefined;
     const stream = this.#addStream(opening, from ?? "");
     if (from === undefined || blocked.has(from) || inbox.offers >= maxOffers || this.connection.streams.size > maxStreams) {
       stream.refuse("that member takes no more streams");
     } else {
-      this.#emit({ type: "stream", from, offer: stream.asOffer() });
+      inbox.push({ type: "stream", from, offer: stream.asOffer() });
     }
   }
 
@@ -158,13 +216,5 @@ export class Channel {
       this.connection.streams.delete(number);
     });
     return stream;
-  }
-
-  #emit(event: PipeEvent): void {
-    const { inbox } = this.membership;
-    inbox.push(event);
-    if (inbox.kept.length > maxKeptEvents) {
-      this.end(new CulvertError("slow_receiver", `${maxKeptEvents} events were left untaken: read events() or call poll()`));
-    }
   }
 }

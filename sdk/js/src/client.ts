@@ -3,6 +3,7 @@ import { BrokerContact } from "./contact.js";
 import { Connection } from "./connection.js";
 import { CulvertError, messageOf } from "./error.js";
 import { Membership } from "./membership.js";
+import { onPageHide } from "./page.js";
 import { Pipe } from "./pipe.js";
 import { leftError, Reconnector, type ReconnectorOptions } from "./reconnector.js";
 import { checkTicket } from "./ticket.js";
@@ -55,7 +56,9 @@ export class Client {
     const reconnector = new Reconnector(membership, ticket, this.#reconnecting);
     const pipe = new Pipe(membership, reconnector);
     this.#pipes.add(pipe);
+    const stopListening = onPageHide((cached) => reconnector.hide(cached));
     reconnector.run().catch((error: unknown) => {
+      stopListening();
       this.#pipes.delete(pipe);
       membership.finish(error instanceof CulvertError ? error : new CulvertError("unreachable", messageOf(error), { cause: error }));
     });
@@ -68,7 +71,7 @@ export class Client {
     return pipe;
   }
 
-  /** Closes every pipe. It rejects if the last messages of one may not have gone. */
+  /** Closes every pipe. It rejects if the last messages of one were not confirmed. */
   async close(): Promise<void> {
     this.#closed = true;
     const closing = [...this.#pipes].map((pipe) => pipe.close());

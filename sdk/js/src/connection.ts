@@ -1,9 +1,10 @@
+import { Deferred } from "./async.js";
 import { CulvertError, messageOf, protocolError } from "./error.js";
 import { Link } from "./link/link.js";
 import { Outbox } from "./link/outbox.js";
 import type { StreamEnd } from "./stream.js";
 import type { Connect } from "./transport/race.js";
-import { canCount, canJoinParts, canStream, type ChannelFrame, type Incoming, version } from "./wire/frames.js";
+import { canCount, canJoinParts, canResume, canStream, type ChannelFrame, type Incoming, version } from "./wire/frames.js";
 
 interface ChannelHandler {
   handle(frame: ChannelFrame): void;
@@ -14,6 +15,8 @@ interface ChannelHandler {
 export class Connection {
   readonly outbox = new Outbox();
   readonly streams = new Map<number, StreamEnd>();
+  /** Resolves at the relay's Welcome, and rejects if the connection ends first. */
+  readonly welcomed = new Deferred<undefined>();
   /** Undefined until the relay's Welcome. */
   capabilities: number | undefined;
   link: Link | undefined;
@@ -22,14 +25,16 @@ export class Connection {
   readonly #hangUp = new AbortController();
   readonly #openedAt = performance.now();
   readonly #unpool: () => void;
+  #reservations = 0;
   #lastChannel = 0;
   #lastStream = -1;
 
   constructor(connect: Connect, unpool: () => void) {
     this.#unpool = unpool;
-    this.outbox.control({ type: "hello", capabilities: canStream | canJoinParts | canCount });
+    this.outbox.control({ type: "hello", capabilities: canStream | canJoinParts | canCount | canResume });
     void this.#run(connect).then((cause) => {
       unpool();
+      this.welcomed.reject(cause);
       for (const channel of this.#channels.values()) channel.end(cause);
     });
   }
@@ -45,14 +50,31 @@ export class Connection {
     return this.#lastChannel;
   }
 
-  /** Forgets a channel that has ended, and hangs up if it was the last. */
-  removeChannel(channel: number): void {
-    this.outbox.control({ type: "leave", channel }); // a relay ignores it if the channel has ended
+  /** Forgets a channel that has ended, and hangs up if it was the last. Away keeps its membership for another channel. */
+  removeChannel(channel: number, away: boolean): void {
+    this.outbox.control({ type: "leave", channel, away }); // a relay ignores it if the channel has ended
     this.#channels.delete(channel);
-    if (this.#channels.size > 0) return;
+    this.#closeIfUnused();
+  }
+
+  /** Keeps the connection open for a channel that is to come. Returns what ends that, to be called once. */
+  reserve(): () => void {
+    this.#reservations++;
+    return () => {
+      this.#reservations--;
+      this.#closeIfUnused();
+    };
+  }
+
+  /** Writes what can go at once, and then Close. */
+  close(cause: CulvertError): void {
     this.#unpool();
-    this.#hangUp.abort();
-    this.link?.close(new CulvertError("left"));
+    this.#hangUp.abort(cause);
+    this.link?.close(cause);
+  }
+
+  #closeIfUnused(): void {
+    if (this.#channels.size + this.#reservations === 0) this.close(new CulvertError("left"));
   }
 
   nextStreamNumber(): number {
@@ -63,7 +85,7 @@ export class Connection {
     try {
       const transport = await connect(this.#hangUp.signal);
       this.link = new Link(transport, this.outbox, (frame) => this.#handle(frame));
-      if (this.#hangUp.signal.aborted) this.link.close(new CulvertError("left"));
+      if (this.#hangUp.signal.aborted) this.link.close(this.#hangUp.signal.reason as CulvertError);
       return await this.link.ended;
     } catch (error) {
       return error instanceof CulvertError ? error : new CulvertError("unreachable", messageOf(error), { temporary: true });
@@ -76,6 +98,7 @@ export class Connection {
         throw new CulvertError("unsupported_version", `the relay chose version ${frame.version}: upgrade the SDK`);
       }
       this.capabilities = frame.capabilities;
+      this.welcomed.resolve(undefined);
     } else if (this.capabilities === undefined && frame.type !== "data") {
       throw protocolError("the first frame must be Welcome");
     } else if ("channel" in frame) {

@@ -22,9 +22,15 @@ export type PipeEvent =
   | { type: "joined"; from: string }
   /** Comes after the member's last message. */
   | { type: "left"; from: string; reason?: string }
+  /** The member has lost its connection. Reliable messages wait for it, until it is `back` or has `left`. */
+  | { type: "away"; from: string; reason?: string }
+  /** The member has a connection again. Its unreliable and sequenced messages are numbered afresh. */
+  | { type: "back"; from: string }
+  /** Reliable messages from that member were lost at this point, or may have been. */
+  | { type: "gap"; from: string }
   /** The pipe is lost for now, and the SDK is getting it back. */
   | { type: "reconnecting"; error: CulvertError }
-  /** Ends a gap, in which messages to and from this member may have been lost. Changes to the roster follow it. */
+  /** The pipe is back. Changes to the roster follow, and then the reliable messages that waited. */
   | { type: "rejoined" }
   /** The relay is discarding this member's messages. */
   | { type: "refused"; error: CulvertError }

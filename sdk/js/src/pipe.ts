@@ -1,14 +1,13 @@
-import { abortable, ignore, sleep, withDeadline } from "./async.js";
+import { abortable, Deferred, ignore, sleep, withDeadline } from "./async.js";
 import { checkName, copyOf } from "./bytes.js";
 import { CulvertError } from "./error.js";
 import type { PipeEvent } from "./events.js";
 import type { Membership } from "./membership.js";
 import { leftError, type Reconnector } from "./reconnector.js";
-import { costOf } from "./sender.js";
 import type { PipeStream } from "./stream.js";
 import type { TransportName } from "./transport/transport.js";
 import type { Abortable, Delivery, Member, Sendable } from "./types.js";
-import { canStream, deliveries, maxReliableSize, maxUnreliableSize } from "./wire/frames.js";
+import { canStream, costOf, deliveries, maxReliableSize, maxUnreliableSize } from "./wire/frames.js";
 
 /** How much reliable data may wait before a send does. */
 const backlogRoom = 2 << 20;
@@ -18,6 +17,8 @@ const maxBlocked = 1024;
 const closeTimeout = 2000;
 /** Keeps a leave from overtaking the last unreliable message, which travels apart from it. */
 const leaveDelay = 50;
+/** How long a leave with nothing to flush waits for a connection, without which the others see it only after the hold. */
+const leaveRejoinWait = 1000;
 
 export interface SendOptions extends Abortable {
   /** The default is `reliable`. */
@@ -45,6 +46,9 @@ export class Pipe {
   #waitingBytes = 0;
   /** The last reliable send that has had to wait, which the next must follow. */
   #lastInLine: Promise<void> = Promise.resolve();
+  #lastSerial = 0;
+  /** How many lost messages a flush has told of. */
+  #reportedLost = 0;
   #left: Promise<void> | undefined;
 
   /** @internal */
@@ -58,13 +62,13 @@ export class Pipe {
   }
 
   get self(): Member {
-    const { player, permissions } = this.#membership;
-    return { player, permissions };
+    const { player, permissions, error } = this.#membership;
+    return { player, permissions, away: !error && !this.#reconnector.channel };
   }
 
-  /** The other members, in order of joining. It may be ahead of the events that have been taken. */
+  /** The other members, away or not, in order of joining. It may be ahead of the events that have been taken. */
   get members(): Member[] {
-    return [...this.#membership.members.values()].map(({ player, permissions }) => ({ player, permissions }));
+    return [...this.#membership.roster.members.values()].map(({ player, permissions, away }) => ({ player, permissions, away }));
   }
 
   /** Resolves with why the pipe has closed for good. After `leave` its reason is `left`. */
@@ -77,7 +81,7 @@ export class Pipe {
     return this.#membership.error;
   }
 
-  /** The bytes of reliable messages that are waiting to be sent. */
+  /** The bytes of reliable messages that have yet to reach the relay. */
   get bufferedAmount(): number {
     return this.#membership.backlog + this.#waitingBytes;
   }
@@ -100,7 +104,7 @@ export class Pipe {
     signal?.throwIfAborted();
     this.#checkMaySend();
     const membership = this.#membership;
-    const message = { data: copyOf(data), delivery, to: to && [...to] };
+    const message = { data: copyOf(data), delivery, to: to && [...to], serial: 0 };
     const limit = delivery === "reliable" ? maxReliableSize : maxUnreliableSize;
     if (message.data.length > limit) {
       throw new CulvertError("too_large", `the message is ${message.data.length} bytes, and ${delivery} messages are at most ${limit}: split it`);
@@ -111,7 +115,8 @@ export class Pipe {
       return;
     }
     await this.#inTurn(costOf(message.data), signal, () => {
-      membership.backlog += costOf(message.data);
+      message.serial = ++this.#lastSerial;
+      membership.queued += costOf(message.data);
       if (this.#reconnector.channel) this.#reconnector.channel.sender.send(message);
       else membership.held.push(message);
     });
@@ -140,6 +145,30 @@ export class Pipe {
     });
     this.#lastInLine = turn.catch(ignore);
     return abortable(turn, signal);
+  }
+
+  /**
+   * Resolves once every reliable message sent so far has reached the SDK of each recipient who has not left. It waits through
+   * reconnections, and for members who are away.
+   *
+   * It rejects with the reason that the pipe closed for, or with `messages_lost` if some have been given up since the last
+   * flush, and says how many. A relay from before this method gives `unsupported_version`.
+   */
+  async flush({ signal }: Abortable = {}): Promise<void> {
+    if (this.#membership.resumable) await this.#settle(signal);
+    if (!this.#membership.resumable) throw new CulvertError("unsupported_version", "the relay confirms no messages: upgrade it");
+  }
+
+  /** On a relay with no resumption, it waits only until the messages are written. */
+  async #settle(signal?: AbortSignal): Promise<void> {
+    const membership = this.#membership;
+    const reported = this.#reportedLost;
+    await abortable(this.#lastInLine, signal);
+    const serial = this.#lastSerial;
+    await membership.freed.until(() => membership.hasSettled(serial), signal);
+    const { error, kept } = membership;
+    this.#reportedLost = kept.lost;
+    if (kept.lost > reported) throw unconfirmedError(error?.reason ?? "messages_lost", kept.lost - reported, error);
   }
 
   /** Returns the next event if one is waiting, so a game loop can call it every frame. */
@@ -180,9 +209,10 @@ export class Pipe {
     signal?.throwIfAborted();
     this.#checkMaySend();
     const { channel } = this.#reconnector;
-    const to = this.#membership.members.get(player);
+    const to = this.#membership.roster.members.get(player);
     if (!channel) throw new CulvertError("connection_lost", "the pipe is reconnecting: try again", { temporary: true });
     if (!to) throw new CulvertError("no_such_member", `player "${player}" is not in the pipe: wait for it to join`);
+    if (to.number === 0) throw new CulvertError("no_such_member", `player "${player}" is away: wait for it to be back`);
     if (((channel.connection.capabilities ?? 0) & canStream) === 0) {
       throw new CulvertError("unsupported_version", "the relay carries no streams: upgrade it");
     }
@@ -211,21 +241,24 @@ export class Pipe {
 
   #setBlocked(player: string, blocked: boolean): void {
     checkName("a player's name", player);
-    const players = this.#membership.blocked;
+    const membership = this.#membership;
     const { channel } = this.#reconnector;
-    if (blocked) players.add(player);
-    else players.delete(player);
+    if (blocked) membership.blocked.add(player);
+    else membership.blocked.delete(player);
+    membership.noteFilters(membership.roster.members.get(player));
     channel?.connection.outbox.control({ type: "block", channel: channel.number, blocked, player });
   }
 
   /**
-   * Gives up the pipe once the relay has passed on every reliable message sent so far, and has all the data of the streams
-   * whose writing has ended. If the signal aborts or the pipe is lost first, it leaves all the same and rejects.
+   * Flushes, and gives up the pipe once the relay also has all the data of the streams whose writing has ended. If the signal
+   * aborts or the pipe closes first, it leaves all the same, and rejects with how many messages were not confirmed.
    */
   async leave({ signal }: Abortable = {}): Promise<void> {
     const membership = this.#membership;
     try {
       await abortable((this.#left ??= this.#flushAndLeave()), signal);
+    } catch (error) {
+      throw signal?.aborted && membership.unconfirmed > 0 ? unconfirmedError("timeout", membership.unconfirmed, error) : error;
     } finally {
       membership.stop.abort(leftError());
       await this.closed;
@@ -240,27 +273,41 @@ export class Pipe {
 
   async #flushAndLeave(): Promise<void> {
     const membership = this.#membership;
-    membership.leaving = true;
-    await this.#lastInLine;
-    await membership.freed.until(() => membership.backlog === 0 || membership.error !== undefined);
-    await Promise.all([...(this.#reconnector.channel?.streams ?? [])].map((stream) => stream.flush()));
+    membership.stage = "flushing";
+    const unflushed = new Deferred<undefined>();
+    await this.#settle().catch(unflushed.reject);
+    const streams = [...(this.#reconnector.channel?.streams ?? [])];
+    await Promise.all(streams.map((stream) => stream.flush()));
     const delay = this.#lastUnreliableAt + leaveDelay - performance.now();
     if (delay > 0) await sleep(delay);
+    if (membership.resumable) {
+      const over = (): boolean => this.#reconnector.channel !== undefined || membership.error !== undefined;
+      await withDeadline(leaveRejoinWait, Error, undefined, (signal) => membership.freed.until(over, signal)).catch(ignore);
+    }
 
     const { channel } = this.#reconnector;
+    membership.stage = "leaving";
     if (channel) channel.connection.outbox.control({ type: "leave", channel: channel.number });
     else membership.stop.abort(leftError());
     const error = await this.closed;
-    const failure = error.reason === "left" ? membership.gap : error;
+    if (unflushed.settled) await unflushed.promise;
+    // With every message confirmed, a lost reply to Leave leaves nothing in doubt but streams.
+    const harmless = error.reason === "left" || (channel && membership.resumable && error.temporary && streams.length === 0);
+    const failure = harmless ? membership.gap : error;
     if (failure) throw failure;
   }
 
   #checkMaySend(): void {
-    const { error, leaving, permissions } = this.#membership;
+    const { error, stage, permissions } = this.#membership;
     if (error) throw error;
-    if (leaving) throw leftError();
+    if (stage !== "open") throw leftError();
     if (!permissions.send) {
       throw new CulvertError("not_permitted", 'this member is muted, or its ticket says "send": false: ask the game server');
     }
   }
+}
+
+function unconfirmedError(reason: string, count: number, cause: unknown): CulvertError {
+  const messages = count === 1 ? "1 reliable message was" : `${count} reliable messages were`;
+  return new CulvertError(reason, `${messages} not confirmed, and may not have reached every recipient`, { cause });
 }

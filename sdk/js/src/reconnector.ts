@@ -4,7 +4,6 @@ import { Channel } from "./channel.js";
 import type { Connection } from "./connection.js";
 import type { BrokerContact } from "./contact.js";
 import { CulvertError, messageOf, reasonOf } from "./error.js";
-import { heartbeat } from "./link/link.js";
 import type { Membership } from "./membership.js";
 import { receiveWindow } from "./receiver.js";
 import { roomApp, signTicket } from "./roomkey.js";
@@ -12,7 +11,9 @@ import { checkTicket } from "./ticket.js";
 import type { Abortable, Ticket } from "./types.js";
 
 /** How long a relay may be silent before the broker is asked whether the match has moved. */
-const silenceLimit = 1500;
+const silenceLimit = 300;
+/** A ticket from the game is a new grant and may be dear, so the game is asked later. */
+const gameSilenceLimit = 1500;
 /** Bounds a first join, whose caller is waiting to hear of a failure. */
 const firstJoinTries = 3;
 const askTimeout = 30_000;
@@ -23,6 +24,10 @@ const unheardBrokerGrace = 10_000;
 const finalReasons = ["left", "replaced", "kicked", "match_ended", "too_large", "protocol_error", "unsupported_version", "ticket_invalid"];
 /** These say that a ticket was overtaken before its first use. */
 const staleReasons = ["token_expired", "wrong_relay", "moved", "unreachable"];
+/** These leave a relay holding the membership, if it is alive. */
+const passingReasons = ["connection_lost", "timeout", "slow_receiver", "unreachable", "busy", "limit_reached"];
+/** These say that a relay may be dead, which the broker then checks. */
+const lostReasons = ["connection_lost", "timeout", "unreachable"];
 
 const isFinal = (error: unknown): error is CulvertError => finalReasons.includes(reasonOf(error));
 
@@ -39,7 +44,10 @@ class Attempt {
 
   constructor(
     readonly ticket: Ticket,
+    /** Whether the ticket goes on with the grant of the one before. */
     readonly resuming = false,
+    /** Whether to join with the renewal secret, in place of the ticket's token. */
+    readonly bySecret = false,
   ) {}
 }
 
@@ -53,6 +61,10 @@ export class Reconnector {
   #renewal: string | undefined;
   /** Set when the broker has refused the grant or is beyond this page's reach, and only the game could help. */
   #refusal: CulvertError | undefined;
+  /** The ticket of a relay that may be holding the membership. */
+  #holder: Ticket | undefined;
+  /** Frees the connection that a move has opened early. */
+  #release: (() => void) | undefined;
   #lostAt: number | undefined;
   #backoff = new Backoff();
 
@@ -65,71 +77,132 @@ export class Reconnector {
 
   /** The channel that carries the pipe's traffic. It is undefined while reconnecting. */
   get channel(): Channel | undefined {
-    return this.#channel?.roster.live ? this.#channel : undefined;
+    return this.#channel?.live ? this.#channel : undefined;
   }
 
   /** Ends by throwing why the pipe has closed for good. */
   async run(): Promise<never> {
     this.#checkBroker();
-    for (;;) {
-      const { ticket, resuming, nonce } = this.#attempt;
-      const { token, signature } = ticket.app === roomApp && !resuming && !ticket.signature ? await signTicket(ticket) : ticket;
-      this.#stopped.throwIfAborted();
-      const connection = this.#options.connectionFor(ticket);
-      const channel = new Channel(this.#membership, connection, { window: receiveWindow, resuming, nonce, token, signature });
-      this.#channel = channel;
-      const elsewhere = await this.#watch(channel);
-      const cause = await channel.ended.promise;
-      connection.removeChannel(channel.number);
-      this.#stopped.throwIfAborted();
-      if (finalReasons.includes(cause.reason)) throw cause;
-      if (channel.renewal !== undefined) this.#noteLoss(channel, cause);
-      this.#attempt = elsewhere ?? (await (this.#lostAt === undefined ? this.#retryFirstJoin(cause) : this.#findTicket(cause, this.#lostAt)));
+    try {
+      for (;;) this.#attempt = await this.#try(this.#attempt);
+    } finally {
+      this.#reserve(undefined);
     }
   }
 
   /**
-   * Returns once the channel has ended. While the relay is silent it asks for a ticket, and gives the channel up only for one
-   * that names another run of a relay. So an outage that passes costs nothing reliable.
+   * Tells the relay that the page is going, in the last moment in which it can write. One that the browser has cached is only
+   * away, and rejoins if it is restored.
+   */
+  hide(cached: boolean): void {
+    const cause = cached ? new CulvertError("connection_lost", "the page went into the back-forward cache", { temporary: true }) : leftError();
+    this.#channel?.connection.close(cause);
+    if (!cached) this.#membership.stop.abort(cause);
+  }
+
+  /** Holds a channel for as long as it lasts, and returns what to try next. */
+  async #try({ ticket, resuming, bySecret, nonce }: Attempt): Promise<Attempt> {
+    const signed = ticket.app === roomApp && !resuming && !ticket.signature ? await signTicket(ticket) : ticket;
+    const { token, signature } = bySecret ? { token: this.#renewal ?? "", signature: undefined } : signed;
+    this.#stopped.throwIfAborted();
+    const connection = this.#options.connectionFor(ticket);
+    const channel = new Channel(this.#membership, connection, { window: receiveWindow, resuming, bySecret, nonce, token, signature });
+    this.#channel = channel;
+    this.#reserve(undefined);
+    const elsewhere = await this.#watch(channel);
+    const cause = await channel.ended.promise;
+    const again = !this.#stopped.aborted && !finalReasons.includes(cause.reason) && (channel.renewal === undefined || this.#noteLoss(channel, cause));
+    connection.removeChannel(channel.number, again && this.#lostAt !== undefined && this.#membership.resumable);
+    this.#stopped.throwIfAborted();
+    if (!again) throw cause;
+    const holderRun = this.#holder?.relay.run;
+    if (!passingReasons.includes(cause.reason) || (elsewhere?.ticket ?? ticket).relay.run !== holderRun) this.#holder = undefined;
+    return elsewhere ?? (this.#lostAt === undefined ? this.#retryFirstJoin(cause) : this.#findTicket(cause, this.#lostAt));
+  }
+
+  /**
+   * Returns once the channel has ended, with what to try next if that is known. While the relay is silent it asks for a ticket,
+   * and gives the channel up only for one that names another run of a relay.
    */
   async #watch(channel: Channel): Promise<Attempt | undefined> {
-    const ended = new AbortController();
+    const [ended, asking] = [new AbortController(), new AbortController()];
     const leave = (): void => channel.end(leftError());
     this.#stopped.addEventListener("abort", leave, { signal: ended.signal });
-    void channel.ended.promise.then(() => ended.abort());
-    while (!channel.ended.settled) {
-      await sleep(heartbeat * (0.5 + Math.random()), ended.signal).catch(ignore);
+    void channel.ended.promise.then(() => {
+      ended.abort();
+      // A relay that had been joined may take the pipe back at once. After a failed try, the answer is still wanted.
+      if (channel.renewal !== undefined || this.#stopped.aborted) asking.abort();
+    });
+    let prepared: Attempt | undefined;
+    let nap = new AbortController();
+    const wake = (): void => nap.abort();
+    void channel.ended.promise.then(wake);
+    void channel.moving.promise.then(wake);
+
+    for (let pause = silenceLimit, backoff = new Backoff(); !channel.ended.settled; ) {
+      await sleep(pause, (nap = new AbortController()).signal).catch(ignore);
       this.#renewal = channel.renewal ?? this.#renewal;
-      if (ended.signal.aborted || this.#renewal === undefined) continue;
-      if (channel.connection.silence < silenceLimit) {
-        this.#checkBroker();
+      if (ended.signal.aborted) break;
+      const patience = this.#patience(channel.connection);
+      if (this.#renewal === undefined || (patience > 0 && (prepared || !channel.moving.settled))) {
+        if (this.#renewal !== undefined) this.#checkBroker();
+        [pause, backoff] = [Math.max(patience, silenceLimit / 4), new Backoff()];
         continue;
       }
       try {
-        const next = await this.#ask(ended.signal);
-        if (next.ticket.relay.run === this.#attempt.ticket.relay.run) continue;
-        channel.end(new CulvertError("moved", "the relay went silent and has been replaced", { temporary: true }));
-        return next;
+        const next = await this.#ask(asking.signal, patience > 0 ? "moved" : "timeout");
+        if (patience > 0) {
+          await this.#prepareMove(channel, (prepared = next).ticket, ended.signal);
+        } else if (next.ticket.relay.run !== this.#attempt.ticket.relay.run) {
+          channel.end(new CulvertError("moved", "the relay went silent and has been replaced", { temporary: true }));
+          return next;
+        }
+        pause = backoff.next();
       } catch (error) {
         if (isFinal(error)) channel.end(error);
-        else await sleep(retryAfter(error), ended.signal).catch(ignore);
+        pause = backoff.next(retryAfter(error));
       }
     }
-    return undefined;
+    return prepared;
+  }
+
+  /** How much longer a relay may take to answer before it counts as silent. */
+  #patience({ link, silence }: Connection): number {
+    return (this.#dependsOnGame ? gameSilenceLimit : silenceLimit + 2 * (link?.flight.rtt ?? 0)) - silence;
+  }
+
+  get #dependsOnGame(): boolean {
+    return Boolean(this.#attempt.ticket.brokerPin && this.#options.newTicket);
+  }
+
+  /** Connects to the next relay, and then tells this one, which sends all its members on at once. */
+  async #prepareMove(channel: Channel, next: Ticket, signal: AbortSignal): Promise<void> {
+    const connection = this.#options.connectionFor(next);
+    this.#reserve(connection);
+    await abortable(connection.welcomed.promise, signal).catch(ignore); // the join will report a failure
+    channel.connection.outbox.control({ type: "moving", channel: channel.number });
+  }
+
+  #reserve(connection: Connection | undefined): void {
+    const release = this.#release;
+    this.#release = connection?.reserve();
+    release?.();
   }
 
   #checkBroker(): void {
-    const { broker, brokerPin } = this.#attempt.ticket;
-    if (broker && !(brokerPin && this.#options.newTicket)) this.#options.contactWith(broker).check();
+    const { broker } = this.#attempt.ticket;
+    if (broker && !this.#dependsOnGame) this.#options.contactWith(broker).check();
   }
 
-  /** Tells the game of the loss of a channel that had joined, or throws the cause if it is not worth getting back. */
-  #noteLoss(channel: Channel, cause: CulvertError): void {
-    const { inbox, leaving } = this.#membership;
+  /** Returns whether a channel that had joined is worth getting back, and if so tells the game. */
+  #noteLoss(channel: Channel, cause: CulvertError): boolean {
+    const { inbox, resumable, stage } = this.#membership;
     const unread = cause.reason === "slow_receiver" && inbox.full; // as opposed to a link that stalled
-    if (!cause.temporary || unread || leaving) throw cause;
+    if (!cause.temporary || unread || stage === "leaving" || (stage === "flushing" && !resumable)) return false;
     [this.#renewal, this.#lostAt, this.#backoff] = [channel.renewal, performance.now(), new Backoff()];
+    this.#holder = resumable && this.#attempt.ticket.broker ? this.#attempt.ticket : undefined;
     inbox.push({ type: "reconnecting", error: cause });
+    return true;
   }
 
   async #retryFirstJoin(cause: CulvertError): Promise<Attempt> {
@@ -143,24 +216,34 @@ export class Reconnector {
   async #findTicket(cause: CulvertError, lostAt: number): Promise<Attempt> {
     // A relay's clients all lose it in the same moment, and must not all return in the same moment. A move concerns one
     // match, whose players are mid-sentence.
-    const spread = Math.random() * (cause.reason === "moved" ? 50 : 600);
-    let pause = this.#backoff.tries++ === 0 ? cause.retryAfter + spread : this.#backoff.next(cause.retryAfter);
+    const spread = Math.random() * (cause.reason === "moved" ? 50 : 200);
+    const first = this.#backoff.tries === 0;
+    let pause = this.#backoff.next(cause.retryAfter);
+    if (first) pause = cause.retryAfter + spread;
+    else if (this.#attempt.bySecret && this.#backoff.tries === 2) pause = cause.retryAfter; // the broker has yet to be asked
     for (let last: unknown = cause; ; pause = this.#backoff.next(retryAfter(last))) {
       if (performance.now() - lostAt + pause > this.#options.reconnectTimeout) {
         throw new CulvertError("unreachable", `could not rejoin in time; the last failure was ${messageOf(last)}`);
       }
       await sleep(pause, this.#stopped);
+      const back = this.#holder && new Attempt(this.#holder, true, true); // which needs no broker
+      if (back && first) return back;
       try {
-        return await this.#ask(this.#stopped, performance.now() - lostAt);
+        const next = await this.#ask(this.#stopped, cause.reason, performance.now() - lostAt);
+        // A ticket from the game is a new grant, which would lose what that relay holds.
+        return back && !next.resuming && next.ticket.relay.run === back.ticket.relay.run ? back : next;
       } catch (error) {
-        if (isFinal(error) || error === this.#refusal) throw error;
+        // A broker that this page cannot reach is no reason to give up a relay that holds the membership.
+        const mayReturn = reasonOf(error) === "unreachable" && back && performance.now() - lostAt < this.#membership.roster.hold;
+        if (isFinal(error) || (error === this.#refusal && !mayReturn)) throw error;
+        if (back) return back;
         last = error;
       }
     }
   }
 
   /** Gets a ticket from the broker or, if that refuses the grant or is beyond a browser's reach, from the game. */
-  async #ask(signal: AbortSignal, lostFor = 0): Promise<Attempt> {
+  async #ask(signal: AbortSignal, loss: string, lostFor = 0): Promise<Attempt> {
     const { ticket } = this.#attempt;
     const { newTicket } = this.#options;
     if (!ticket.broker) {
@@ -168,11 +251,12 @@ export class Reconnector {
       if (newTicket && this.#backoff.tries > firstJoinTries) return this.#askGame(signal);
       return new Attempt({ ...ticket, token: this.#renewal ?? "" }, true);
     }
-    if (ticket.brokerPin && newTicket) return this.#askGame(signal);
+    if (this.#dependsOnGame) return this.#askGame(signal);
     const contact = this.#options.contactWith(ticket.broker);
     try {
       const call = { method: "POST", secret: this.#renewal, signal };
-      return new Attempt(checkTicket(await contact.call<Ticket>("/v1/tokens/renew", call)), true);
+      const query = lostReasons.includes(loss) ? `?lost=${encodeURIComponent(ticket.relay.run)}` : "";
+      return new Attempt(checkTicket(await contact.call<Ticket>(`/v1/tokens/renew${query}`, call)), true);
     } catch (error) {
       if (reasonOf(error) === "unreachable" && !contact.answered && (ticket.brokerPin || lostFor >= unheardBrokerGrace)) {
         if (newTicket) return this.#askGame(signal);

@@ -1,18 +1,17 @@
 import type { Connection } from "./connection.js";
+import type { Transmission } from "./kept.js";
 import { ReliableLane, UnreliableLane } from "./link/lanes.js";
 import type { Membership, Message } from "./membership.js";
 import type { Bytes } from "./types.js";
-import { canCount, type Data, encode, maxDatagramSize, maxPacketPayload, partOverhead } from "./wire/frames.js";
+import { canCount, costOf, type Data, encode, maxDatagramSize, maxPacketPayload } from "./wire/frames.js";
 
 /** How long small sequenced messages take the path of a large one, which as datagrams they would overtake. */
 const followTime = 1000;
 
-export const costOf = (data: Bytes): number => data.length + partOverhead;
-
 /** Numbers and addresses one channel's messages, and queues them. */
 export class Sender {
   readonly reliable: ReliableLane;
-  /** Whether reliable messages have been sent, which only the end of a leave confirms. */
+  /** Whether reliable messages have gone to a relay with no resumption, where only the end of a leave confirms them. */
   unconfirmed = false;
 
   readonly #small: UnreliableLane;
@@ -31,13 +30,21 @@ export class Sender {
     const { outbox } = connection;
     this.#small = new UnreliableLane(outbox, "small");
     this.#large = new UnreliableLane(outbox, "large");
-    this.reliable = new ReliableLane(outbox, (payload) => this.#refund(payload));
+    this.reliable = new ReliableLane(outbox, (payload) => {
+      if (!membership.resumable) this.#refund(payload);
+    });
   }
 
-  /** A reliable message must have been added to the membership's backlog. */
-  send({ data: payload, delivery, to }: Message): void {
+  /** The cost of a reliable message must have been added to what the membership has queued. */
+  send({ data: payload, delivery, to, serial }: Message): void {
     const { channel, connection, membership } = this;
-    const peers = [...new Set(to)].flatMap((player) => membership.members.get(player) ?? []);
+    const members = [...new Set(to)].flatMap((player) => membership.roster.members.get(player) ?? []);
+    if (delivery === "reliable" && membership.resumable) {
+      membership.kept.send(serial, payload, to && members);
+      this.#refund(payload);
+      return;
+    }
+    const peers = members.filter((peer) => peer.number !== 0);
     const route = peers.map((peer) => peer.number);
     const data: Data = { type: "data", channel, delivery, more: false, large: false, seq: 0, route, payload };
     if (to && route.length === 0) {
@@ -46,15 +53,22 @@ export class Sender {
       this.unconfirmed = true;
       this.reliable.push(data);
     } else if (to && (connection.capabilities ?? 0) & canCount) {
-      const counts = peers.flatMap((peer) => [peer.number, ++peer.addressed[delivery]]);
+      const counts = peers.flatMap((peer) => [peer.number, ++peer.unreliable.addressed[delivery]]);
       this.#sendUnreliable({ ...data, seq: ++this.#counted[delivery], broadcasts: this.#broadcasts[delivery], route: counts });
     } else {
       this.#sendUnreliable({ ...data, seq: ++this.#broadcasts[delivery] });
     }
   }
 
+  transmit(transmission: Transmission, offset?: number): void {
+    this.reliable.push({ type: "data", channel: this.channel, delivery: "reliable", more: false, large: false, ...transmission }, offset);
+  }
+
   clear(): void {
-    for (const lane of [this.#small, this.#large, this.reliable]) lane.clear();
+    this.#small.clear();
+    this.#large.clear();
+    const unsent = this.reliable.clear();
+    if (unsent > 0 && !this.membership.resumable) this.connection.outbox.countDrop("pipe_closed", unsent);
   }
 
   #sendUnreliable(data: Data): void {
@@ -69,7 +83,7 @@ export class Sender {
   }
 
   #refund(payload: Bytes): void {
-    this.membership.backlog -= costOf(payload);
+    this.membership.queued -= costOf(payload);
     this.membership.freed.notify();
   }
 }

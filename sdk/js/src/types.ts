@@ -7,7 +7,7 @@ export type Sendable = string | ArrayBuffer | ArrayBufferView;
 /**
  * The promise made about one message.
  *
- * - `reliable`: once and in order, for as long as both stay members.
+ * - `reliable`: once and in order, for as long as both stay members, whatever connection or relay is lost.
  * - `unreliable`: at most once, in any order, and dropped rather than delivered late.
  * - `sequenced`: unreliable, and never older than one already delivered from that sender.
  */
@@ -43,6 +43,8 @@ export interface Permissions {
 export interface Member {
   readonly player: string;
   readonly permissions: Permissions;
+  /** Whether it has lost its connection, and may be back. */
+  readonly away: boolean;
 }
 
 export interface Abortable {

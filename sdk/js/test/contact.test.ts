@@ -60,8 +60,8 @@ test("a broker that was down at the join is asked again, until it has answered",
   const [pipe, relay] = await join(page, ticket);
   const answers = t.mock.fn(up);
   page.answerRenewals(answers);
-  for (let n = 0; n < 10; n++) {
-    await page.pass(500);
+  for (let n = 0; n < 25; n++) {
+    await page.pass(150);
     relay.say("04 01 07"); // the relay is alive
   }
   assert.equal(answers.mock.callCount(), 1);

@@ -51,6 +51,10 @@ const examples: Example[] = [
   eitherWay({ type: "close", cause: cause("shutdown", "", { temporary: true, retryAfter: 500 }) }),
   // The frames of direct paths and sealed paths, which a browser skips.
   {}, {}, {}, {}, {}, {},
+  { read: { type: "memberAway", channel: 1, member: 1, reason: "timeout" } },
+  eitherWay({ type: "ack", channel: 1, received: 300, delivered: 7 }),
+  eitherWay({ type: "moving", channel: 1 }),
+  eitherWay(data({ notice: true, broadcasts: 8, route: [2, 5], payload: new Uint8Array() })),
 ];
 
 const [, table = ""] = readFileSync("docs/pipe-protocol.md", "utf8").split("## Examples");

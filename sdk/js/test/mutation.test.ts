@@ -75,7 +75,7 @@ function readFrames(chunks: Bytes[]): { frames: Incoming[]; whole: boolean } {
 
 const [, examples = ""] = readFileSync("docs/pipe-protocol.md", "utf8").split("## Examples");
 const frameSamples = [...examples.matchAll(/\| `([0-9a-f ]+)` \|/g)].map(([, hex = ""]) => fromHex(hex.replaceAll(" ", "")));
-const eitherWay = (frame: Incoming): frame is Incoming & Outgoing => /^(close|ping|pong|credit|data|stream.*)$/.test(frame.type);
+const eitherWay = (frame: Incoming): frame is Incoming & Outgoing => /^(close|ping|pong|credit|ack|moving|data|stream.*)$/.test(frame.type);
 
 fuzz("damaged frames mean the same however they are cut, and when written again", frameSamples, (input, below) => {
   const read = readFrames([input]);

@@ -27,6 +27,7 @@ class Runner {
   #line = "";
   #answer = ["503", "unavailable"];
   #authorization: string | undefined;
+  #lost: string | undefined;
   #pipe: Pipe | undefined;
   #offer: StreamOffer | undefined;
   #stream: PipeStream | undefined;
@@ -35,8 +36,10 @@ class Runner {
   constructor(private readonly page: Page) {
     globalThis.fetch = (url, init) => {
       const request = new Request(url, init);
-      if (request.method !== "POST" || !request.url.endsWith("/v1/tokens/renew")) return Promise.resolve(new Response("", { status: 404 }));
+      const { pathname, searchParams } = new URL(request.url);
+      if (request.method !== "POST" || pathname !== "/v1/tokens/renew") return Promise.resolve(new Response("", { status: 404 }));
       this.#authorization = request.headers.get("Authorization") ?? "";
+      this.#lost = searchParams.get("lost") ?? "none";
       const [first = "", second = ""] = this.#answer;
       const status = Number(first);
       return Promise.resolve(status ? Response.json({ error: { code: second, message: "no" } }, { status }) : Response.json(ticketFor(first, second)));
@@ -66,12 +69,16 @@ class Runner {
         for (let passed = 0; passed < Number(text); passed += tick) await this.#tick();
         return;
       case "relay":
-        relay.say(args);
+        relay.current.say(args);
+        return;
+      case "on":
+        relay.current = relay.connections[Number(text) - 1] ?? this.#fail("no such connection");
         return;
       case "cut":
-        return relay.socket?.close();
+        relay.current.socket.close();
+        return;
       case "silence":
-        relay.silent = true;
+        relay.current.silent = true;
         return;
       case "broker":
         this.#answer = args;
@@ -89,8 +96,10 @@ class Runner {
         return this.#expect(text, () => this.#results.shift());
       case "renewed":
         return this.#expect(`Bearer ${text}`, () => this.#authorization);
+      case "reported":
+        return this.#expect(text, () => this.#lost);
       case "total": {
-        const total = relay.totals[args[0] ?? ""] ?? 0;
+        const total = relay.current.totals[args[0] ?? ""] ?? 0;
         if (total < Number(args[1]) || total > Number(args[2])) this.#fail(`it is ${total}`);
         return;
       }
@@ -114,7 +123,8 @@ class Runner {
     const pipe = this.#pipe ?? this.#fail("there is no pipe");
     switch (verb) {
       case "leave":
-        this.#start(pipe.leave());
+      case "flush":
+        this.#start(pipe[verb]());
         return;
       case "open":
         this.#start(pipe.openStream(first, second).then((stream) => this.#use(stream)));
@@ -170,7 +180,7 @@ class Runner {
 
   async #settle(): Promise<void> {
     await new Promise(setImmediate);
-    this.#relay.receive(this.page.sockets.at(-1));
+    this.#relay.receive(this.page.sockets);
   }
 
   async #tick(): Promise<void> {

@@ -1,11 +1,12 @@
 // The relay that a scenario plays. It has its own copy of the wire format, so that a mistake in the SDK's cannot cancel out.
 import assert from "node:assert/strict";
-import type { Socket } from "./relay.js";
+import { Socket } from "./relay.js";
 
 const types: Record<string, number> = {
   Hello: 0x01, Welcome: 0x02, Close: 0x03, Ping: 0x04, Pong: 0x05,
   Join: 0x10, Joined: 0x11, Leave: 0x12, Ended: 0x13, MemberJoined: 0x14, MemberLeft: 0x15,
-  Credit: 0x16, Block: 0x17, Refused: 0x18, Permitted: 0x19, Data: 0x20,
+  Credit: 0x16, Block: 0x17, Refused: 0x18, Permitted: 0x19,
+  MemberAway: 0x1a, Ack: 0x1b, Moving: 0x1c, Data: 0x20,
   StreamOpen: 0x30, StreamAccept: 0x31, StreamData: 0x32, StreamCredit: 0x33, StreamEnd: 0x34, StreamClose: 0x35,
 };
 const [moreFlag, countedFlag, deliveryBits, maxPart, partOverhead, nonceSize] = [4, 16, 3, 16384, 64, 16];
@@ -26,56 +27,65 @@ function encodeField(field: string): Buffer {
   return Buffer.from(field);
 }
 
+class Connection {
+  readonly totals: Record<string, number> = {};
+  readonly ended: number[] = [];
+  silent = false;
+  unansweredPing = 0;
+
+  constructor(readonly socket: Socket) {}
+
+  say([name = "", ...fields]: string[]): void {
+    if (name === "Ended") this.ended.push(Number(fields[0]));
+    const frame = Buffer.concat([Buffer.of(types[name] ?? Number(name)), counted(Buffer.concat(fields.map(encodeField)))]);
+    this.socket.onmessage?.({ data: new Uint8Array(frame).buffer });
+  }
+}
+
 export class ScriptedRelay {
   /** The client's frames that wait for a step to take them. */
   readonly frames: { name: string; body: Buffer }[] = [];
-  /** These are of the newest connection. */
-  socket: Socket | undefined;
-  totals: Record<string, number> = {};
-  silent = false;
-  #ended: number[] = [];
-  #unansweredPing = 0;
+  readonly connections: Connection[] = [];
+  /** The newest connection, until a step chooses another. */
+  current = new Connection(new Socket());
   #nonce: Buffer = Buffer.alloc(0);
 
-  say([name = "", ...fields]: string[]): void {
-    if (name === "Ended") this.#ended.push(Number(fields[0]));
-    const frame = Buffer.concat([Buffer.of(types[name] ?? Number(name)), counted(Buffer.concat(fields.map(encodeField)))]);
-    this.socket?.onmessage?.({ data: new Uint8Array(frame).buffer });
-  }
-
   answerPings(): void {
-    if (this.#unansweredPing === 0 || this.silent) return;
-    this.say(["Pong", `${this.#unansweredPing}`, `${performance.now() * 1000}`]);
-    this.#unansweredPing = 0;
+    for (const connection of this.connections) {
+      if (connection.unansweredPing === 0 || connection.silent) continue;
+      connection.say(["Pong", `${connection.unansweredPing}`, `${performance.now() * 1000}`]);
+      connection.unansweredPing = 0;
+    }
   }
 
   /** Sorts what the client has written. */
-  receive(newest: Socket | undefined): void {
-    if (!newest) return;
-    if (newest !== this.socket) [this.socket, this.totals, this.silent, this.#ended, this.#unansweredPing] = [newest, {}, false, [], 0];
-    for (let written: Buffer = Buffer.from(newest.written, "hex"); written.length > 0; ) {
+  receive(sockets: Socket[]): void {
+    for (const socket of sockets.slice(this.connections.length)) this.connections.push((this.current = new Connection(socket)));
+    const { socket } = this.current;
+    for (let written: Buffer = Buffer.from(socket.written, "hex"); written.length > 0; ) {
       const [size, rest] = cutUint(written.subarray(1));
       this.#sort(Object.keys(types).find((name) => types[name] === written[0]) ?? "unknown", rest.subarray(0, size));
       written = rest.subarray(size);
     }
-    newest.written = "";
+    socket.written = "";
   }
 
   #sort(name: string, body: Buffer): void {
     const [first, rest] = cutUint(body);
     const hidden =
       name === "Pong" ||
-      (name === "Leave" && (this.silent || this.#ended.includes(first))) ||
-      (name === "StreamClose" && this.#ended.length > 0) ||
+      (name === "Leave" && (this.current.silent || this.current.ended.includes(first))) ||
+      (name === "StreamClose" && this.current.ended.length > 0) ||
       (name === "Close" && startsWith(body, encodeField('"left"')));
-    if (name === "Ping") this.#unansweredPing = first;
+    if (name === "Ping") this.current.unansweredPing = first;
+    else if (name === "Ack") this.current.totals[name] = cutUint(rest)[0];
     else if (name.endsWith("Credit")) this.#count(name, cutUint(rest)[0]);
     else if (name.endsWith("Data")) this.#addPart(name, body);
     else if (!hidden) this.frames.push({ name, body });
   }
 
   #count(name: string, bytes: number): void {
-    this.totals[name] = (this.totals[name] ?? 0) + bytes;
+    this.current.totals[name] = (this.current.totals[name] ?? 0) + bytes;
   }
 
   /** Joins a payload to the frame before, if it continues that. Channels and streams here take one byte. */
@@ -107,7 +117,7 @@ export class ScriptedRelay {
     for (const field of fields) {
       const isNonce = field.endsWith("-nonce");
       const want = field === "..." ? rest : isNonce ? rest.subarray(0, nonceSize) : encodeField(field);
-      if (!startsWith(rest, want) || (isNonce && want.equals(this.#nonce) !== (field === "same-nonce"))) return false;
+      if (!startsWith(rest, want) || (isNonce && field !== "any-nonce" && want.equals(this.#nonce) !== (field === "same-nonce"))) return false;
       rest = rest.subarray(want.length);
     }
     if (rest.length > 0) return false;

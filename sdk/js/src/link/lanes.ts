@@ -89,8 +89,9 @@ export class ReliableLane implements Source {
     this.#onGone = onGone;
   }
 
-  push(data: Data): void {
-    this.#waiting.push({ data, at: 0, offset: 0 });
+  /** Starts after the bytes that the relay has from an earlier connection. */
+  push(data: Data, offset = 0): void {
+    this.#waiting.push({ data, at: 0, offset });
     this.#outbox.schedule("reliable", this);
   }
 
@@ -111,10 +112,10 @@ export class ReliableLane implements Source {
     return encode(part);
   }
 
-  clear(): void {
-    for (const { data } of this.#waiting.drain()) {
-      this.#outbox.countDrop("pipe_closed");
-      this.#onGone(data.payload);
-    }
+  /** Returns how many messages it held. */
+  clear(): number {
+    const unsent = this.#waiting.drain();
+    for (const { data } of unsent) this.#onGone(data.payload);
+    return unsent.length;
   }
 }

@@ -26,6 +26,8 @@ export class Outbox {
   onWaiting: (() => void) | undefined;
 
   readonly #control = new Queue<Bytes>();
+  /** By channel. */
+  readonly #acks = new Map<number, number>();
   readonly #lines: Record<Rank, Set<Source>> = { small: new Set(), large: new Set(), reliable: new Set(), stream: new Set() };
 
   /** Whether a source has stood in line since the last batch, for want of room. */
@@ -42,13 +44,20 @@ export class Outbox {
     this.onWaiting?.();
   }
 
+  /** Has an Ack go with the next batch, which it does not ask for. */
+  acknowledge(channel: number, received: number): void {
+    this.#acks.set(channel, received);
+  }
+
   schedule(rank: Rank, source: Source): void {
     this.#lines[rank].add(source);
     this.onWaiting?.();
   }
 
   take(now: number, budget: Amounts): Batch {
-    const [stream, small]: [Bytes[], Bytes[]] = [this.#control.drain(), []];
+    const acks = [...this.#acks].map(([channel, received]) => encode({ type: "ack", channel, received, delivered: 0 }));
+    this.#acks.clear();
+    const [stream, small]: [Bytes[], Bytes[]] = [[...acks, ...this.#control.drain()], []];
     // Small messages have a packet's worth beyond the limit, so that voice passes this member's own video.
     const voice = this.#serve("small", now, budget.unreliable + 2048, small);
     const taken = {

@@ -6,7 +6,7 @@ const maxUintSize = 8;
 const maxMessageSize = 1024;
 const maxRetryAfter = 3_600_000;
 // A name is compared exactly, so a byte order mark at its start must stay.
-const fromUTF8 = new TextDecoder("utf-8", { ignoreBOM: true });
+export const fromUTF8 = new TextDecoder("utf-8", { ignoreBOM: true });
 
 /** Builds a frame's body. */
 export class FieldWriter {

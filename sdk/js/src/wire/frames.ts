@@ -8,6 +8,7 @@ export const version = 1;
 export const canStream = 1;
 export const canJoinParts = 2;
 export const canCount = 16;
+export const canResume = 32;
 
 export const maxReliableSize = 1 << 20;
 export const maxUnreliableSize = 256 << 10;
@@ -17,12 +18,17 @@ export const maxDatagramSize = 1068;
 export const maxPartSize = 16 << 10;
 /** The credit that a reliable frame costs beyond its payload. */
 export const partOverhead = 64;
+export const costOf = (payload: Bytes): number => payload.length + partOverhead;
+/** What a reliable message's number rises by. Broadcasts are even, and addressed messages odd. */
+export const numberStep = 2;
+/** The longest that a timer can be set for. */
+const maxHold = 2 ** 31 - 1;
 const maxBodySize = 32 << 10;
 
 const types = {
   hello: 0x01, welcome: 0x02, close: 0x03, ping: 0x04, pong: 0x05,
   join: 0x10, joined: 0x11, leave: 0x12, ended: 0x13, memberJoined: 0x14, memberLeft: 0x15,
-  credit: 0x16, block: 0x17, refused: 0x18, permitted: 0x19,
+  credit: 0x16, block: 0x17, refused: 0x18, permitted: 0x19, memberAway: 0x1a, ack: 0x1b, moving: 0x1c,
   data: 0x20,
   streamOpen: 0x30, streamAccept: 0x31, streamData: 0x32, streamCredit: 0x33, streamEnd: 0x34, streamClose: 0x35,
 } as const;
@@ -31,6 +37,7 @@ export const deliveries: readonly Delivery[] = ["reliable", "unreliable", "seque
 const flagMore = 4;
 const flagLarge = 8;
 const flagCounted = 16;
+const flagNotice = 32;
 
 export interface Data {
   type: "data";
@@ -40,8 +47,10 @@ export interface Data {
   more: boolean;
   /** Set on the parts of an unreliable or sequenced message that travels in the ordered stream. */
   large: boolean;
+  /** Set on a reliable message that is not the game's: a Sync if it has `broadcasts`, and otherwise news of a loss. */
+  notice?: boolean;
   seq: number;
-  /** Set on a counted message, in whose route each member is followed by how many messages were addressed to it. */
+  /** Set on a counted message, in whose route each recipient is followed by its count, or its number for a reliable one. */
   broadcasts?: number;
   route: number[];
   payload: Bytes;
@@ -66,6 +75,8 @@ type EitherWay =
   | { type: "ping"; id: number; padding?: number }
   | { type: "pong"; id: number; microseconds: number }
   | { type: "credit"; channel: number; bytes: number }
+  | { type: "ack"; channel: number; received: number; delivered: number }
+  | { type: "moving"; channel: number }
   | Data
   | StreamOpen
   | StreamFrame;
@@ -75,26 +86,51 @@ export interface Join {
   channel: number;
   window: number;
   resuming: boolean;
+  /** Says that the token is the renewal secret of a membership that the relay holds. */
+  bySecret?: boolean;
   nonce: Bytes;
   token: string;
   /** For the token of a room. */
   signature?: string;
+  /** The membership of the last Joined, how many messages came in it, and the number of the last reliable broadcast. */
+  resumption?: { membership: number; received: number; broadcasts: number };
+}
+
+export interface Joined {
+  type: "joined";
+  channel: number;
+  member: number;
+  permissions: Permissions;
+  window: number;
+  renewal: string;
+  /** The relay has `received` messages in the membership, and `offset` bytes of the next. A member may be away for `hold` ms. */
+  resumption?: { membership: number; id: number; received: number; offset: number; hold: number };
+}
+
+export interface MemberJoined {
+  type: "memberJoined";
+  channel: number;
+  member: number;
+  permissions: Permissions;
+  player: string;
+  /** `theirs` and `yours` are the numbers of each one's last broadcast that the other is not owed. */
+  resumption?: { id: number; grant: number; away: boolean; sync: boolean; theirs: number; yours: number };
 }
 
 export type Outgoing =
   | EitherWay
   | Join
   | { type: "hello"; capabilities: number }
-  | { type: "leave"; channel: number }
+  | { type: "leave"; channel: number; away?: boolean }
   | { type: "block"; channel: number; blocked: boolean; player: string };
 
 export type Incoming =
   | EitherWay
   | { type: "welcome"; version: number; capabilities: number }
-  | { type: "joined"; channel: number; member: number; permissions: Permissions; window: number; renewal: string }
+  | Joined
   | { type: "ended" | "refused"; channel: number; cause: CulvertError }
-  | { type: "memberJoined"; channel: number; member: number; permissions: Permissions; player: string }
-  | { type: "memberLeft"; channel: number; member: number; reason: string }
+  | MemberJoined
+  | { type: "memberLeft" | "memberAway"; channel: number; member: number; reason: string }
   | { type: "permitted"; channel: number; member: number; permissions: Permissions };
 
 export type ChannelFrame = Extract<Incoming, { channel: number }>;
@@ -113,17 +149,25 @@ function writeBody(body: FieldWriter, frame: Outgoing): FieldWriter {
       return body.uint(frame.id).raw(new Uint8Array(frame.padding ?? 0));
     case "pong":
       return body.uint(frame.id, frame.microseconds);
-    case "join":
-      body.uint(frame.channel, frame.window, Number(frame.resuming)).raw(frame.nonce).counted(frame.token);
-      return frame.signature ? body.counted(frame.signature) : body;
+    case "join": {
+      const { signature = "", resumption } = frame;
+      body.uint(frame.channel, frame.window, Number(frame.resuming) | (frame.bySecret ? 2 : 0)).raw(frame.nonce).counted(frame.token);
+      if (resumption) return body.counted(signature).uint(resumption.membership, resumption.received, resumption.broadcasts);
+      return signature ? body.counted(signature) : body;
+    }
     case "leave":
+      return frame.away ? body.uint(frame.channel, 1) : body.uint(frame.channel);
+    case "ack":
+      return body.uint(frame.channel, frame.received, frame.delivered);
+    case "moving":
       return body.uint(frame.channel);
     case "credit":
       return body.uint(frame.channel, frame.bytes);
     case "block":
       return body.uint(frame.channel, Number(frame.blocked)).counted(frame.player);
     case "data": {
-      const flags = deliveries.indexOf(frame.delivery) | (frame.more ? flagMore : 0) | (frame.large ? flagLarge : 0);
+      const flags =
+        deliveries.indexOf(frame.delivery) | (frame.more ? flagMore : 0) | (frame.large ? flagLarge : 0) | (frame.notice ? flagNotice : 0);
       if (frame.broadcasts === undefined) body.uint(frame.channel, flags, frame.seq);
       else body.uint(frame.channel, flags | flagCounted, frame.seq, frame.broadcasts);
       return body.counted(new FieldWriter().uint(...frame.route).bytes()).raw(frame.payload);
@@ -154,16 +198,19 @@ function readBody(type: number, body: FieldReader): Incoming | undefined {
     case types.pong:
       return { type: "pong", id: body.uint(), microseconds: body.uint() };
     case types.joined:
-      return {
-        type: "joined", channel: body.uint(), member: body.uint(), permissions: body.permissions(),
-        window: body.uint(), renewal: body.string(),
-      };
+      return readJoined(body);
     case types.ended:
       return { type: "ended", channel: body.uint(), cause: body.cause() };
     case types.refused:
       return { type: "refused", channel: body.uint(), cause: body.cause() };
     case types.memberJoined:
-      return { type: "memberJoined", channel: body.uint(), member: body.uint(), permissions: body.permissions(), player: body.string() };
+      return readMemberJoined(body);
+    case types.memberAway:
+      return { type: "memberAway", channel: body.uint(), member: body.uint(), reason: body.reason() };
+    case types.ack:
+      return { type: "ack", channel: body.uint(), received: body.uint(), delivered: body.uint() };
+    case types.moving:
+      return { type: "moving", channel: body.uint() };
     case types.memberLeft:
       return { type: "memberLeft", channel: body.uint(), member: body.uint(), reason: body.reason() };
     case types.permitted:
@@ -194,16 +241,38 @@ function readBody(type: number, body: FieldReader): Incoming | undefined {
   }
 }
 
-const dataFlags = [0, 4, 1, 2, 9, 10, 13, 14];
+function readJoined(body: FieldReader): Joined {
+  const joined: Joined = {
+    type: "joined", channel: body.uint(), member: body.uint(), permissions: body.permissions(), window: body.uint(), renewal: body.string(),
+  };
+  const membership = body.done ? 0 : body.uint();
+  if (membership === 0) return joined;
+  return { ...joined, resumption: { membership, id: body.uint(), received: body.uint(), offset: body.uint(), hold: Math.min(body.uint(), maxHold) } };
+}
+
+function readMemberJoined(body: FieldReader): MemberJoined {
+  const joined: MemberJoined = {
+    type: "memberJoined", channel: body.uint(), member: body.uint(), permissions: body.permissions(), player: body.string(),
+  };
+  const id = body.done ? 0 : body.uint();
+  if (id === 0) return joined;
+  const [grant, flags, theirs, yours] = [body.uint(), body.uint(), body.uint(), body.uint()];
+  return { ...joined, resumption: { id, grant, away: (flags & 1) !== 0, sync: (flags & 2) !== 0, theirs, yours } };
+}
+
+const dataFlags = [0, 4, 1, 2, 9, 10, 13, 14, 32, 48];
 
 function readData(body: FieldReader): Data {
-  const [channel, flags, seq, members] = [body.uint(), body.uint(), body.uint(), new FieldReader(body.counted())];
+  const [channel, flags, seq] = [body.uint(), body.uint(), body.uint()];
+  const sync = flags & flagCounted ? { broadcasts: body.uint() } : undefined;
+  const members = new FieldReader(body.counted());
   const delivery = deliveries[flags & 3];
   if (!delivery || !dataFlags.includes(flags)) throw malformed();
   const route: number[] = [];
   while (!members.done) route.push(members.uint());
   const [more, large] = [(flags & flagMore) !== 0, (flags & flagLarge) !== 0];
-  return { type: "data", channel, delivery, more, large, seq, route, payload: readPayload(body) };
+  const data: Data = { type: "data", channel, delivery, more, large, seq, route, payload: readPayload(body) };
+  return flags & flagNotice ? { ...data, ...sync, notice: true } : data;
 }
 
 function readPayload(body: FieldReader): Bytes {
