@@ -30,6 +30,11 @@ func newContact(intro frame.MemberJoined) *contact {
 	}
 }
 
+// returnsIn reports whether a new id is the same member's. One who has come and gone during an outage is listed as away.
+func (c *contact) returnsIn(intro frame.MemberJoined) bool {
+	return c.grant != 0 && c.grant == intro.Grant && (intro.Sync || intro.Away)
+}
+
 // lacks reports whether a message up to that number is missing. A relay loses none unannounced, so only a replay can show that.
 func (c *contact) lacks(number uint64) bool {
 	kind := number & 1
@@ -61,7 +66,7 @@ func (d *departed) add(m *peer) {
 // recall returns the contact of a member who is back, or a new one.
 func (d *departed) recall(intro frame.MemberJoined) *contact {
 	c := d.byPlayer[intro.Player]
-	if delete(d.byPlayer, intro.Player); c == nil || !intro.Sync || c.grant != intro.Grant {
+	if delete(d.byPlayer, intro.Player); c == nil || !c.returnsIn(intro) {
 		return newContact(intro)
 	}
 	c.since = intro.Yours

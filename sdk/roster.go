@@ -75,7 +75,7 @@ func (ch *channel) adoptRoster(now time.Time, sameMembership bool) {
 func (ch *channel) meet(old, m *peer) {
 	p, isNew := ch.pipe, old == nil || old.id != m.id
 	switch {
-	case !isNew, old != nil && m.intro.Sync && old.grant == m.intro.Grant:
+	case !isNew, old != nil && old.returnsIn(m.intro):
 		m.contact = old.contact
 		ch.reportChanges(old, m)
 	case old != nil && old.id == 0 && (old.grant == 0 || m.intro.Grant == 0):
