@@ -28,7 +28,7 @@ export class Receiver {
   #owed = 0;
   /** How much the game had taken when credit was last returned. */
   #repaidAt = 0;
-  #ackTimer: ReturnType<typeof setTimeout> | undefined;
+  #ackDue = false;
 
   constructor(
     private readonly membership: Membership,
@@ -96,12 +96,13 @@ export class Receiver {
     this.outbox.acknowledge(this.channel.number, ++this.membership.received);
     if (isHidden()) {
       this.outbox.onWaiting?.();
-      return;
+    } else if (!this.#ackDue) {
+      this.#ackDue = true;
+      setTimeout(() => {
+        this.#ackDue = false;
+        this.outbox.onWaiting?.();
+      }, ackDelay);
     }
-    this.#ackTimer ??= setTimeout(() => {
-      this.#ackTimer = undefined;
-      this.outbox.onWaiting?.();
-    }, ackDelay);
   }
 
   #receiveWhole(data: Data, at: number): void {
