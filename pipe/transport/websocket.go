@@ -124,11 +124,16 @@ func (c *webSocketConn) Read(p []byte) (n int, err error) {
 	return n, c.readErr
 }
 
+// closeLeft is a page's own code. "Going away" would not do, as a proxy that restarts may send that too.
+const closeLeft = 4000
+
 func (c *webSocketConn) nextMessage() (io.Reader, error) {
 	kind, message, err := c.ws.NextReader()
 	switch {
 	case err == nil && kind != websocket.BinaryMessage:
 		return nil, errTextMessage
+	case websocket.IsCloseError(err, closeLeft):
+		return nil, errPageLeft
 	case err != nil && websocket.IsCloseError(err, websocket.CloseNormalClosure, websocket.CloseGoingAway,
 		websocket.CloseNoStatusReceived, websocket.CloseAbnormalClosure):
 		return nil, io.EOF

@@ -3,12 +3,16 @@ package transport
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"io"
 
 	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/http3"
 	"github.com/quic-go/quic-go/qlogwriter"
 	"github.com/quic-go/webtransport-go"
+
+	"github.com/culvert/culvert/pipe"
 )
 
 const (
@@ -98,6 +102,18 @@ type webTransportConn struct {
 
 func newWebTransportConn(carrier *quicConn, session *webtransport.Session) *webTransportConn {
 	return &webTransportConn{newLazyStream(session.AcceptStream), carrier, session, watchOf(carrier)}
+}
+
+// errPageLeft stands for a Close that a browser may have discarded with its tab.
+var errPageLeft = &pipe.Error{Reason: pipe.ErrLeft, Message: "the page has closed", Remote: true}
+
+// Read takes a clean end of the stream for a leave. That is all that Firefox is sure to send when a tab closes.
+func (c *webTransportConn) Read(p []byte) (int, error) {
+	n, err := c.lazyStream.Read(p)
+	if errors.Is(err, io.EOF) {
+		err = errPageLeft
+	}
+	return n, err
 }
 
 func (c *webTransportConn) SendDatagram(p []byte) error { return c.session.SendDatagram(p) }

@@ -1,5 +1,9 @@
 import { abortable, Deferred, ignore } from "../async.js";
+import { onPageHide } from "../page.js";
 import type { Dial, Transport } from "./transport.js";
+
+/** Tells the relay that the page has left. */
+const leftCode = 4000;
 
 export const dialWebSocket: Dial = async (url, certificateHashes, signal) => {
   const socket = new WebSocket(url);
@@ -20,6 +24,12 @@ export const dialWebSocket: Dial = async (url, certificateHashes, signal) => {
       closed.resolve("this end closed it"); // the event would wait for a relay that may be gone
     },
   };
+  // As a tab closes, Firefox may cut short the listener that writes Close. This one has next to nothing to do.
+  void closed.promise.then(
+    onPageHide((cached) => {
+      if (!cached) socket.close(leftCode);
+    }),
+  );
   socket.binaryType = "arraybuffer";
   socket.onopen = () => opened.resolve(undefined);
   socket.onmessage = ({ data }: MessageEvent<unknown>) => {
