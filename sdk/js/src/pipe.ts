@@ -274,9 +274,10 @@ export class Pipe {
   async #flushAndLeave(): Promise<void> {
     const membership = this.#membership;
     membership.stage = "flushing";
+    const carrier = this.#reconnector.channel;
+    const streams = [...(carrier?.streams ?? [])];
     const unflushed = new Deferred<undefined>();
     await this.#settle().catch(unflushed.reject);
-    const streams = [...(this.#reconnector.channel?.streams ?? [])];
     await Promise.all(streams.map((stream) => stream.flush()));
     const delay = this.#lastUnreliableAt + leaveDelay - performance.now();
     if (delay > 0) await sleep(delay);
@@ -291,9 +292,10 @@ export class Pipe {
     else membership.stop.abort(leftError());
     const error = await this.closed;
     if (unflushed.settled) await unflushed.promise;
-    // With every message confirmed, a lost reply to Leave leaves nothing in doubt but streams.
-    const harmless = error.reason === "left" || (channel && membership.resumable && error.temporary && streams.length === 0);
-    const failure = harmless ? membership.gap : error;
+    // Streams end with their channel. With none, and every message confirmed, a lost reply to Leave leaves nothing in doubt.
+    const ending = streams.length > 0 && carrier ? await carrier.ended.promise : error;
+    const harmless = ending.reason === "left" || (channel && membership.resumable && ending.temporary && streams.length === 0);
+    const failure = harmless ? membership.gap : ending;
     if (failure) throw failure;
   }
 
