@@ -4,17 +4,23 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/sdk"
 )
 
+// cuttable gives a page a function that breaks every connection that it has opened since.
+const cuttable = `const opened = [];
+	for (const name of ["WebSocket", "WebTransport"]) {
+		globalThis[name] = new Proxy(globalThis[name], {construct: (real, args) => opened[opened.push(new real(...args)) - 1]});
+	}
+	globalThis.cut = () => opened.splice(0).forEach((connection) => connection.close());`
+
 // The page's members are one on each transport. Each sends numbered messages without a pause, some to all and some to a list,
 // and some in parts.
-const numberedTraffic = `globalThis.open = [];
-	for (const name of ["WebSocket", "WebTransport"]) {
-		globalThis[name] = new Proxy(globalThis[name], {construct: (real, args) => open[open.push(new real(...args)) - 1]});
-	}
-	const tickets = %s, names = tickets.map(({player}) => player);
+const numberedTraffic = `const tickets = %s, names = tickets.map(({player}) => player);
 	globalThis.players = await Promise.all(tickets.map(async (ticket) =>
 		({pipe: await new Client({transports: [ticket.player]}).join(ticket), sent: 0, heard: 0, rejoins: 0, faults: []})));
 	for (const player of players) {
@@ -36,14 +42,14 @@ const numberedTraffic = `globalThis.open = [];
 func TestNoReliableMessageIsLostOrDoubledWithAConnectionOrARelay(t *testing.T) {
 	t.Parallel()
 	f, web := startFleet(t), newBrowser(t).openGame(gameSite(t))
-	web.exec(numberedTraffic, []sdk.Ticket{f.ticket("m", "game", transports[0]), f.ticket("m", "game", transports[1])})
+	web.exec(cuttable+numberedTraffic, []sdk.Ticket{f.ticket("m", "game", transports[0]), f.ticket("m", "game", transports[1])})
 	flowsAfter := func(rejoins int) {
 		web.await("players.every((p) => p.rejoins >= %s || p.faults.length)", rejoins)
 		web.exec("for (const p of players) p.goal = p.heard + 50")
 		web.await("players.every((p) => p.heard > p.goal || p.faults.length)")
 	}
 	flowsAfter(0)
-	web.exec("for (const connection of open.splice(0)) connection.close()")
+	web.exec("cut()")
 	flowsAfter(1)
 	f.restartRelay()
 	flowsAfter(2)
@@ -55,6 +61,24 @@ func TestNoReliableMessageIsLostOrDoubledWithAConnectionOrARelay(t *testing.T) {
 		await Promise.all(players.map(({pipe}) => pipe.flush()));
 		const [a, b] = players;
 		return [a.faults, b.faults, a.sent - b.heard, b.sent - a.heard]`)
+}
+
+func TestPlaygroundShowsAPlayerWhoIsAway(t *testing.T) {
+	t.Parallel()
+	dev, b := startDev(t), newBrowser(t)
+	bob, alice := b.enter(dev.url, "bob", "websocket"), b.open(dev.url)
+	alice.exec(cuttable + "document.querySelector('#transport').value = 'websocket'")
+	alice.await("document.activeElement.id == 'name'")
+	alice.do(chromedp.KeyEvent("alice" + kb.Enter))
+	alice.awaitText("#roster li", "alice (you)")
+	alice.exec("globalThis.real = WebSocket; delete globalThis.WebSocket; cut()")
+	bob.awaitText("#roster li", "alice (away)")
+	bob.say("Are you there?")
+	bob.awaitText("#lines", "Are you there?")
+	alice.exec("globalThis.WebSocket = real")
+	alice.awaitText("#lines", "bob Are you there?")
+	bob.awaitText("#lines", "alice is back")
+	bob.await("!document.querySelector('#roster').innerText.includes('away')")
 }
 
 func TestAClosedTabLeavesAtOnce(t *testing.T) {
