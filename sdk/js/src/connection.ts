@@ -73,6 +73,12 @@ export class Connection {
     this.link?.close(cause);
   }
 
+  /** Ends a connection that seems dead, unless that could lose messages. */
+  abandon(): void {
+    if (!this.link || ((this.capabilities ?? canResume) & canResume) === 0) return;
+    this.close(new CulvertError("timeout", "the relay is up, and does not answer on this connection", { temporary: true }));
+  }
+
   #closeIfUnused(): void {
     if (this.#channels.size + this.#reservations === 0) this.close(new CulvertError("left"));
   }

@@ -14,6 +14,8 @@ import type { Abortable, Ticket } from "./types.js";
 const silenceLimit = 300;
 /** A ticket from the game is a new grant and may be dear, so the game is asked later. */
 const gameSilenceLimit = 1500;
+/** How long a relay that the broker still names may be silent before it is dialled again, which ends the streams. */
+const redialAfter = 6000;
 /** Bounds a first join, whose caller is waiting to hear of a failure. */
 const firstJoinTries = 3;
 const askTimeout = 30_000;
@@ -134,6 +136,8 @@ export class Reconnector {
       if (channel.renewal !== undefined || this.#stopped.aborted) asking.abort();
     });
     let prepared: Attempt | undefined;
+    /** Since when the broker has named the silent relay. */
+    let vouchedAt: number | undefined;
     let nap = new AbortController();
     const wake = (): void => nap.abort();
     void channel.ended.promise.then(wake);
@@ -146,7 +150,7 @@ export class Reconnector {
       const patience = this.#patience(channel.connection);
       if (this.#renewal === undefined || (patience > 0 && (prepared || !channel.moving.settled))) {
         if (this.#renewal !== undefined) this.#checkBroker();
-        [pause, backoff] = [Math.max(patience, silenceLimit / 4), new Backoff()];
+        [pause, backoff, vouchedAt] = [Math.max(patience, silenceLimit / 4), new Backoff(), undefined];
         continue;
       }
       try {
@@ -156,11 +160,13 @@ export class Reconnector {
         } else if (next.ticket.relay.run !== this.#attempt.ticket.relay.run) {
           channel.end(new CulvertError("moved", "the relay went silent and has been replaced", { temporary: true }));
           return next;
+        } else if (performance.now() - (vouchedAt ??= performance.now()) >= redialAfter && this.#patience(channel.connection) <= 0) {
+          channel.connection.abandon();
         }
         pause = backoff.next();
       } catch (error) {
         if (isFinal(error)) channel.end(error);
-        pause = backoff.next(retryAfter(error));
+        [pause, vouchedAt] = [backoff.next(retryAfter(error)), undefined];
       }
     }
     return prepared;
