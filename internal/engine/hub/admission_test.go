@@ -48,8 +48,9 @@ func TestAResumingJoinGivesWayOnlyToALaterGrant(t *testing.T) {
 	r := newRig(t)
 	resume := func(grantID int) (seated bool) {
 		w := r.connect("alice")
+		r.tokens = grantID - 1
 		join := w.nextJoin("chat", 1<<20)
-		r.tokens, join.Resuming = grantID, true
+		join.Resuming = true
 		w.send(join)
 		return w.conn.member(1) != nil
 	}

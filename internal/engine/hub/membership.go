@@ -53,6 +53,9 @@ func (m *member) continues(old *member, join frame.Join) (received uint64, ok bo
 	if old == nil || !old.resumes || !m.resumes || old.ID != m.ID {
 		return 0, false
 	}
+	if !old.gone && old.wouldDelayOthers() { // as if the relay had seen its connection end
+		return 0, false
+	}
 	if join.Membership == old.token {
 		return join.Received, true
 	}
@@ -104,7 +107,7 @@ func (p *pipeState) takeOver(now time.Time, m, old *member, received uint64) {
 	m.pruneDeparted()
 	for _, player := range slices.Sorted(maps.Keys(m.departed)) {
 		d := m.departed[player]
-		d.Channel, d.Away, d.Sync = m.channel, true, false
+		d.Channel, d.Away = m.channel, true
 		outbox.Control(m.conn.box, d.MemberJoined)
 		m.out.PushLast(time.Time{}, player, frame.MemberLeft{Channel: m.channel, Member: d.ID, Reason: d.reason})
 	}
@@ -151,8 +154,7 @@ func (h *Hub) lose(now time.Time, who *member, reason pipe.Reason) bool {
 	p := who.pipe
 	p.mu.Lock()
 	gone := who.gone
-	behind, _ := who.out.Behind()
-	held := !gone && who.resumes && (!behind || !p.hasAudience(who))
+	held := !gone && who.resumes && !who.wouldDelayOthers()
 	if held {
 		p.suspend(now, who, reason)
 		h.away.Push(absence{who, now.Add(h.hold)})

@@ -20,6 +20,8 @@ const (
 type partial struct {
 	open bool
 	size int
+	// listed says that it is not a broadcast.
+	listed bool
 	// to is settled by the first part, so that a member gets all of a message or none of it.
 	to []recipient
 }
@@ -28,6 +30,21 @@ type partial struct {
 type recipient struct {
 	*membership
 	number uint64
+}
+
+// run is the reliable messages that a member has lately sent in a row to the same list.
+type run struct {
+	first       uint64 // the id of its first recipient
+	count, cost int
+}
+
+// extend adds a part, and reports whether the run has lasted for a whole share of credit.
+func (r *run) extend(to []recipient, cost int) (long bool) {
+	if len(to) > 0 && (r.first != to[0].id || r.count != len(to)) {
+		*r = run{first: to[0].id, count: len(to)}
+	}
+	r.cost = min(r.cost+cost, share)
+	return r.cost == share
 }
 
 // delaying is since when a member has made others wait, and how much it had been sent by then.
@@ -81,6 +98,7 @@ func (p *pipeState) forwardReliable(now time.Time, from *member, data frame.Data
 // address settles who gets the message that a part begins.
 func (p *pipeState) address(now time.Time, from *member, data *frame.Data) error {
 	broadcast := len(data.Route) == 0 && !data.Counted
+	from.sending.listed = !broadcast
 	switch {
 	case !from.resumes && (data.Counted || data.Notice):
 		return pipe.ErrProtocol.Errorf("numbered reliable messages need capability %d", frame.CanResume)
@@ -160,7 +178,10 @@ func (p *pipeState) pushReliable(now time.Time, from *member, data frame.Data) (
 			m.delaying = delaying{now, sent}
 		}
 	}
-	message.Pushed(now, anyConnected)
+	// Credit that waited for one slow recipient would be missing for messages to the others. A bulk transfer has none.
+	bulk := from.run.extend(from.sending.to, data.Cost())
+	forSome := from.sending.listed && len(from.sending.to) < len(p.members)-1
+	message.Pushed(now, anyConnected && (bulk || !forSome))
 	message.Release(now)
 	return expelled
 }
@@ -180,6 +201,12 @@ func (p *pipeState) hasAudience(m *member) bool {
 		}
 	}
 	return false
+}
+
+// wouldDelayOthers reports whether the member is so far behind that it cannot be held without a connection.
+func (m *member) wouldDelayOthers() bool {
+	behind, _ := m.out.Behind()
+	return behind && m.pipe.hasAudience(m)
 }
 
 // delaysOthers reports whether the member has made others wait for a period, and was too slow in it.

@@ -2,6 +2,7 @@ package hub
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -37,8 +38,9 @@ func newRig(t testing.TB) *rig {
 		if len(parts) != 3 {
 			return grant.Pass{}, pipe.ErrTokenInvalid.Errorf("no")
 		}
+		id, _ := strconv.ParseUint(parts[2], 10, 64) // a token that has no number gets the oldest grant
 		return grant.Pass{TokenID: token, Renewed: r.renewed, ValidUntil: now.Add(5 * time.Minute), Grant: grant.Grant{
-			ID: uint64(r.tokens), Match: r.match, Player: parts[0], Pipe: parts[1], BytesPerSecond: r.bytesPerSecond,
+			ID: id, Match: r.match, Player: parts[0], Pipe: parts[1], BytesPerSecond: r.bytesPerSecond,
 			Permissions: pipe.Permissions{Send: true, Receive: true},
 		}}, nil
 	}})

@@ -56,6 +56,7 @@ type member struct {
 	awayFor   pipe.Reason // empty unless it is away
 	delaying  delaying
 	sending   partial
+	run       run
 	large     frame.Assembly
 	largeAt   time.Time // when the last large message began
 	numbering [pipe.Sequenced + 1]numbering
@@ -193,6 +194,8 @@ func (p *pipeState) add(now time.Time, m *member, join frame.Join, renewal strin
 
 // begin starts a membership.
 func (p *pipeState) begin(now time.Time, m, old *member, join frame.Join) {
+	// A client that has had to take a new grant cannot send again what its last connection lost.
+	regranted := old != nil && old.ID != m.ID && join.Membership != 0
 	if old != nil {
 		reason := pipe.ErrReplaced
 		if old.ID == m.ID && old.resumes {
@@ -212,7 +215,7 @@ func (p *pipeState) begin(now time.Time, m, old *member, join frame.Join) {
 		}
 		// The player's earlier leave must be heard before this join, even at the cost of its backlog. Only a member
 		// with the same grant can send that again.
-		if other.out.Forget(now, m.Player) && (m.cameFrom == 0 || other.departed[m.Player].Grant != max(m.ID, 1)) {
+		if other.out.Forget(now, m.Player) && (m.cameFrom == 0 || other.departed[m.Player].Grant != max(m.ID, 1)) || regranted {
 			other.tellLost(now, m.Player)
 		}
 		if delete(other.departed, m.Player); m.cameFrom != 0 {
@@ -294,9 +297,10 @@ func (p *pipeState) removeLocked(now time.Time, m *member, reason pipe.Reason) {
 		if name, known := other.nameOf(m); known {
 			other.out.PushLast(deadline, m.Player, frame.MemberLeft{Channel: other.channel, Member: name, Reason: reason})
 		}
-		if delete(other.unsynced, m.membership); other.resumes {
+		if other.resumes {
 			other.noteDeparture(m, reason)
 		}
+		delete(other.unsynced, m.membership)
 	}
 	m.retire(now)
 }

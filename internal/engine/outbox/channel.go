@@ -27,6 +27,9 @@ type Channel struct {
 	backlog     int               // reliable messages in all lanes
 	queuedBytes int               // their cost
 	progress    progress
+	// excess are the messages that came while it was [MaxBehind], and whose payers wait until it has made room for them.
+	excess      fifo.Queue[*Message]
+	excessBytes int
 
 	// These are for a membership that can resume.
 	keeps, suspended bool
@@ -121,6 +124,7 @@ func (c *Channel) Forget(now time.Time, sender string) (lost bool) {
 	if l := c.find(sender); l != nil {
 		lost = l.reliable.Len() > 0
 		l.discard(&d)
+		d.messages, d.due = c.makeRoom(d.messages, d.due)
 	}
 	c.box.mu.Unlock()
 	d.release(now)
@@ -136,6 +140,7 @@ func (c *Channel) Close(now time.Time) {
 		l.lastFrame = nil
 		l.discard(&d)
 	}
+	d.messages, d.due = c.makeRoom(d.messages, d.due)
 	c.box.mu.Unlock()
 	d.release(now)
 }

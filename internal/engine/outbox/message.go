@@ -99,10 +99,10 @@ func (m *Message) settle(due []refund, waits int32, taken bool) []refund {
 	return due
 }
 
-// Pushed follows a reliable message's last push. Its refund waits for a first taker only if one is connected.
-func (m *Message) Pushed(now time.Time, anyConnected bool) {
+// Pushed follows a reliable message's last push. It says whether the refund waits for a first taker.
+func (m *Message) Pushed(now time.Time, awaitsTaker bool) {
 	var one [1]refund
-	pay(now, m.settle(one[:0], 1, !anyConnected))
+	pay(now, m.settle(one[:0], 1, !awaitsTaker))
 }
 
 func pay(now time.Time, due []refund) {

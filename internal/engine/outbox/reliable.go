@@ -44,7 +44,7 @@ func (c *Channel) schedule() bool {
 }
 
 // PushReliable queues a message numbered seq, taking a reference of its own. It reports whether the channel is
-// [MaxBehind]. If it is, or if it paces anyway, the payer's refund waits for it.
+// [MaxBehind]. If it is, the payer's refund waits until it has room for the message, and if it paces, until it takes it.
 func (c *Channel) PushReliable(now time.Time, sender string, m *Message, seq uint64, paces bool) (behind bool) {
 	c.box.mu.Lock()
 	defer c.box.mu.Unlock()
@@ -53,10 +53,16 @@ func (c *Channel) PushReliable(now time.Time, sender string, m *Message, seq uin
 		return false
 	}
 	m.refs.Add(1)
-	if behind = c.behind(); behind || paces {
+	if paces {
 		m.waits.Add(1)
 	}
-	c.laneOf(sender).pushReliable(now, queued{message: m, at: now, seq: seq, paces: behind || paces})
+	if behind = c.behind(); behind && c.box.side == Relay {
+		m.refs.Add(1)
+		m.waits.Add(1)
+		c.excess.Push(m)
+		c.excessBytes += m.data.Cost()
+	}
+	c.laneOf(sender).pushReliable(now, queued{message: m, at: now, seq: seq, paces: paces})
 	if c.scheduled {
 		c.box.wake()
 	}
@@ -64,6 +70,17 @@ func (c *Channel) PushReliable(now time.Time, sender string, m *Message, seq uin
 }
 
 func (c *Channel) behind() bool { return c.queuedBytes+c.unackedBytes >= MaxBehind }
+
+// makeRoom ends the wait of the excess messages that now fit. Their senders so go at the peer's rate. Waiting until the
+// peer took those very messages would silence them for as long as it needs for the whole backlog.
+func (c *Channel) makeRoom(done []*Message, due []refund) ([]*Message, []refund) {
+	for c.excess.Len() > 0 && c.queuedBytes+c.unackedBytes-c.excessBytes < MaxBehind {
+		m := c.excess.Pop()
+		c.excessBytes -= m.data.Cost()
+		done, due = append(done, m), m.settle(due, 1, false)
+	}
+	return done, due
+}
 
 // Behind reports whether the channel is [MaxBehind], and the cost of all the reliable data that it has sent.
 func (c *Channel) Behind() (behind bool, sent uint64) {
@@ -134,6 +151,7 @@ func (l *lane) takePart(now time.Time, room int, b *Batch) {
 		} else {
 			b.finished = append(b.finished, q.message)
 		}
+		b.finished, b.due = c.makeRoom(b.finished, b.due)
 	}
 	before := len(b.Stream)
 	b.Stream = part.Append(b.Stream)

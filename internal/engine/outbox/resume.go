@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/util/fifo"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -56,7 +57,9 @@ func (c *Channel) Acknowledged(now time.Time, received uint64) error {
 	c.box.mu.Lock()
 	var few [32]*Message
 	done, err := c.acknowledged(few[:0], received)
+	done, due := c.makeRoom(done, nil)
 	c.box.mu.Unlock()
+	pay(now, due)
 	releaseAll(now, done)
 	return err
 }
@@ -90,7 +93,7 @@ func (c *Channel) Suspend(now time.Time) {
 	for l := range c.lanes {
 		dropped = l.large.discard(l.small.discard(dropped))
 		for i := 0; c.box.side == Relay && i < l.reliable.Len(); i++ { // or a peer that is away would pace its senders
-			due = l.reliable.At(i).message.settle(due, 0, true)
+			due = l.reliable.At(i).settle(due)
 		}
 	}
 	c.box.mu.Unlock()
@@ -116,18 +119,20 @@ func (c *Channel) MoveTo(now time.Time, next *Channel, received, offset uint64) 
 		}
 	}
 	for l := range c.lanes {
-		for l.lastFrame = nil; l.sent.Len() > 0; {
+		for l.lastFrame, l.unacked = nil, 0; l.sent.Len() > 0; {
 			waiting = append(waiting, moved{l.sender, l.sent.Pop()})
 		}
 		for l.reliable.Len() > 0 {
 			waiting = append(waiting, moved{l.sender, l.popReliable()})
 		}
 	}
+	excess, excessBytes := c.excess, c.excessBytes
+	c.excess, c.excessBytes = fifo.Queue[*Message]{}, 0
 	c.box.mu.Unlock()
 
 	next.box.mu.Lock()
 	defer next.box.mu.Unlock()
-	next.keeps, next.acked = true, received
+	next.keeps, next.acked, next.excess, next.excessBytes = true, received, excess, excessBytes
 	for _, m := range waiting {
 		next.laneOf(m.sender).pushReliable(now, m.queued)
 	}
