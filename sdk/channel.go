@@ -20,6 +20,8 @@ type channel struct {
 	joined chan struct{}
 	ended  chan struct{}
 	moving wait.Signal
+	// renewed says that its Join goes on with a grant that the pipe had before.
+	renewed bool
 
 	// The pipe's lock guards the rest. Renewal is fixed once joined is closed, and cause once ended is.
 	renewal       string
@@ -44,9 +46,9 @@ type channel struct {
 	route      frame.Route
 }
 
-func newChannel(p *Pipe, conn *connection, id uint64) *channel {
+func newChannel(p *Pipe, conn *connection, join frame.Join) *channel {
 	return &channel{
-		pipe: p, conn: conn, id: id, out: conn.box.Open(id),
+		pipe: p, conn: conn, id: join.Channel, out: conn.box.Open(join.Channel), renewed: join.Resuming,
 		joined: make(chan struct{}), ended: make(chan struct{}), moving: wait.NewSignal(),
 		peers: map[uint64]*peer{}, byID: map[uint64]*peer{},
 	}
@@ -128,7 +130,9 @@ func (ch *channel) adoptMembership(now time.Time, f frame.Joined) (same bool, er
 	if last != nil {
 		last.Close(now)
 	}
-	p.membership, p.received = 0, 0
+	if p.membership, p.received = 0, 0; !ch.renewed {
+		p.kept.abandon(now)
+	}
 	if p.kept.restart(ch.resumes); ch.resumes {
 		p.membership, p.reportsGaps = f.Membership, true
 		ch.out.Keep()

@@ -67,7 +67,7 @@ func (c *Client) openChannel(p *Pipe, ticket Ticket, dial dialFunc, join frame.J
 	defer conn.mu.Unlock()
 	conn.lastChannel++
 	join.Channel = conn.lastChannel
-	ch := newChannel(p, conn, join.Channel)
+	ch := newChannel(p, conn, join)
 	conn.channels[join.Channel] = ch
 	outbox.Control(conn.box, join)
 	return ch

@@ -15,6 +15,8 @@ type contact struct {
 
 	// The member is owed this pipe's broadcasts above since. Addressed is the number of the last message to it.
 	since, addressed uint64
+	// It has been sent again what it was owed up to that serial, in that membership of this pipe's.
+	replayedTo, replayedIn uint64
 
 	// These are for its broadcasts and for its addressed messages, by the lowest bit of their numbers.
 	last, base [2]uint64 // the highest number received, and the highest that was never owed

@@ -100,7 +100,16 @@ func (ch *channel) sync(now time.Time, members ...*peer) {
 		return len(ch.route) > 0
 	}
 	for i := range log.messages.Len() {
-		if k := log.messages.At(i); send(frame.Data{Payload: k.Payload()}, k.numberFor) {
+		k := log.messages.At(i)
+		// The relay holds the first copy for as long as it holds the member, who could otherwise ask for any number.
+		once := func(c *contact) uint64 {
+			if c.replayedIn == ch.pipe.membership && k.serial <= c.replayedTo {
+				return 0
+			}
+			c.replayedTo, c.replayedIn = k.serial, ch.pipe.membership
+			return k.numberFor(c)
+		}
+		if send(frame.Data{Payload: k.Payload()}, once) {
 			k.position = log.sent
 		}
 	}
@@ -115,6 +124,14 @@ func (k *kept) restart(resumes bool) {
 	k.sent, k.received, k.delivered, k.forgotten = 0, 0, 0, 0
 	for i := range k.messages.Len() {
 		k.messages.At(i).position = 0
+	}
+}
+
+// abandon is for a new grant. The others take that for a new member, and so could not tell which messages are repeats.
+func (k *kept) abandon(now time.Time) {
+	for k.messages.Len() > 0 {
+		k.lost = pipe.ErrMessagesLost.Errorf("the pipe was rejoined with a new ticket before its last reliable messages were confirmed")
+		k.pop(now)
 	}
 }
 

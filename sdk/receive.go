@@ -32,6 +32,7 @@ func (ch *channel) onData(now time.Time, data frame.Data) error {
 		ch.reportGap(string(data.Payload), errLost)
 		ch.owed += data.Cost()
 		ch.acknowledge(now)
+		ch.repay()
 		return nil
 	}
 	if len(data.Route) == 0 {

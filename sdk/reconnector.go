@@ -62,6 +62,7 @@ type reconnector struct {
 	held, bySecret bool
 	release        func()    // frees the connection that a move has opened early
 	lostAt         time.Time // zero until the pipe has been lost once
+	lostRun        string    // the run that it was last joined on
 	backoff        retries
 	wasBusy        bool  // the relay has turned the first join away
 	askErr         error // why the last ask for a ticket failed
@@ -155,7 +156,7 @@ func (r *reconnector) noteLoss(ch *channel) bool {
 	if !ch.cause.Temporary || unread || r.pipe.leaveDue {
 		return false
 	}
-	r.renewal, r.lostAt, r.backoff = ch.renewal, time.Now(), retries{}
+	r.renewal, r.lostAt, r.lostRun, r.backoff = ch.renewal, time.Now(), r.ticket.Relay.Run, retries{}
 	r.held, r.askErr = ch.resumes && r.ticket.Broker != "", nil
 	r.pipe.announce(Event{Kind: EventReconnecting, Err: ch.cause})
 	return true
@@ -223,7 +224,11 @@ var errCannotRenew = errors.New("the grant cannot be renewed, and there is no Co
 func (r *reconnector) ask(ctx context.Context, loss pipe.Reason) (nextTicket, error) {
 	if r.ticket.Broker == "" && loss == pipe.ErrUnreachable && r.client.config.NewTicket != nil {
 		// Only the game can know that the owner has moved. If it fails too, the old address is still worth trying.
-		if next, err := r.askGame(ctx); err == nil || slices.Contains(finalReasons, pipe.ReasonOf(err)) {
+		next, err := r.askGame(ctx)
+		if err == nil && next.Relay.Run != "" && next.Relay.Run == r.lostRun && r.ownerRefusal == nil {
+			next.Token, next.renewed = r.renewal, true // the same owner holds messages for the old grant
+		}
+		if err == nil || slices.Contains(finalReasons, pipe.ReasonOf(err)) {
 			return next, err
 		}
 	}

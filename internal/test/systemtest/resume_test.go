@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/culvert/culvert/internal/engine/frame"
@@ -262,6 +263,102 @@ func TestADeadConnectionToALiveRelayIsReplaced(t *testing.T) {
 		bob.says("on the next one")
 		if got := alice.skipTo(sdk.EventMessage); string(got.Data) != "on the next one" || time.Since(began) > 10*time.Second {
 			w.Fatalf("alice heard %q after %v", got.Data, time.Since(began))
+		}
+	})
+}
+
+func TestAnOwnersPipeLosesNothingAcrossReconnections(t *testing.T) {
+	t.Parallel()
+	withOwner(t, func(w *world, alice host, via string) {
+		bob, carol := w.player("bob", via).joinWith(alice.invite("bob")), w.player("carol", via).joinWith(alice.invite("carol"))
+		time.Sleep(time.Second)
+		book, names, members := newLedger(), []string{"alice", "bob", "carol"}, []*member{alice.member, bob, carol}
+		var stops []func()
+		for _, m := range members {
+			w.spawn(func(ctx context.Context) { book.listen(ctx, m) })
+			stops = append(stops, w.every(150*time.Millisecond, func(n int) {
+				book.send(m, names, [][]string{nil, names[:2], nil}[n%3], uint64(n), []int{40_000, 10}[min(n%20, 1)])
+			}))
+		}
+		time.Sleep(3*time.Second + nearby.Delay) // a message in parts is on its way
+		bob.host.Crash()
+		carol.unplug()
+		time.Sleep(20 * time.Second)
+		carol.plugIn()
+		for _, stop := range stops {
+			stop()
+		}
+		for _, m := range members {
+			w.must(m.Flush(w.Context()))
+		}
+		synctest.Wait()
+		if problems := book.problems(); len(problems) > 0 {
+			w.Fatalf("%q", problems)
+		}
+	})
+}
+
+// outageWithNewTickets cuts an observer off for so long that it asks its game for a ticket, just after it has sent a
+// message whose acknowledgement it misses.
+func (w *world) outageWithNewTickets(adjust func(*sdk.Ticket)) (alice host, bob *member) {
+	alice = w.player("alice", "").hostPipe()
+	bob = w.player("bob", "websocket", func(config *sdk.Config) {
+		config.NewTicket = func(context.Context, sdk.Ticket) (sdk.Ticket, error) {
+			ticket := alice.invite("bob")
+			adjust(&ticket)
+			return ticket, nil
+		}
+	}).joinWith(alice.invite("bob"))
+	alice.expect(sdk.EventJoined, "bob")
+	bob.expect(sdk.EventJoined, "alice")
+	bob.says("once")
+	alice.hears("bob", "once")
+	bob.vanish()
+	alice.says("meanwhile")
+	time.Sleep(20 * time.Second)
+	bob.plugIn()
+	bob.skipTo(sdk.EventRejoined)
+	return alice, bob
+}
+
+func TestAnObserverKeepsItsGrantWhileTheGameNamesTheSameOwner(t *testing.T) {
+	t.Parallel()
+	emptyWorld(t, func(w *world) {
+		alice, bob := w.outageWithNewTickets(func(*sdk.Ticket) {})
+		alice.wasTold("away bob", "back bob")
+		bob.wasTold("alice: meanwhile")
+	})
+}
+
+// The others take a new grant for a new member, and so could not tell its repeats.
+func TestAMemberWithANewGrantRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	emptyWorld(t, func(w *world) {
+		alice, bob := w.outageWithNewTickets(func(ticket *sdk.Ticket) { ticket.Relay.Run = "another" })
+		alice.wasTold("away bob", "left bob", "joined bob", "gap bob")
+		bob.wasTold("gap alice")
+		w.wantErr(bob.Flush(w.Context()), pipe.ErrMessagesLost)
+	})
+}
+
+func TestAMemberThatKeepsArrivingIsSentEachMessageAgainOnce(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		alice, fickle, ticket := w.player("alice", "websocket").join("voice"), w.player("fickle", "websocket"), w.ticket("fickle", "voice")
+		raw, copies := fickle.dialRaw(ticket.Relay, "websocket"), 0
+		raw.send(frame.Hello{MinVersion: 1, MaxVersion: 1, Capabilities: frame.CanResume})
+		raw.send(frame.Join{Channel: 1, Window: 1 << 20, Token: ticket.Token})
+		alice.expect(sdk.EventJoined, "fickle")
+		w.must(alice.Send([]byte("never acknowledged"), pipe.Reliable, "fickle"))
+		raw.skipTo(frame.TypeData)
+		for channel := range uint64(5) {
+			raw.send(frame.Join{Channel: 2 + channel, Window: 1 << 20, Token: ticket.Token, Membership: 100 + channel})
+			for data, _ := frame.ParseData(raw.skipTo(frame.TypeData)); !data.Notice; data, _ = frame.ParseData(raw.skipTo(frame.TypeData)) {
+				copies++
+			}
+		}
+		if copies != 1 {
+			w.Fatalf("it was sent again %d times", copies)
 		}
 	})
 }
