@@ -132,6 +132,10 @@ func (ch *channel) adoptMembership(now time.Time, f frame.Joined) (same bool, er
 	}
 	if p.membership, p.received = 0, 0; !ch.renewed {
 		p.kept.abandon(now)
+		p.departed = departed{}
+		for _, m := range p.members {
+			m.grant = 0 // they have forgotten what they owed the old grant, which is reported as for any who cannot resume
+		}
 	}
 	if p.kept.restart(ch.resumes); ch.resumes {
 		p.membership, p.reportsGaps = f.Membership, true

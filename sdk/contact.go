@@ -49,7 +49,12 @@ const maxDeparted = 1024
 // departed are the contacts of members who have left, and may be back with the same grant.
 type departed struct {
 	byPlayer map[string]*contact
-	order    fifo.Queue[*peer]
+	order    fifo.Queue[departure]
+}
+
+type departure struct {
+	player string
+	*contact
 }
 
 func (d *departed) add(m *peer) {
@@ -57,12 +62,12 @@ func (d *departed) add(m *peer) {
 		d.byPlayer = map[string]*contact{}
 	}
 	if d.order.Len() == maxDeparted {
-		if oldest := d.order.Pop(); d.byPlayer[oldest.Player] == oldest.contact {
-			delete(d.byPlayer, oldest.Player)
+		if oldest := d.order.Pop(); d.byPlayer[oldest.player] == oldest.contact {
+			delete(d.byPlayer, oldest.player)
 		}
 	}
 	d.byPlayer[m.Player], m.parts = m.contact, nil
-	d.order.Push(&peer{Member: m.Member, contact: m.contact})
+	d.order.Push(departure{m.Player, m.contact})
 }
 
 // recall returns the contact of a member who is back, or a new one.

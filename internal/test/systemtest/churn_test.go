@@ -2,6 +2,7 @@ package systemtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -41,7 +42,12 @@ func (w *world) visitPipe(via string) visit {
 		joined, err := client.Join(w.Context(), tickets[0])
 		w.must(err)
 		w.must(joined.Broadcast([]byte("hello"), pipe.Reliable))
-		return client.Close
+		return func() error {
+			if err := client.Close(); !errors.Is(err, context.DeadlineExceeded) { // those who have crashed confirm nothing
+				return err
+			}
+			return nil
+		}
 	}
 }
 
@@ -92,7 +98,7 @@ func TestJoinsAndLeavesLeaveNothingBehind(t *testing.T) {
 	// A rare reason may get its first series late, and goroutines are counted in the whole process. One that is left
 	// by each abrupt leave of a single kind would still be well over this.
 	const slack = 5
-	waves, heapSlack := 20_000/perWave, 1<<20 // bounded tables take a few hundred KB to fill
+	waves, heapSlack := 20_000/perWave, 7<<18 // bounded tables take 1 MB to fill, most of it the resident's memory of who has left
 	if e2e.Racing() {
 		waves, heapSlack = 4, 512<<10
 	}

@@ -477,6 +477,7 @@ func TestDirectPathsStopWithoutWordFromTheRelay(t *testing.T) {
 	t.Parallel()
 	farRelay(t, func(w *world) {
 		alice, bob := w.directPair()
+		w.killBroker() // or bob would give the connection up sooner
 		began := time.Now()
 		w.net.Filter(func(from, to netip.AddrPort, _ []byte) bool {
 			return from.Addr().String() != relayIP || to.Addr().String() != bob.ip

@@ -10,7 +10,6 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/engine/frame"
-	"github.com/culvert/culvert/internal/engine/link"
 	"github.com/culvert/culvert/internal/test/simnet"
 	"github.com/culvert/culvert/internal/test/testserver"
 	"github.com/culvert/culvert/pipe"
@@ -238,7 +237,7 @@ func TestLostJoinReply(t *testing.T) {
 		w.spawn(func(context.Context) {
 			bob.expect(sdk.EventJoined, "alice")
 			thief.refused(ticket, pipe.ErrTokenSpent)
-			time.Sleep(link.Timeout)
+			alice.host.Crash() // so that the reply can never come
 			w.net.Filter(nil)
 		})
 		alice.joinWith(ticket).says("in at last")

@@ -33,6 +33,8 @@ export class Kept {
   /** Messages that went for want of room, which the relay may yet confirm. */
   #evicted: { serial: number; count: number; carriedBy: number } | undefined;
   readonly #unreceived = new Queue<{ transmission: Transmission; backlog: number }>();
+  /** How far each member has been sent its messages again in this membership. The relay holds that copy for it. */
+  #replayed = new WeakMap<Peer, number>();
   #received = 0;
   #delivered = 0;
   #write: ((transmission: Transmission) => void) | undefined;
@@ -66,6 +68,7 @@ export class Kept {
     this.lost += this.#evicted?.count ?? 0;
     this.#evicted = undefined;
     this.#unreceived.drain();
+    this.#replayed = new WeakMap();
     this.backlog = this.#received = this.#delivered = 0;
     for (const message of this.#messages) message.carriedBy = 0;
   }
@@ -91,7 +94,11 @@ export class Kept {
   /** Sends members who have come from another membership all that they are owed, and then a Sync. */
   sync(peers: readonly Peer[]): void {
     if (peers.length === 0) return;
-    for (const message of this.#messages) this.#sendToList(message, peers, 0);
+    for (const message of this.#messages) {
+      const lacking = peers.filter((peer) => message.serial > (this.#replayed.get(peer) ?? -1));
+      for (const peer of lacking) this.#replayed.set(peer, message.serial);
+      this.#sendToList(message, lacking, 0);
+    }
     const route = peers.flatMap(({ id, addressed }) => [id, addressed]);
     this.#transmit({ notice: true, seq: 0, broadcasts: this.broadcasts, route, payload: new Uint8Array() }, 0);
   }
