@@ -45,7 +45,7 @@ func (g *Group) schedule(c *Conn) {
 func (g *Group) wakeAt(c *Conn, at time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	c.timer.wakeAt = deadline.Earlier(c.timer.wakeAt, at)
+	c.timer.wakeAt = at
 	g.bringForward(c, at)
 }
 

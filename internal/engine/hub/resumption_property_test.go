@@ -206,7 +206,8 @@ func playResumptions(r *rig, seed uint64) {
 	b.reconnect()
 	for r.hub.Expire(end); a.take(unlimited)+b.take(unlimited) > 0; {
 	}
-	if a.heard["b"] != b.sent || b.heard["a"] != a.sent || a.confirmed != a.sent || a.sent == 0 || len(a.roster) != 1 {
+	a.now = a.now.Add(time.Second) // for the last Ack
+	if a.take(unlimited); a.heard["b"] != b.sent || b.heard["a"] != a.sent || a.confirmed != a.sent || a.sent == 0 || len(a.roster) != 1 {
 		r.Errorf("a sent %d, had %d confirmed, heard %v and knows %v; b sent %d and heard %v", a.sent, a.confirmed, a.heard, a.roster, b.sent, b.heard)
 	}
 	a.conn.Close(end, pipe.ErrConnectionLost)

@@ -39,7 +39,6 @@ type Outbox struct {
 	mu         sync.Mutex
 	side       Side
 	overflowed bool
-	holding    bool                         // the writer will be woken for control frames that can wait
 	gathering  bool                         // the writer has been woken for a one-packet unreliable message, or will be
 	diverted   Waker                        // the writer of those, if they have their own
 	taken      uint64                       // data bytes handed to the writer
@@ -49,6 +48,8 @@ type Outbox struct {
 	reliable   fifo.Queue[*Channel]         // channels with reliable messages and credit, in turn
 	streams    fifo.Queue[*Stream]          // those with something that can go, in turn
 	writer     Writer
+	wakeAt     time.Time // when the writer will be woken for frames that can wait
+	acksDue    time.Time
 	control    []byte
 	acks       []*Channel // those with an Ack to send
 	account    *memory.Account
@@ -63,7 +64,7 @@ type Writer interface {
 	Waker
 	// WakeSoon is for a one-packet unreliable message, which may wait a moment to share its packet with others.
 	WakeSoon(now time.Time)
-	// WakeAt is for frames that can wait until then.
+	// WakeAt is for frames that can wait until then. It replaces any earlier call.
 	WakeAt(at time.Time)
 }
 
@@ -130,8 +131,8 @@ func ControlBy[F frame.Appender](o *Outbox, deadline time.Time, f F) {
 }
 
 func (o *Outbox) wakeBy(deadline time.Time) {
-	if !o.holding && o.writer != nil {
-		o.holding = true
+	if o.writer != nil && (o.wakeAt.IsZero() || deadline.Before(o.wakeAt)) {
+		o.wakeAt = deadline
 		o.writer.WakeAt(deadline)
 	}
 }
@@ -191,9 +192,11 @@ func (o *Outbox) Take(now time.Time, budget Budget, b *Batch) {
 	if o.control = o.control[:0]; cap(o.control) > idleControl {
 		o.setControl(nil)
 	}
-	o.holding, b.lightWaits, b.heavyWaits = false, false, false
+	if b.lightWaits, b.heavyWaits = false, false; !now.Before(o.wakeAt) {
+		o.wakeAt = time.Time{}
+	}
 	if !o.overflowed {
-		o.takeAcks(b) // after any news of a member whom they do not count
+		o.takeAcks(now, b) // after any news of a member whom they do not count
 		if o.diverted == nil {
 			o.takeSmall(now, budget, b)
 		} else {

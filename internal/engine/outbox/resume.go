@@ -23,14 +23,23 @@ func (c *Channel) Keep() {
 func (c *Channel) Acknowledge(now time.Time, received, delivered uint64) {
 	c.box.mu.Lock()
 	defer c.box.mu.Unlock()
+	if o := c.box; len(o.acks) == 0 {
+		o.acksDue = now.Add(ackDelay)
+		o.wakeBy(o.acksDue)
+	}
 	if c.ack.Channel == 0 {
 		c.box.acks = append(c.box.acks, c)
-		c.box.wakeBy(now.Add(ackDelay))
 	}
 	c.ack = frame.Ack{Channel: c.id, Received: received, Delivered: delivered}
 }
 
-func (o *Outbox) takeAcks(b *Batch) {
+// takeAcks sends them with control frames such as credit, or once they are half due. One in every packet would cost
+// the peer more than the message.
+func (o *Outbox) takeAcks(now time.Time, b *Batch) {
+	if len(o.acks) > 0 && len(b.Stream) == 0 && o.acksDue.Sub(now) > ackDelay/2 {
+		o.wakeBy(o.acksDue)
+		return
+	}
 	for _, c := range o.acks {
 		if !c.closed && !c.suspended {
 			b.Stream = c.ack.Append(b.Stream)

@@ -254,8 +254,10 @@ export class Reconnector {
     const { newTicket } = this.#options;
     if (!ticket.broker) {
       // The owner of a hosted pipe takes the renewal secret itself. Only the game can know that it has restarted.
-      if (newTicket && this.#backoff.tries > firstJoinTries) return this.#askGame(signal);
-      return new Attempt({ ...ticket, token: this.#renewal ?? "" }, true);
+      const fresh = newTicket && this.#backoff.tries > firstJoinTries ? await this.#askGame(signal) : undefined;
+      // The same owner holds messages for the old grant, so that is worth more than a new one.
+      if (fresh && (fresh.ticket.relay.run !== ticket.relay.run || loss !== "unreachable")) return fresh;
+      return new Attempt({ ...(fresh?.ticket ?? ticket), token: this.#renewal ?? "" }, true);
     }
     if (this.#dependsOnGame) return this.#askGame(signal);
     const contact = this.#options.contactWith(ticket.broker);
