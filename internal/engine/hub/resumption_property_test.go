@@ -206,7 +206,7 @@ func playResumptions(r *rig, seed uint64) {
 	b.reconnect()
 	for r.hub.Expire(end); a.take(unlimited)+b.take(unlimited) > 0; {
 	}
-	a.now = a.now.Add(time.Second) // for the last Ack
+	a.now = end.Add(time.Second) // for the last Ack, which any actor's clock may have set
 	if a.take(unlimited); a.heard["b"] != b.sent || b.heard["a"] != a.sent || a.confirmed != a.sent || a.sent == 0 || len(a.roster) != 1 {
 		r.Errorf("a sent %d, had %d confirmed, heard %v and knows %v; b sent %d and heard %v", a.sent, a.confirmed, a.heard, a.roster, b.sent, b.heard)
 	}
