@@ -219,7 +219,7 @@ func printReport(out io.Writer, r bench.Report, asJSON bool) error {
 	if s := r.Server; s != nil {
 		add(s.CPUMicros > 0, "Server CPU", "%.1f%% of a core, %.1f µs for each %s", 100*s.Cores, s.CPUMicros, r.Unit)
 		add(s.CPUMicros == 0, "Server CPU", "%.2f%% of a core", 100*s.Cores)
-		add(r.Players > 0, "Joins", "took %.2f s of the server's CPU", s.JoinSeconds)
+		add(s.JoinSeconds > 0, "Joins", "took %.2f s of the server's CPU", s.JoinSeconds)
 		add(r.Players > 0, "Server memory", "%v, which grew by %v for each player", terminal.Size(s.ResidentBytes), terminal.Size(s.BytesPerPlayer))
 		add(r.Players == 0, "Server memory", "%v", terminal.Size(s.ResidentBytes))
 	}

@@ -51,7 +51,8 @@ func TestPipesOutliveALostDataDirectoryThroughNewTicket(t *testing.T) {
 
 func TestPlayersAndOrdersOutliveAKilledServe(t *testing.T) {
 	t.Parallel()
-	shell := loopbackServe(t).With("CULVERT_API_KEYS="+apiKey, fmt.Sprint("CULVERT_PIPE_PORT=", testneed.Port(t)))
+	shell := loopbackServe(t).With("CULVERT_API_KEYS="+apiKey, fmt.Sprint("CULVERT_PIPE_PORT=", testneed.Port(t)),
+		"CULVERT_HOLD=5s") // the last leaves wait that long for the kicked player
 	usualPort := fmt.Sprint("--broker-port=", testneed.Port(t))
 	serve := startServer(t, shell, "serve", usualPort)
 	game, ctx := newGameServer(t, serve), t.Context()

@@ -164,7 +164,7 @@ func (r *Run) finish() Report {
 		}
 		if report.Players > 0 {
 			server.BytesPerPlayer = max(server.ResidentBytes-r.before.resident, 0) / int64(report.Players)
-			server.JoinSeconds = (r.joined.cpu - r.before.cpu).Seconds()
+			server.JoinSeconds = max(r.joined.cpu-r.before.cpu, 0).Seconds()
 		}
 	}
 	return report

@@ -24,7 +24,7 @@ type Files struct {
 
 // Run sends for the time allowed.
 func (l Files) Run(ctx context.Context, r *Run) (Report, error) {
-	p, err := l.gather(ctx, r, l.Transfers, 2)
+	p, err := l.gather(ctx, r, l.Transfers, 2, false)
 	defer p.close()
 	if err != nil {
 		return Report{}, err

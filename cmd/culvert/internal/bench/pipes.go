@@ -31,7 +31,7 @@ type party struct {
 }
 
 // gather returns a party to close even with an error.
-func (d Deployment) gather(ctx context.Context, r *Run, pipes, members int) (*party, error) {
+func (d Deployment) gather(ctx context.Context, r *Run, pipes, members int, atOnce bool) (*party, error) {
 	p, name := &party{client: sdk.NewClient(d.Player), pipes: make([][]*sdk.Pipe, pipes)}, "bench-"+rand.Text()[:8]
 	return p, forEach(ctx, pipes, func(ctx context.Context, group int) error {
 		request := gameserver.Request{Match: fmt.Sprint(name, "-", group), Region: d.Region}
@@ -43,8 +43,8 @@ func (d Deployment) gather(ctx context.Context, r *Run, pipes, members int) (*pa
 			return err
 		}
 		var joining errgroup.Group
-		if pipes > 1 {
-			joining.SetLimit(1) // a lone pipe's members all come at once, as when a match starts
+		if !atOnce {
+			joining.SetLimit(1) // and so the last to join knows all the others
 		}
 		p.pipes[group] = make([]*sdk.Pipe, members)
 		for i, ticket := range tickets {
@@ -73,7 +73,7 @@ type Pipes struct {
 func (l Pipes) Run(ctx context.Context, r *Run) (Report, error) {
 	var listening sync.WaitGroup
 	defer listening.Wait()
-	p, err := l.gather(ctx, r, l.Pipes, l.Members)
+	p, err := l.gather(ctx, r, l.Pipes, l.Members, l.Pipes == 1) // a lone pipe fills as when a match starts
 	defer p.close()
 	if err != nil {
 		return Report{}, err
