@@ -20,7 +20,7 @@ const (
 // fillRedisPools makes two measurements of a broker comparable. Its pool keeps as many connections as it ever needed
 // at once, with 64 KiB of buffers each, so only a full pool has a known size. One that has lost a place cannot fill.
 func (f *fleet) fillRedisPools(ctx context.Context) {
-	const wanted = 2*redisPoolSize + 1 // with the soak's own
+	const wanted = 2*(redisPoolSize+1) + 1 // each broker has a subscription too, and the soak its own client
 	for deadline := time.Now().Add(e2e.Patience); ; {
 		// Health checks wait for a paused Redis, each on a connection of its own.
 		must(f.t, f.redis.Client().ClientPause(ctx, redisPause).Err())
