@@ -61,7 +61,7 @@ type Hub struct {
 	accepted    atomic.Uint64
 	connections atomic.Int64
 	hold        time.Duration
-	waiting     atomic.Bool // there is something for Expire to do, now or later
+	nextExpiry  atomic.Pointer[time.Time] // when Expire may next have work, or nil
 
 	mu       sync.Mutex
 	matches  map[string]*match     // by instance; those with members, or with rules to keep

@@ -158,7 +158,7 @@ func (h *Hub) lose(now time.Time, who *member, reason pipe.Reason) bool {
 	if held {
 		p.suspend(now, who, reason)
 		h.away.Push(absence{who, now.Add(h.hold)})
-		h.waiting.Store(true)
+		h.noteExpiry()
 	}
 	p.mu.Unlock()
 	return held || !gone && h.removeLocked(now, who, reason)
@@ -167,7 +167,7 @@ func (h *Hub) lose(now time.Time, who *member, reason pipe.Reason) bool {
 // Expire ends the memberships that have been away for the hold, and the moves that have waited long enough. Every
 // connection's tick calls it, so a host needs to only while it may have none.
 func (h *Hub) Expire(now time.Time) {
-	if !h.waiting.Load() {
+	if next := h.nextExpiry.Load(); next == nil || now.Before(*next) {
 		return
 	}
 	h.mu.Lock()
@@ -180,7 +180,19 @@ func (h *Hub) Expire(now time.Time) {
 	for h.moves.Len() > 0 && !now.Before((*h.moves.Front()).until) {
 		h.finishMove(now, h.moves.Pop())
 	}
-	h.waiting.Store(h.away.Len()+h.moves.Len() > 0)
+	h.noteExpiry()
+}
+
+// noteExpiry needs the hub's lock, and spares ticks from taking it until something is due.
+func (h *Hub) noteExpiry() {
+	var next *time.Time
+	if h.away.Len() > 0 {
+		next = new(h.away.Front().until)
+	}
+	if h.moves.Len() > 0 && (next == nil || (*h.moves.Front()).until.Before(*next)) {
+		next = new((*h.moves.Front()).until)
+	}
+	h.nextExpiry.Store(next)
 }
 
 var errNotHeld = &pipe.Error{

@@ -44,7 +44,7 @@ func (h *Hub) Move(now time.Time, target grant.Match, cause *pipe.Error) {
 		return
 	}
 	h.moves.Push(m.move)
-	h.waiting.Store(true)
+	h.noteExpiry()
 }
 
 func (c *Conn) handleMoving(now time.Time, body []byte) error {

@@ -74,8 +74,8 @@ func (c *Channel) Acknowledged(now time.Time, received uint64) error {
 }
 
 func (c *Channel) acknowledged(done []*Message, received uint64) ([]*Message, error) {
-	if sent := c.acked + uint64(c.unacked.Len()); !c.closed && (received < c.acked || received > sent) {
-		return done, pipe.ErrProtocol.Errorf("%d messages were acknowledged, of %d sent and after %d", received, sent, c.acked)
+	if !c.closed && !c.expects(received) {
+		return done, pipe.ErrProtocol.Errorf("%d messages were acknowledged, of %d sent and after %d", received, c.sent(), c.acked)
 	}
 	for ; c.acked < received && !c.closed; c.acked++ {
 		l := c.unacked.Pop()
@@ -160,8 +160,12 @@ func (c *Channel) MoveTo(now time.Time, next *Channel, received, offset uint64) 
 func (c *Channel) Expects(received uint64) bool {
 	c.box.mu.Lock()
 	defer c.box.mu.Unlock()
-	return c.acked <= received && received <= c.acked+uint64(c.unacked.Len())
+	return c.expects(received)
 }
+
+func (c *Channel) expects(received uint64) bool { return c.acked <= received && received <= c.sent() }
+
+func (c *Channel) sent() uint64 { return c.acked + uint64(c.unacked.Len()) }
 
 // Holds reports whether anything of a sender's is waiting or unacknowledged.
 func (c *Channel) Holds(sender string) bool {
