@@ -1,10 +1,15 @@
 package broker
 
 import (
+	"context"
+	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/broker/internal/store/redisstore"
+	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/web/pages"
 	"github.com/culvert/culvert/internal/web/reply"
@@ -17,6 +22,9 @@ func (b *Broker) adminRoutes() routeTable {
 			app, err := checkedName(r, "app")
 			if err != nil {
 				return nil, err
+			}
+			if app == grant.RoomApp { // the match has the room's code, which has no case
+				r.SetPathValue("match", strings.ToUpper(r.PathValue("match")))
 			}
 			return b.serveMatch(r, nil, app, serve)
 		}
@@ -57,7 +65,11 @@ func (b *Broker) adminOnly(serve route) route {
 		if !right {
 			return nil, reply.Unauthorized("the admin token is missing or wrong: send the broker's CULVERT_ADMIN_TOKEN")
 		}
-		return serve(r)
+		body, err := serve(r)
+		if _, inStore := errors.AsType[*redisstore.Failure](err); inStore { // which an operator needs to know
+			return nil, storeIsDown(err)
+		}
+		return body, err
 	}
 }
 
@@ -66,10 +78,12 @@ func adminIsOff() *api.Error {
 		"the console and the admin routes are off: set CULVERT_ADMIN_TOKEN on the broker")
 }
 
+const consoleFolder = "/console/"
+
 // addConsole serves the page to anyone, as it holds no data and is what asks for the token.
 func (b *Broker) addConsole(mux *http.ServeMux) {
 	page := pages.Page{Name: "console"}
-	for _, pattern := range []string{"/{$}", "/console", "/console/{file}"} {
+	for _, pattern := range []string{"/{$}", "/console", consoleFolder + "{$}", consoleFolder + "{file}"} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if len(b.keys.Load().admin) == 0 {
 				reply.WriteRefusal(w, adminIsOff())
@@ -83,8 +97,12 @@ func (b *Broker) addConsole(mux *http.ServeMux) {
 const relaysPerPage = 500
 
 func (b *Broker) listRelays(r *http.Request) (any, error) {
+	incomplete, err := b.fleet.rebuilding(r.Context())
+	if err != nil {
+		return nil, err
+	}
 	relays, err := b.fleet.store.Relays(r.Context(), r.URL.Query().Get("after"), relaysPerPage)
-	list, now := api.RelayList{Relays: []api.RelayStatus{}}, time.Now()
+	list, now := api.RelayList{Relays: []api.RelayStatus{}, Incomplete: incomplete}, time.Now()
 	for _, relay := range relays {
 		state := string(relay.State)
 		if now.Sub(relay.Heard) > silenceLimit {
@@ -112,6 +130,20 @@ func (b *Broker) command(action heartbeat.Action) route {
 			return nil, reply.Refuse(http.StatusNotFound, api.ErrNotFound,
 				"no live relay has the id %.128q: GET /v1/relays lists them", pathName(r, "id"))
 		}
-		return nil, b.fleet.confirmUnstored(r.Context(), relay.ID, relay.Run, heartbeat.Order{Action: action})
+		err = b.fleet.confirmUnstored(r.Context(), relay.ID, relay.Run, heartbeat.Order{Action: action})
+		if err == nil && action == heartbeat.Undrain {
+			err = b.checkUndrained(r.Context(), relay.ID)
+		}
+		return nil, err
 	}
+}
+
+// checkUndrained exists because a relay confirms an order to undrain even when a signal has made its drain final.
+func (b *Broker) checkUndrained(ctx context.Context, id string) error {
+	relay, err := b.fleet.store.Relay(ctx, id)
+	if err != nil || relay.State == heartbeat.Ready || relay.State == heartbeat.Starting {
+		return err
+	}
+	return reply.Refuse(http.StatusConflict, api.ErrInvalidRequest,
+		"relay %q is shutting down, which cannot be undone: start it again once it has exited", id)
 }

@@ -21,8 +21,9 @@ import (
 )
 
 type matchList struct {
-	Matches []matchRow `json:"matches"`
-	Next    string     `json:"next,omitempty"`
+	Matches    []matchRow `json:"matches"`
+	Next       string     `json:"next,omitempty"`
+	Incomplete bool       `json:"incomplete,omitempty"`
 }
 
 type matchRow struct {
@@ -54,6 +55,10 @@ func (b *Broker) listMatches(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, reply.Invalid(`after must be the "next" of the page before`)
 	}
+	incomplete, err := b.fleet.rebuilding(ctx)
+	if err != nil {
+		return nil, err
+	}
 	rows, next, err := pager[store.Match, matchRow]{
 		read: func(after string, limit int) ([]store.Match, error) {
 			return b.fleet.store.OccupiedMatches(ctx, prefix, after, limit)
@@ -67,7 +72,7 @@ func (b *Broker) listMatches(r *http.Request) (any, error) {
 			return &matchRow{match.App, match.Name, match.Members, refOf(relay)}, nil
 		},
 	}.page(string(after), limit)
-	return matchList{rows, base64.RawURLEncoding.EncodeToString([]byte(next))}, err
+	return matchList{rows, base64.RawURLEncoding.EncodeToString([]byte(next)), incomplete}, err
 }
 
 // endAnyMatch spares a room's match, because the room could never have another.
@@ -99,7 +104,8 @@ type searchResult struct {
 	// Unanswered counts the live relays that did not say in time.
 	Unanswered int `json:"unanswered"`
 	// Truncated says that the player may be in more matches than a reply holds.
-	Truncated bool `json:"truncated"`
+	Truncated  bool `json:"truncated"`
+	Incomplete bool `json:"incomplete,omitempty"`
 }
 
 func (s playerSearch) serve(r *http.Request) (any, error) {
@@ -113,11 +119,17 @@ func (s playerSearch) serve(r *http.Request) (any, error) {
 	default:
 		return nil, reply.TryAgain(api.ErrUnavailable, "%d searches for players are running: try again shortly", maxSearches)
 	}
+	incomplete, err := s.rebuilding(r.Context())
+	if err != nil {
+		return nil, err
+	}
 	awaited, err := s.ask(r.Context(), player)
 	if err != nil {
 		return nil, err
 	}
-	return s.collect(r.Context(), awaited)
+	result, err := s.collect(r.Context(), awaited)
+	result.Incomplete = incomplete
+	return result, err
 }
 
 // ask returns the serial of each live relay's order, by run. It is 0 for one that could not take it.

@@ -14,8 +14,9 @@ import (
 )
 
 type roomList struct {
-	Rooms []roomRow `json:"rooms"`
-	Next  string    `json:"next,omitempty"`
+	Rooms      []roomRow `json:"rooms"`
+	Next       string    `json:"next,omitempty"`
+	Incomplete bool      `json:"incomplete,omitempty"`
 }
 
 type roomRow struct {
@@ -38,6 +39,10 @@ func (b *Broker) listRoomsInUse(r *http.Request) (any, error) {
 		return nil, err
 	}
 	prefix := strings.ToUpper(query.Get("prefix"))
+	incomplete, err := b.fleet.rebuilding(ctx)
+	if err != nil {
+		return nil, err
+	}
 	rows, next, err := pager[store.Room, roomRow]{
 		read: func(after string, limit int) ([]store.Room, error) {
 			rooms, err := b.fleet.store.RoomsInUse(ctx, after, limit)
@@ -52,7 +57,7 @@ func (b *Broker) listRoomsInUse(r *http.Request) (any, error) {
 			return &roomRow{room.Code, refOf(relay), room.Listing}, nil
 		},
 	}.page(max(after, justBefore(prefix)), limit)
-	return roomList{rows, next}, err
+	return roomList{rows, next, incomplete}, err
 }
 
 // justBefore is followed by the prefix itself, and by no code that sorts before that.

@@ -66,7 +66,7 @@ func benchmarkRequests(b *testing.B, client *brokerclient.Client) {
 			for b.Loop() {
 				var reply struct {
 					searchResult
-					api.RelayList
+					Relays []api.RelayStatus
 				}
 				err := client.Do(b.Context(), "GET", request.path, adminToken, nil, &reply)
 				if rows := len(reply.Matches) + len(reply.Relays); err != nil || rows != request.rows || reply.Unanswered > 0 {

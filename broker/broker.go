@@ -19,9 +19,11 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/broker/internal/store/diskstore"
 	"github.com/culvert/culvert/broker/internal/store/redisstore"
+	"github.com/culvert/culvert/internal/control/domain"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/control/token"
 	"github.com/culvert/culvert/internal/control/trust"
@@ -40,6 +42,8 @@ type Broker struct {
 	routes     *http.ServeMux
 	metrics    metrics
 	quotas     *quotas
+	webhooks   *webhooks
+	onEvent    func(api.Event)
 	watchTime  time.Duration
 	stop       context.CancelFunc // ends the fleet's lifetime
 
@@ -56,6 +60,11 @@ type Broker struct {
 	// certificate is for a name, and plain HTTP may be meant for a proxy.
 	ownHosts []string
 	pin      string
+
+	// These are for a broker with a domain.
+	domain    *domain.Manager
+	domainURL string
+	own       tls.Certificate
 }
 
 // New checks the configuration and binds the port. Follow it with [Broker.Run] or [Broker.Close].
@@ -65,6 +74,7 @@ func New(config Config) (*Broker, error) {
 	if err := b.Rekey(config); err != nil {
 		return nil, err
 	}
+	b.webhooks, b.onEvent = newWebhooks(config.Network, log), config.OnEvent
 	limits := config.Limits.withDefaults()
 	b.metrics = newMetrics()
 	b.quotas = newQuotas(limits, b.metrics)
@@ -106,7 +116,7 @@ func (b *Broker) listen(config Config) error {
 	if err != nil {
 		return err
 	}
-	tlsConfig, pin, err := serverTLS(config, bind, b.log)
+	tlsConfig, pin, err := b.serverTLS(config, bind)
 	if err != nil {
 		return err
 	}
@@ -125,6 +135,12 @@ func (b *Broker) listen(config Config) error {
 	_, port, _ := net.SplitHostPort(b.listener.Addr().String())
 	b.localURL = scheme + netaddr.LocalHost(bind, b.listener.Addr())
 	b.publicURL = strings.TrimRight(config.PublicURL, "/")
+	if config.PublicPort != 0 {
+		port = strconv.Itoa(config.PublicPort)
+	}
+	if b.domain != nil {
+		b.domainURL = urlAtDomain(b.domain.Name(), port, b.publicURL)
+	}
 	if b.publicURL == "" && publicHost != "" {
 		b.publicURL = scheme + net.JoinHostPort(publicHost, port)
 	}
@@ -135,12 +151,12 @@ func (b *Broker) listen(config Config) error {
 }
 
 // serverTLS returns nil for plain HTTP, and a pin only for the broker's own key.
-func serverTLS(config Config, bind string, log *slog.Logger) (_ *tls.Config, pin string, _ error) {
+func (b *Broker) serverTLS(config Config, bind string) (_ *tls.Config, pin string, _ error) {
 	switch {
 	case config.TLSCert != "":
-		secure, err := trust.LoadFiles(config.TLSCert, config.TLSKey, log)
+		secure, err := trust.LoadFiles(config.TLSCert, config.TLSKey, b.log)
 		return secure, "", err
-	case config.Plaintext || trust.IsLoopback(bind):
+	case config.Domain.Name == "" && (config.Plaintext || trust.IsLoopback(bind)):
 		return nil, "", nil
 	}
 	// Deriving the key keeps the pin the same across restarts and brokers, with nothing more to store.
@@ -151,18 +167,22 @@ func serverTLS(config Config, bind string, log *slog.Logger) (_ *tls.Config, pin
 	} else if identity == nil {
 		identity = config.SigningKeys[0]
 	}
-	seed := token.Derive(identity.Seed(), "broker identity")
-	certificate, pin, err := trust.BrokerIdentity(seed[:])
+	seed := token.IdentitySeed(identity)
+	certificate, pin, err := trust.BrokerIdentity(seed)
 	if err != nil {
 		return nil, "", err
+	}
+	if config.Domain.Name != "" {
+		secure, err := b.useDomain(config, seed, certificate)
+		return secure, pin, err
 	}
 	return &tls.Config{Certificates: []tls.Certificate{certificate}}, pin, nil
 }
 
 // URL is the broker's public URL if it has one, and otherwise the URL at which its own machine reaches it.
-func (b *Broker) URL() string { return cmp.Or(b.publicURL, b.localURL) }
+func (b *Broker) URL() string { return cmp.Or(b.domainURL, b.publicURL, b.localURL) }
 
-// Pin is what clients recognise the broker's own key by. It is empty with a certificate, and with plain HTTP.
+// Pin is what clients recognise the broker's own key by. It is empty with TLSCert, and with plain HTTP.
 func (b *Broker) Pin() string { return b.pin }
 
 // Run serves until ctx ends, and then returns nil. It can be called once.
@@ -173,7 +193,9 @@ func (b *Broker) Run(ctx context.Context) error {
 	ctx = b.fleet.lifetime
 	var background sync.WaitGroup
 	background.Go(func() { b.fleet.watchStore(ctx) })
+	background.Go(func() { b.domain.Run(ctx) })
 	background.Go(func() { b.fleet.store.Listen(ctx, b.fleet.wake) })
+	background.Go(func() { b.serveJournals(ctx) })
 	background.Go(func() { b.metrics.refusals.Report(ctx, b.log) })
 	defer func() {
 		b.stop()

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/brokerclient"
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/web/httpserve"
@@ -29,6 +30,8 @@ type Config struct {
 	// PublicURL is where players renew their tickets. When it is empty, PublicHost is joined to the broker's own
 	// scheme and port. When both are, a ticket names the broker as the request for it did.
 	PublicURL, PublicHost string
+	// PublicPort takes the place of the broker's own port beside PublicHost or the domain.
+	PublicPort int
 
 	// SigningKeys are all published, and the first signs.
 	SigningKeys []ed25519.PrivateKey
@@ -36,6 +39,11 @@ type Config struct {
 	// RelaySecrets admit relays. Any of them will do. Make each 32 random characters: a short one could be guessed
 	// from a player's renewal secret.
 	RelaySecrets []string
+
+	// Webhooks are the URLs to which events are posted, by app. Give every broker of a fleet the same.
+	Webhooks map[string]string
+	// OnEvent, if set, is called with each event that this broker makes, of any app. It must not block.
+	OnEvent func(api.Event)
 
 	// AdminToken opens the console and the operator's routes, which are off without it.
 	AdminToken string
@@ -60,6 +68,8 @@ type Config struct {
 	// TLSCert and TLSKey name PEM files. Without them the broker speaks plain HTTP on loopback, and elsewhere
 	// serves a key of its own, which clients pin.
 	TLSCert, TLSKey string
+	// Domain gets a certificate for the broker's own key, so its pin goes on working. Until it has one, tickets carry the pin.
+	Domain transport.Domain
 	// Plaintext serves plain HTTP off loopback, behind a TLS proxy or on a private network.
 	Plaintext bool
 
@@ -133,6 +143,8 @@ func (c *Config) check() error {
 		return fmt.Errorf("broker port %d is out of range: use 0 to 65535", c.Port)
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("a TLS certificate and its key go together: give both files or neither")
+	case c.Domain.Name != "" && (c.Plaintext || c.TLSCert != ""):
+		return errors.New("--domain gets a certificate by itself: leave out --tls-cert and --plaintext")
 	case c.Plaintext && c.TLSCert != "":
 		return errors.New("plaintext and a TLS certificate exclude each other: choose one")
 	}
@@ -141,5 +153,5 @@ func (c *Config) check() error {
 			return fmt.Errorf("public URL: %w", err)
 		}
 	}
-	return errors.Join(c.Limits.check(), httpserve.Limits(c.HTTPLimits).Check(), checkAPIKeys(c.APIKeys))
+	return errors.Join(c.Limits.check(), httpserve.Limits(c.HTTPLimits).Check(), checkAPIKeys(c.APIKeys), checkWebhooks(c.Webhooks))
 }

@@ -63,6 +63,8 @@ type matchRequest struct {
 	renewing *grant.Grant
 	// lostRun is the run of a relay that the renewing player says it has lost.
 	lostRun string
+	// roles says that only a relay which enforces them will do.
+	roles bool
 
 	// These place a new match. Region is the one asked for by name, and regions lists all that will do.
 	region       string
@@ -88,10 +90,13 @@ func (f *fleet) tryLocate(ctx context.Context, use *usage, want matchRequest) (s
 	if err := use.addRead(seen); err != nil {
 		return store.Match{}, api.Relay{}, err
 	}
-	want.regions = sync.OnceValues(want.regions)
+	want.regions, want.roles = sync.OnceValues(want.regions), want.roles || running(seen) && seen.Roles
 	relay, err := f.decide(ctx, use, want, seen)
 	if err != nil {
 		return store.Match{}, api.Relay{}, err
+	}
+	if want.roles && lacksRoles(relay) {
+		return store.Match{}, api.Relay{}, tooOldForRoles(relay.ID)
 	}
 	if err := use.addTicket(seen, want.ttl); err != nil {
 		return store.Match{}, api.Relay{}, err
@@ -103,14 +108,14 @@ func (f *fleet) tryLocate(ctx context.Context, use *usage, want matchRequest) (s
 		preferred = slices.DeleteFunc(slices.Clone(ranked[:min(len(ranked), maxPreferred)]), func(r string) bool { return r == "" })
 	}
 	if !running(seen) || relay.Run != seen.Run {
-		placed.Generation = grant.Rise(now, seen.Generation)
+		placed.Generation = grant.Rise(now, max(seen.Generation, seen.LastGrant)) // so that it follows every list
 	}
 	match, err := f.store.UpdateMatch(ctx, want.app, want.name, func(current store.Match) store.Match {
-		if current.Match != seen.Match || !current.Rules.Equal(seen.Rules) {
+		if current.Match != seen.Match || current.Roles != seen.Roles || !current.Rules.Equal(seen.Rules) {
 			return store.Match{} // another request came first
 		}
 		current = placeOn(current, placed, relay)
-		current.Preferred = preferred
+		current.Preferred, current.Roles = preferred, want.roles
 		if want.renewing == nil {
 			current.LastGrant = grant.Rise(now, current.LastGrant)
 		}
@@ -122,6 +127,9 @@ func (f *fleet) tryLocate(ctx context.Context, use *usage, want matchRequest) (s
 	case !match.Exists():
 		return store.Match{}, api.Relay{}, errRetry
 	case running(seen) && relay.Run != seen.Run:
+		if match.Hearing != 0 {
+			f.orderLists(ctx, match)
+		}
 		f.noteMove(ctx, seen, relay.ID)
 	}
 	return match, relay.Relay, nil
@@ -137,6 +145,7 @@ func placeOn(current store.Match, placed grant.Match, relay store.Relay) store.M
 	}
 	if current.Run != relay.Run {
 		current.Members = 0 // until that relay reports some
+		current.Left = store.Placement{RelayID: current.RelayID, Run: current.Run, Generation: current.Generation}
 	}
 	current.Match, current.RelayID, current.Run, current.Region = placed, relay.ID, relay.Run, relay.Region
 	return current
@@ -194,23 +203,28 @@ func (f *fleet) findRelay(ctx context.Context, want matchRequest, match store.Ma
 		if err != nil {
 			return store.Relay{}, err
 		}
-		return f.place(ctx, want.app, ranked...)
+		return f.place(ctx, want.app, want.roles, ranked...)
 	case match.StayInRegion:
-		return f.place(ctx, "", match.Region)
+		return f.place(ctx, "", want.roles, match.Region)
 	}
-	return f.place(ctx, "", slices.Concat([]string{match.Region}, match.Preferred, []string{""})...) // a far relay is better than none
+	// A far relay is better than none.
+	return f.place(ctx, "", want.roles, slices.Concat([]string{match.Region}, match.Preferred, []string{""})...)
 }
 
 // place picks a relay of the first region that has one. The empty name stands for any region.
 // The app is empty for a move, as relays take returning players beyond their app's share.
-func (f *fleet) place(ctx context.Context, app string, regions ...string) (store.Relay, error) {
-	var roomForOthers bool
+func (f *fleet) place(ctx context.Context, app string, roles bool, regions ...string) (store.Relay, error) {
+	var roomForOthers, roomWithoutRoles bool
 	for _, region := range regions {
 		candidates, err := f.store.Candidates(ctx, region, sampleSize)
 		if err != nil {
 			return store.Relay{}, err
 		}
 		now := time.Now()
+		if roles {
+			roomWithoutRoles = roomWithoutRoles || slices.ContainsFunc(candidates, func(r store.Relay) bool { return fit(now, r) })
+			candidates = slices.DeleteFunc(candidates, lacksRoles)
+		}
 		roomForOthers = roomForOthers || slices.ContainsFunc(candidates, func(r store.Relay) bool { return fit(now, r) })
 		candidates = slices.DeleteFunc(candidates, func(r store.Relay) bool { return slices.Contains(r.AtShare, app) })
 		if relay, ok := choose(now, candidates, mathrand.Uint64()); ok {
@@ -222,6 +236,9 @@ func (f *fleet) place(ctx context.Context, app string, regions ...string) (store
 		return store.Relay{}, reply.TryAgain(api.ErrNoRelay,
 			"app %q has its share of each relay that has room: start another, or raise the relays' --%s", app, limitflag.AppShare)
 	}
+	if roomWithoutRoles {
+		return store.Relay{}, reply.TryAgain(api.ErrNoRelay, "the relays that have room are too old to enforce roles or hearing lists: upgrade one")
+	}
 	if len(regions) > 0 && !slices.Contains(regions, "") {
 		return store.Relay{}, reply.TryAgain(api.ErrNoRelay,
 			"no relay is running with room to spare in region %q: start one, or ask for another region", regions[0])
@@ -232,11 +249,8 @@ func (f *fleet) place(ctx context.Context, app string, regions ...string) (store
 
 // checkGrant fails closed: a grant stands only in a match instance that the store knows.
 func (f *fleet) checkGrant(ctx context.Context, g grant.Grant, match store.Match) error {
-	rules := match.Rules
-	switch {
-	case slices.Contains(match.Ended, g.Match.Instance):
-		rules = grant.Rules{Ended: true}
-	case g.Match.Instance != match.Instance:
+	rules := rulesOf(match, g.Match.Instance)
+	if !rules.Ended && g.Match.Instance != match.Instance {
 		return f.unlessRebuilding(ctx, reply.Refuse(http.StatusNotFound, api.ErrUnknownMatch,
 			"match %q is over, or was lost in a restart: ask the game server for a new ticket", g.Match.Name))
 	}

@@ -57,7 +57,7 @@ func (b *Broker) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (b *Broker) dispatch(w http.ResponseWriter, r *http.Request) {
 	// The mux would redirect an unclean path, and clients drop the body or the key when they follow.
-	if p := r.URL.EscapedPath(); !path.IsAbs(p) || p != path.Clean(p) {
+	if p := r.URL.EscapedPath(); !path.IsAbs(p) || p != path.Clean(p) && p != consoleFolder {
 		notFound(w, r)
 		return
 	}
@@ -101,9 +101,13 @@ func (b *Broker) byMethod(methods map[string]route) http.HandlerFunc {
 // health does not wait for a relay, because relays may register through the load balancer that is asking.
 func (b *Broker) health(r *http.Request) (any, error) {
 	if _, err := b.fleet.store.Age(r.Context()); err != nil {
-		return nil, reply.TryAgain(api.ErrUnavailable, "%s", publicCause(err, "the broker's store does not answer: see the broker's log"))
+		return nil, storeIsDown(err)
 	}
 	return map[string]string{"status": "ok"}, nil
+}
+
+func storeIsDown(err error) *api.Error {
+	return reply.TryAgain(api.ErrUnavailable, "%s", publicCause(err, "the broker's store does not answer: see the broker's log"))
 }
 
 // publicCause is what anyone may be told of a failure. The error itself may hold the store's address.

@@ -2,12 +2,13 @@ package broker
 
 import (
 	"crypto/sha256"
+	"fmt"
 	"maps"
 	"net/http"
-	"slices"
 
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/control/token"
+	"github.com/culvert/culvert/internal/control/webhook"
 	"github.com/culvert/culvert/internal/web/reply"
 )
 
@@ -16,9 +17,11 @@ type keyring struct {
 	signer   *token.Signer
 	renewals *token.Renewals
 	apps     map[digest]string
-	appCount int
 	relays   map[digest]bool
 	admin    map[digest]bool
+	// These are by app. Every app that has an API key has webhook keys.
+	webhooks    map[string]string
+	webhookKeys map[string][]webhook.Key
 }
 
 // digest stands in for a secret as a map key, so that the time a lookup takes tells nothing of the secret.
@@ -26,7 +29,7 @@ type digest [sha256.Size]byte
 
 func digestOf(secret string) digest { return sha256.Sum256([]byte(secret)) }
 
-// Rekey puts the config's SigningKeys, APIKeys, RelaySecrets and AdminToken in force, or none of them if the
+// Rekey puts the config's SigningKeys, APIKeys, Webhooks, RelaySecrets and AdminToken in force, or none of them if the
 // config is not valid. The broker's own TLS key, and so its pin, stays as it was. A running broker may be left with no
 // API key, so that its last one can be revoked.
 func (b *Broker) Rekey(config Config) error {
@@ -39,16 +42,27 @@ func (b *Broker) Rekey(config Config) error {
 	keys := &keyring{
 		signer: token.NewSigner(config.SigningKeys), renewals: token.NewRenewals(config.RelaySecrets...),
 		apps: map[digest]string{}, relays: map[digest]bool{}, admin: map[digest]bool{},
+		webhooks: maps.Clone(config.Webhooks), webhookKeys: map[string][]webhook.Key{},
 	}
 	for _, key := range config.APIKeys {
 		keys.apps[digestOf(key.Key)] = key.App
+		keys.webhookKeys[key.App] = append(keys.webhookKeys[key.App], webhook.KeyOf(key.Key))
 	}
-	keys.appCount = len(slices.Compact(slices.Sorted(maps.Values(keys.apps))))
 	for _, secret := range config.RelaySecrets {
 		keys.relays[digestOf(heartbeat.Credential(secret))] = true
 	}
 	if config.AdminToken != "" {
 		keys.admin[digestOf(config.AdminToken)] = true
+	}
+	for app := range keys.webhooks {
+		if keys.webhookKeys[app] != nil {
+			continue
+		}
+		err := fmt.Errorf("app %q has a webhook and no API key: name it in CULVERT_WEBHOOKS as in CULVERT_API_KEYS", app)
+		if b.keys.Load() == nil {
+			return err
+		}
+		b.log.Warn("an app gets no webhooks", "error", err) // a refusal would keep a revoked key in force
 	}
 	b.keys.Store(keys)
 	return nil

@@ -33,6 +33,8 @@ func (b *Broker) matchRoutes() routeTable {
 		"/v1/matches/{match}": {
 			http.MethodGet: b.withMatch(b.describeMatch), http.MethodDelete: unknownIsDone(b.withMatch(b.endMatch)),
 		},
+		"/v1/matches/{match}/usage":   {http.MethodGet: b.keyed(b.matchUsage)},
+		"/v1/matches/{match}/hearing": {http.MethodPatch: b.withMatch(b.setHearing)},
 		"/v1/matches/{match}/players/{player}": {
 			http.MethodDelete: unknownIsDone(b.withMatch(b.kick)), http.MethodPatch: b.withMatch(b.permit),
 		},
@@ -121,15 +123,44 @@ func (f *fleet) awaitSnapshot(ctx context.Context, relayID, instance string, ser
 }
 
 func (b *Broker) endMatch(r *http.Request, use *usage, match store.Match) (any, error) {
-	return nil, b.fleet.applyRules(r.Context(), use, match, nil)
+	_, message, err := withoutReason(r)
+	if err != nil {
+		return nil, err
+	}
+	err = b.fleet.applyRules(r.Context(), use, match, grant.Rules{Ended: true, Message: message})
+	if err == nil || errors.Is(err, api.ErrUnconfirmed) {
+		b.noteEnd(r.Context(), match, message)
+	}
+	return nil, err
+}
+
+// withoutReason returns the request with no reason in its query, and that reason.
+func withoutReason(r *http.Request) (_ *http.Request, message string, _ error) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil || len(query["reason"]) > 1 {
+		return nil, "", reply.Invalid("the query is malformed, or has two reasons: write ?reason=TEXT, escaped")
+	}
+	message = query.Get("reason")
+	if err := api.CheckReason(message); err != nil {
+		return nil, "", reply.Invalid("the reason %v", err)
+	}
+	query.Del("reason")
+	r = r.Clone(r.Context())
+	r.URL.RawQuery = query.Encode()
+	return r, message, nil
 }
 
 func (b *Broker) kick(r *http.Request, use *usage, match store.Match) (any, error) {
+	r, message, err := withoutReason(r)
+	if err != nil {
+		return nil, err
+	}
 	player, name, err := playerAndPipe(r)
 	if err != nil {
 		return nil, err
 	}
-	return nil, b.fleet.applyRules(r.Context(), use, match, []grant.Rule{{Player: player, Pipe: name, Effect: grant.Kick}})
+	rule := grant.Rule{Player: player, Pipe: name, Effect: grant.Kick, Message: message}
+	return nil, b.fleet.applyRules(r.Context(), use, match, grant.Rules{List: []grant.Rule{rule}})
 }
 
 func (b *Broker) permit(r *http.Request, use *usage, match store.Match) (any, error) {
@@ -145,29 +176,39 @@ func (b *Broker) permit(r *http.Request, use *usage, match store.Match) (any, er
 	if err != nil {
 		return nil, err
 	}
-	return nil, b.fleet.applyRules(r.Context(), use, match, rules)
+	return nil, b.fleet.applyRules(r.Context(), use, match, grant.Rules{List: rules})
 }
 
-// playerAndPipe is strict about the query, since a misspelt or empty pipe would widen a kick to all of them.
-func playerAndPipe(r *http.Request) (player, name string, _ error) {
-	player, err := checkedName(r, "player")
-	if err != nil {
-		return "", "", err
+func playerAndPipe(r *http.Request) (player, name string, err error) {
+	if player, err = checkedName(r, "player"); err == nil {
+		name, err = pipeInQuery(r)
 	}
+	return player, name, err
+}
+
+// pipeInQuery is strict, since a misspelt or empty pipe would widen a kick to all of them.
+func pipeInQuery(r *http.Request) (string, error) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil || len(query) > 1 || len(query) == 1 && len(query["pipe"]) != 1 {
-		return "", "", reply.Invalid("the query may hold only pipe, once: write ?pipe=NAME, escaped, or nothing for all pipes")
+		return "", reply.Invalid("the query may hold only pipe, once, and for a kick reason: write ?pipe=NAME, escaped, or nothing for all pipes")
 	}
 	if err := pipe.CheckName(query.Get("pipe")); len(query) > 0 && err != nil {
-		return "", "", reply.Invalid("the pipe in the query %v", err)
+		return "", reply.Invalid("the pipe in the query %v", err)
 	}
-	return player, query.Get("pipe"), nil
+	return query.Get("pipe"), nil
 }
 
-// applyRules records new rules, or with none the match's end, and waits until its relay enforces them.
-func (f *fleet) applyRules(ctx context.Context, use *usage, seen store.Match, rules []grant.Rule) error {
-	if err := use.addStorage(seen, time.Duration(len(rules))*usualMatchLife); err != nil {
+// applyRules records new rules, or the match's end, and waits until its relay enforces them.
+func (f *fleet) applyRules(ctx context.Context, use *usage, seen store.Match, order grant.Rules) error {
+	rules := order.List
+	if err := use.addStorage(seen, time.Duration(order.Weight())*usualMatchLife); err != nil {
 		return err
+	}
+	needsRoles := order.ChangeHearing()
+	if needsRoles {
+		if err := f.checkHomeHasRoles(ctx, seen); err != nil {
+			return err
+		}
 	}
 	now := time.Now()
 	var news grant.Rules
@@ -176,8 +217,11 @@ func (f *fleet) applyRules(ctx context.Context, use *usage, seen store.Match, ru
 		if refusal = unknownMatch(seen.Name); match.Instance != seen.Instance {
 			return store.Match{}
 		}
+		if refusal = changedUnderRoles(seen, match); needsRoles && refusal != nil {
+			return store.Match{}
+		}
 		match.LastGrant = grant.Rise(now, max(match.LastGrant, match.Rules.Latest()))
-		if news, refusal = (grant.Rules{Ended: rules == nil}).With(match.LastGrant, rules...); refusal == nil {
+		if news, refusal = (grant.Rules{Ended: order.Ended, Message: order.Message}).With(match.LastGrant, rules...); refusal == nil {
 			_, refusal = match.Rules.Pruned(now).With(match.LastGrant, rules...)
 		}
 		if refusal != nil {
@@ -200,7 +244,9 @@ func (f *fleet) applyRules(ctx context.Context, use *usage, seen store.Match, ru
 func withRules(now time.Time, match store.Match, rules grant.Rules) store.Match {
 	if match.Rules = match.Rules.Merge(rules).Pruned(now); match.Rules.Ended {
 		match = withEnded(match, match.Instance)
+		match.Lists, match.Hearing, match.HearingSize = nil, 0, 0
 	}
+	match.Roles = match.Roles || rules.ChangeHearing()
 	match.LastGrant = max(match.LastGrant, match.Rules.Latest()) // so that no later ticket falls under a kick
 	return match
 }

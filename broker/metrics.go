@@ -28,9 +28,10 @@ func (b *Broker) Monitor() http.Handler {
 		return monitor.Flag(b.checkStore(ctx) == nil)
 	})
 	return monitor.New(monitor.Subject{
-		Metrics: []prometheus.Collector{
+		Metrics: append(b.domain.Metrics(),
 			b.metrics.requests, b.metrics.durations, b.metrics.tickets, prometheus.CollectorFunc(b.metrics.collectRefusals), storeUp,
-		},
+			b.webhooks.posts, b.webhooks.drops, b.webhooks.waitingMetric,
+		),
 		Health: b.checkStore,
 	})
 }

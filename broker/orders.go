@@ -14,6 +14,7 @@ import (
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/internal/web/reply"
+	"github.com/culvert/culvert/pipe"
 )
 
 // maxOrders is how many one relay may have waiting, which is about a second's worth.
@@ -31,12 +32,13 @@ func (f *fleet) orderFor(ctx context.Context, use *usage, match store.Match, ord
 // back, it reports all that it holds, and is corrected then.
 func (f *fleet) order(ctx context.Context, use *usage, id, run string, order heartbeat.Order) (store.Relay, error) {
 	now := time.Now()
-	var full, overShare bool
+	var full, overShare, tooOld bool
 	relay, err := f.store.UpdateRelay(ctx, id, func(relay store.Relay) store.Relay {
 		full, overShare = len(relay.Orders) >= maxOrders, alive(now, relay) && use.atOrderLimit(relay.Orders, order)
 		// A dead relay can have more matches than its record has room for moves.
 		needless := relay.Unreachable && order.Action == heartbeat.Move
-		if full = full && !needless; full || overShare || needless || relay.Run != run || !alive(now, relay) {
+		tooOld = relay.Run == run && order.NeedsRoles() && lacksRoles(relay) // it would skip the order, and confirm it
+		if full = full && !needless; full || overShare || needless || tooOld || relay.Run != run || !alive(now, relay) {
 			return store.Relay{}
 		}
 		relay.LastOrder = grant.Rise(now, relay.LastOrder)
@@ -44,6 +46,9 @@ func (f *fleet) order(ctx context.Context, use *usage, id, run string, order hea
 		relay.Orders = append(slices.Clip(relay.Orders), order)
 		return withPendingDrain(relay)
 	})
+	if tooOld {
+		return store.Relay{}, tooOldForRoles(id)
+	}
 	if overShare {
 		return store.Relay{}, use.refuseOrder()
 	}
@@ -74,6 +79,8 @@ const (
 	confirmInterval = 25 * time.Millisecond
 	// confirmTimeout outlasts the refilling of a lost store and then a relay's silence.
 	confirmTimeout = rebuildTime + silenceLimit
+	// lingerTime outlasts the order that tells a relay of a move, and the time that it then gives its players.
+	lingerTime = 5 * time.Second
 )
 
 // Why a relay has not confirmed an order.
@@ -109,6 +116,25 @@ func (f *fleet) confirm(ctx context.Context, use *usage, id, run string, order h
 	return cmp.Or(err, errRelaySilent)
 }
 
+// confirmInMatch is confirm for a match's relay. Players stay on a drained one until they are ready to change relays
+// together, so just after a move that one must obey too.
+func (f *fleet) confirmInMatch(ctx context.Context, use *usage, match store.Match, order heartbeat.Order) error {
+	if left := match.Left; left.Run != "" && time.Since(time.UnixMicro(int64(match.Generation))) < lingerTime {
+		old, err := f.store.Relay(ctx, left.RelayID)
+		if old.Run == left.Run && old.State == heartbeat.Drained && alive(time.Now(), old) && !old.Unreachable {
+			there := order
+			there.Match.Generation = left.Generation
+			if err = f.confirm(ctx, use, left.RelayID, left.Run, there); errors.Is(err, pipe.ErrUnsupportedVersion) {
+				return reply.TryAgain(api.ErrUnavailable, "the match is still leaving a relay that is too old for this: try again shortly")
+			}
+		}
+		if err != nil && !errors.Is(err, errRunOver) && !errors.Is(err, errRelaySilent) {
+			return err
+		}
+	}
+	return f.confirm(ctx, use, match.RelayID, match.Run, order)
+}
+
 // pollRelay reads a relay's record when it has changed, or else at the next tick of a clock that all callers share.
 func (f *fleet) pollRelay(ctx context.Context, id string, changed wait.Signal) (store.Relay, error) {
 	if err := awaitChange(ctx, changed, confirmInterval); err != nil {
@@ -126,7 +152,7 @@ func (f *fleet) readRelay(ctx context.Context, id string) (store.Relay, error) {
 // confirmRules returns nil once nobody can get round a match's new rules.
 func (f *fleet) confirmRules(ctx context.Context, use *usage, match store.Match, rules grant.Rules) error {
 	order := heartbeat.Order{Action: heartbeat.Apply, Match: heartbeat.NewMatch(match.Match, 0), Rules: rules}
-	outcome := f.confirm(ctx, use, match.RelayID, match.Run, order)
+	outcome := f.confirmInMatch(ctx, use, match, order)
 	if !errors.Is(outcome, errRunOver) && !errors.Is(outcome, errRelaySilent) {
 		return outcome
 	}
@@ -143,8 +169,11 @@ func (f *fleet) confirmRules(ctx context.Context, use *usage, match store.Match,
 	if !rules.Ended {
 		when += " or the match moves"
 	}
-	return reply.Refuse(http.StatusAccepted, api.ErrUnconfirmed,
-		"the order is stored, but relay %q is silent: it holds once %s", match.RelayID, when)
+	return unconfirmed(match.RelayID, when)
+}
+
+func unconfirmed(relayID, when string) error {
+	return reply.Refuse(http.StatusAccepted, api.ErrUnconfirmed, "the order is stored, but relay %q is silent: it holds once %s", relayID, when)
 }
 
 // confirmEnd is confirmRules for a match that has ended. It records a success, which the relay may not live to repeat.
@@ -178,10 +207,18 @@ func holds(match store.Match, instance string, rules grant.Rules) bool {
 // confirmUnstored is for an order that is kept nowhere but in its relay's queue.
 func (f *fleet) confirmUnstored(ctx context.Context, id, run string, order heartbeat.Order) error {
 	err := f.confirm(ctx, nil, id, run, order)
-	if errors.Is(err, errRunOver) || errors.Is(err, errRelaySilent) {
-		return unanswered(id)
+	if !errors.Is(err, errRunOver) && !errors.Is(err, errRelaySilent) {
+		return err
 	}
-	return err
+	// A relay that fell silent with the order in its queue obeys if it comes back.
+	relay, err := f.store.Relay(ctx, id)
+	queued := slices.ContainsFunc(relay.Orders, func(o heartbeat.Order) bool {
+		return o.Action == order.Action && o.Code == order.Code && o.Client == order.Client
+	})
+	if queued && relay.Run == run && relay.State != heartbeat.Stopping {
+		return unconfirmed(id, "that relay is heard from, unless it has restarted")
+	}
+	return cmp.Or(err, unanswered(id))
 }
 
 func unanswered(relayID string) error {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"net"
 	"net/http"
 	"net/url"
@@ -15,8 +16,10 @@ import (
 // urlAsCalled is the broker's public URL or, if it has none, the URL that the caller used.
 func (b *Broker) urlAsCalled(r *http.Request) string {
 	switch {
+	case b.certifiedURL() != "":
+		return b.domainURL
 	case b.publicURL != "" || r.Host == "":
-		return b.URL()
+		return cmp.Or(b.publicURL, b.localURL)
 	// Anyone may claim this, like the host: it changes only the asker's own tickets.
 	case r.TLS != nil, strings.HasPrefix(strings.ToLower(r.Header.Get("X-Forwarded-Proto")), "https"):
 		return "https://" + r.Host
@@ -28,7 +31,7 @@ func (b *Broker) urlAsCalled(r *http.Request) string {
 // private than the relay's address: joins would work, and every later reconnection fail.
 func (b *Broker) urlForPlayers(r *http.Request, relay api.Relay) (string, error) {
 	called := b.urlAsCalled(r)
-	if b.publicURL != "" {
+	if b.publicURL != "" || called == b.domainURL {
 		return called, nil
 	}
 	needed := netaddr.Loopback

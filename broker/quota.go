@@ -138,6 +138,8 @@ func (b *Broker) keyed(serve meteredRoute) route {
 const (
 	// These take about as much work as one ticket.
 	bytesPerRequest, rulesPerRequest = 1 << 10, 100
+	// listBytesPerRequest is as much work, in a hearing table that is rewritten.
+	listBytesPerRequest = 4 << 10
 	// lookupRequests pays for polling the store, and keeps one app's snapshots from filling it.
 	lookupRequests = 10
 
@@ -145,6 +147,8 @@ const (
 	usualMatchLife = api.DefaultTTL + forgetAfter
 	// rulesPerMatch take about as much of the store as a match does.
 	rulesPerMatch = 10
+	// listBytesPerMatch do too.
+	listBytesPerMatch = 1 << 10
 )
 
 // usage charges one request's work to its account, before that work is done. The operator's is nil, and refuses nothing.
@@ -178,14 +182,22 @@ func (u *usage) addRequests(n int) error {
 
 // addRead charges for a record's rules, which every request on that match decodes or copies.
 func (u *usage) addRead(match store.Match) error {
-	return u.addRequests(len(match.Rules.List) / rulesPerRequest)
+	return u.addRequests(match.Rules.Weight() / rulesPerRequest)
 }
 
 // addTicket charges for the longer life that a token gives a match. Charging for new matches alone would let an app
 // fill the store by keeping old ones.
 func (u *usage) addTicket(match store.Match, ttl time.Duration) error {
 	left := max(time.Until(match.Expires), 0)
-	return u.addStorage(match, (ttl+forgetAfter-left)*time.Duration(1+len(match.Rules.List)/rulesPerMatch))
+	return u.addStorage(match, (ttl+forgetAfter-left)*time.Duration(1+match.Rules.Weight()/rulesPerMatch+match.HearingSize/listBytesPerMatch))
+}
+
+// addLists charges for the whole table, which a write reads and stores again, and for keeping the new lists.
+func (u *usage) addLists(match store.Match, lists grant.Lists) error {
+	if err := u.addRequests(match.HearingSize / listBytesPerRequest); err != nil {
+		return err
+	}
+	return u.addStorage(match, time.Duration(lists.Size())*usualMatchLife/listBytesPerMatch)
 }
 
 // addStorage spares a match with players, since relays bound those, and spares players who are getting back in.
@@ -219,7 +231,7 @@ func (u *usage) atOrderLimit(waiting []heartbeat.Order, next heartbeat.Order) bo
 
 func (u *usage) refuseOrder() error {
 	return u.quotas.refuse(u.account, flagAppOrders, heartbeat.Interval.Seconds(),
-		"%d kicks, mutes, ends and lookups waiting for one relay", u.quotas.limits.MaxAppOrders)
+		"%d kicks, mutes, lists, ends and lookups waiting for one relay", u.quotas.limits.MaxAppOrders)
 }
 
 // meteredBody charges for bytes as they come, which bounds the memory that an app's unfinished bodies hold.

@@ -37,10 +37,10 @@ func (f *fleet) reconcile(ctx context.Context, relay store.Relay, held []heartbe
 
 // withinShares leaves corrections past their app's share for when those matches are next reported.
 func withinShares(corrections []heartbeat.Order) (kept []heartbeat.Order) {
-	rulesOf := map[string]int{}
+	weights := map[string]int{}
 	for _, order := range corrections {
-		if total := rulesOf[order.Match.App] + len(order.Rules.List); total <= maxCorrectedRules {
-			rulesOf[order.Match.App], kept = total, append(kept, order)
+		if total := weights[order.Match.App] + order.Rules.Weight(); total <= maxCorrectedRules {
+			weights[order.Match.App], kept = total, append(kept, order)
 		}
 	}
 	return kept
@@ -67,6 +67,9 @@ func (f *fleet) reconcileMatch(
 	} else if running(before) && before.Run != after.Run {
 		f.noteMove(ctx, before, relay.ID)
 	}
+	if err == nil && running(after) && after.Instance == held.Instance && after.Run == relay.Run {
+		err = f.reconcileLists(ctx, after, held)
+	}
 	if order, needed := correction(now, after, relay, held); needed && err == nil {
 		return order, nil
 	}
@@ -90,6 +93,7 @@ func claimed(now time.Time, current store.Match, relay store.Relay, held heartbe
 	case current.Run != relay.Run:
 		return withRules(now, current, held.Rules) // after a lost store, the old relay may be the one that knows them
 	}
+	current.Roles = current.Roles || held.Roles
 	current.Room, current.EndConfirmed = current.Room.Latest(held.Room), held.Rules.Ended
 	return keepUntil(withRules(now, current, held.Rules), now.Add(forgetAfter))
 }
@@ -98,9 +102,9 @@ func correction(now time.Time, record store.Match, relay store.Relay, held heart
 	order := heartbeat.Order{Action: heartbeat.Apply, Match: heartbeat.NewMatch(held.Identity(), 0), Rules: record.Rules}
 	switch {
 	case slices.Contains(record.Ended, held.Instance):
-		order.Rules = grant.Rules{Ended: true}
+		order.Rules = rulesOf(record, held.Instance)
 	case record.Instance != held.Instance || record.Run != relay.Run:
 		return heartbeat.Order{Action: heartbeat.Move, Match: order.Match}, held.Members > 0
 	}
-	return order, !order.Rules.Equal(held.Rules.Pruned(now))
+	return order, (!order.Rules.Ended || !held.Rules.Ended) && !order.Rules.Equal(held.Rules.Pruned(now))
 }

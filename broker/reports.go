@@ -45,14 +45,20 @@ func (b *Broker) heartbeat(r *http.Request) (any, error) {
 	if len(report.Snapshots) > 0 {
 		b.fleet.announce(r.Context(), relay.ID)
 	}
+	orders, err := b.fleet.fillOrders(r.Context(), relay.Orders)
+	if err != nil {
+		return nil, err
+	}
+	recorded := b.recordActivity(r.Context(), report.Relay, report.Activity)
 	taken, err := b.fleet.recordCodes(r.Context(), relay, report.Codes)
 	return heartbeat.Reply{
 		Version:      heartbeat.Version,
 		Time:         time.Now(),
 		Keys:         b.keys.Load().signer.Keys(),
-		Apps:         b.keys.Load().appCount,
+		Apps:         len(b.keys.Load().webhookKeys),
+		Recorded:     recorded,
 		Registration: relay.Registration,
-		Orders:       append(corrections, relay.Orders...),
+		Orders:       append(corrections, orders...),
 		Taken:        taken,
 	}, err
 }
@@ -141,6 +147,7 @@ func withReport(now time.Time, current store.Relay, report heartbeat.Report, int
 	}
 	return withPendingDrain(store.Relay{
 		Relay:        report.Relay,
+		Version:      report.Version,
 		Started:      report.Started,
 		Sequence:     report.Sequence,
 		State:        report.State,

@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
@@ -28,6 +29,7 @@ func (b *Broker) issue(r *http.Request, use *usage) (any, error) {
 	}
 	match, relay, err := b.fleet.locate(r.Context(), use, matchRequest{
 		app: use.account.app, name: request.Match, ttl: request.TTL, region: request.Region, stayInRegion: request.StayInRegion,
+		roles:   slices.ContainsFunc(request.Members, tokenrequest.Member.HasRole),
 		regions: func() ([]string, error) { return b.preferredRegions(r.Context(), request) },
 	})
 	if err != nil {
@@ -70,7 +72,7 @@ func (b *Broker) renew(r *http.Request) (any, error) {
 func (b *Broker) renewLease(r *http.Request, use *usage, lease token.Lease) (any, error) {
 	match, relay, err := b.fleet.locate(r.Context(), use, matchRequest{
 		app: lease.Match.App, name: lease.Match.Name, renewing: &lease.Grant, ttl: api.DefaultTTL,
-		lostRun: r.URL.Query().Get("lost"),
+		lostRun: r.URL.Query().Get("lost"), roles: lease.HasRole(),
 	})
 	if err != nil {
 		return nil, err
@@ -91,7 +93,7 @@ func (b *Broker) ticket(brokerURL string, lease token.Lease, relay api.Relay, tt
 		Token:     signed,
 		ExpiresAt: expires,
 		Broker:    brokerURL,
-		BrokerPin: b.pin,
+		BrokerPin: b.pinForPlayers(),
 		Relay:     relay,
 	}, err
 }

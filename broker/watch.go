@@ -41,7 +41,7 @@ func (f *fleet) awaitOrders(ctx context.Context, request heartbeat.WatchRequest,
 			return nil, err
 		}
 		if relay.Run == request.Run && len(relay.Orders) > 0 && relay.LastOrder > request.After {
-			return relay.Orders, nil
+			return f.fillOrders(ctx, relay.Orders)
 		}
 		select {
 		case <-changed:

@@ -22,6 +22,7 @@ paths:
       operationId: issueTickets
       tags: [tickets]
       summary: Issue tickets, all or none
+      callbacks: {events: {$ref: "#/components/callbacks/Events"}}
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/TokenRequest"}}}
@@ -29,6 +30,7 @@ paths:
         "200": {$ref: "#/components/responses/Tickets"}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
+        "409": {$ref: "#/components/responses/Conflict"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "429": {$ref: "#/components/responses/RateLimited"}
         "503": {$ref: "#/components/responses/Unavailable"}
@@ -51,6 +53,7 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/Ticket"}}}
         "401": {$ref: "#/components/responses/Unauthorized"}
         "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
         "410":
           description: "`kicked` or `match_ended`: do not rejoin"
           content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
@@ -75,11 +78,28 @@ paths:
       operationId: endMatch
       tags: [matches]
       summary: End a match, and void its tickets
+      parameters: [{$ref: "#/components/parameters/Reason"}]
       responses:
         "202": {$ref: "#/components/responses/Unconfirmed"}
         "204": {description: "Ended, or there was no such match"}
         "400": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthorized"}
+        "429": {$ref: "#/components/responses/RateLimited"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/matches/{match}/usage:
+    parameters: [{$ref: "#/components/parameters/Match"}]
+    get:
+      operationId: getUsage
+      tags: [matches]
+      summary: Count each player's seconds and bytes so far
+      description: It answers for an hour after the match has ended, or until its name is used again.
+      responses:
+        "200":
+          description: The players, by name
+          content: {application/json: {schema: {$ref: "#/components/schemas/Usage"}}}
+        "400": {$ref: "#/components/responses/Invalid"}
+        "401": {$ref: "#/components/responses/Unauthorized"}
+        "404": {$ref: "#/components/responses/NotFound"}
         "429": {$ref: "#/components/responses/RateLimited"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /v1/matches/{match}/players/{player}:
@@ -91,6 +111,7 @@ paths:
       operationId: kickPlayer
       tags: [matches]
       summary: Kick a player, and void the tickets issued so far
+      parameters: [{$ref: "#/components/parameters/Reason"}]
       responses:
         "202": {$ref: "#/components/responses/Unconfirmed"}
         "204": {description: "Kicked, or there was no such match"}
@@ -102,11 +123,11 @@ paths:
     patch:
       operationId: setPermissions
       tags: [matches]
-      summary: Mute or unmute a player
+      summary: Mute or unmute a player, or change its hearing
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/PermissionChange"}}}
-      responses:
+      responses: &enforced
         "202": {$ref: "#/components/responses/Unconfirmed"}
         "204": {description: The relay enforces it}
         "400": {$ref: "#/components/responses/Invalid"}
@@ -116,6 +137,18 @@ paths:
         "413": {$ref: "#/components/responses/TooLarge"}
         "429": {$ref: "#/components/responses/RateLimited"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/matches/{match}/hearing:
+    parameters:
+      - $ref: "#/components/parameters/Match"
+      - {name: pipe, in: query, required: true, schema: {$ref: "#/components/schemas/Name"}}
+    patch:
+      operationId: setHearing
+      tags: [matches]
+      summary: Replace some listeners' lists in a pipe's hearing table
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/HearingChange"}}}
+      responses: *enforced
 
   /v1/regions:
     get:
@@ -205,6 +238,7 @@ paths:
       summary: Give a relay no new matches or rooms, and move its matches at its drain timeout
       security: [{adminToken: []}]
       responses: &ordered
+        "202": {$ref: "#/components/responses/Unconfirmed"}
         "204": {description: The relay has obeyed}
         <<: *adminRefusals
     delete:
@@ -212,7 +246,9 @@ paths:
       tags: [operations]
       summary: Undo a drain, unless a signal started it
       security: [{adminToken: []}]
-      responses: *ordered
+      responses:
+        "409": {description: "`invalid_request`: the relay is shutting down", content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+        <<: *ordered
   /v1/admin/matches:
     get:
       operationId: adminListMatches
@@ -394,7 +430,29 @@ components:
     renewalSecret: {type: http, scheme: bearer, description: From the relay's reply to a join}
     relayCredential: {type: http, scheme: bearer, description: "Derived from `CULVERT_RELAY_SECRET`"}
 
+  callbacks:
+    Events:
+      "{$CULVERT_WEBHOOKS}":
+        post:
+          summary: An event, posted to the URL that the operator has set for the app
+          description: Signed as the Standard Webhooks specification says. Events come at least once, and in order for each match.
+          security: []
+          parameters:
+            - {name: webhook-id, in: header, required: true, description: The same for each delivery, schema: {type: string}}
+            - {name: webhook-timestamp, in: header, required: true, description: Of this delivery, schema: {type: integer, format: int64}}
+            - {name: webhook-signature, in: header, required: true, description: One for each API key of the app, schema: {type: string}}
+          requestBody:
+            required: true
+            content: {application/json: {schema: {$ref: "#/components/schemas/Event"}}}
+          responses:
+            2XX: {description: Taken}
+            default: {description: "Tried again later, as is no answer within 5 s"}
   parameters:
+    Reason:
+      name: reason
+      in: query
+      description: One line of at most 256 bytes, which those who are removed get as their error's message
+      schema: {type: string, maxLength: 256}
     Match: {name: match, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
     Player: {name: player, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
     Pipe: {name: pipe, in: query, description: One pipe in place of all, schema: {$ref: "#/components/schemas/Name"}}
@@ -420,10 +478,14 @@ components:
       content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Unauthorized: {description: "`unauthorized`: the key, token or secret is missing or wrong", content: *error}
     Unconfirmed:
-      description: "`unconfirmed`: the order is stored, but the match's relay is silent"
+      description: "`unconfirmed`: the order is stored, but the relay is silent"
       content: *error
     NotFound: {description: "`unknown_match`, `unknown_room` or `not_found`", content: *error}
-    Conflict: {description: "`limit_reached`: the match holds too many kicks and mutes", content: *error}
+    Conflict:
+      description: >-
+        `limit_reached`: the match holds too many kicks and mutes, or its hearing lists would be too large.
+        `unsupported_version`: its relay is too old for roles.
+      content: *error
     TooLarge: {description: "`too_large`: the body is over the limit that the message names", content: *error}
     RateLimited:
       description: "`rate_limited`: the app or the address is over a limit, whose flag the message names"
@@ -435,6 +497,49 @@ components:
       content: *error
 
   schemas:
+    Usage:
+      type: object
+      required: [match, instance, ended, players]
+      properties:
+        match: {type: string}
+        instance: {type: string, description: New each time that the name is reused}
+        ended: {type: boolean}
+        players:
+          type: array
+          items:
+            type: object
+            required: [player, seconds, bytesSent, bytesReceived]
+            properties:
+              player: {type: string}
+              seconds: {type: number, description: Spent connected to any pipe}
+              bytesSent: {type: integer, format: int64}
+              bytesReceived: {type: integer, format: int64}
+    Event:
+      type: object
+      required: [type, timestamp, data]
+      properties:
+        type:
+          type: string
+          description: >
+            match.started, match.moved, match.ended, member.joined, member.away, member.returned or member.left.
+            Later versions add types.
+        timestamp: {type: string, format: date-time}
+        data:
+          type: object
+          required: [app, match, instance]
+          properties:
+            app: {type: string}
+            match: {type: string}
+            instance: {type: string}
+            relay: {type: string, description: In match.started and match.moved}
+            region: {type: string, description: In match.started and match.moved}
+            pipe: {type: string, description: In a member's events}
+            player: {type: string, description: In a member's events}
+            reason: {type: string, description: "In match.ended, member.away and member.left"}
+            message: {type: string, description: The game's own reason for a kick or an end}
+            seconds: {type: number, description: In member.left}
+            bytesSent: {type: integer, format: int64, description: In member.left}
+            bytesReceived: {type: integer, format: int64, description: In member.left}
     Error:
       type: object
       required: [error]
@@ -481,6 +586,17 @@ components:
         receive: {type: boolean, default: true}
         direct: {type: boolean, default: false, description: Lets others who have it too learn the member's address}
         bytesPerSecond: {type: integer, minimum: 0, description: A cap on sending. 0 leaves it to the relay.}
+        hearing: {$ref: "#/components/schemas/Hearing"}
+        hidden: {type: boolean, default: false, description: In no other player's roster. It cannot have `send` or `direct`.}
+        metadata: {type: string, maxLength: 1024, description: "Up to 1,024 bytes of UTF-8, shown in every roster"}
+        loudest: {type: integer, minimum: 0, maximum: 32, description: "Speakers heard at a time, of messages with a level. 0 is all."}
+        director: {type: boolean, default: false, description: May write the pipe's hearing table over its own connection}
+    Hearing:
+      type: string
+      enum: [all, listed, everything]
+      description: >-
+        `all`, the default, gets broadcasts and messages addressed to it. `listed` gets those only from the speakers on its list.
+        `everything` also gets messages addressed to others.
     Ticket:
       type: object
       description: Hand it, unchanged, to its player and nobody else.
@@ -513,7 +629,11 @@ components:
                   proxied:
                     type: boolean
                     default: false
-                    description: A TLS proxy answers there. Verify its certificate as usual, whatever the hashes.
+                    description: A TLS proxy answers there, or a relay whose domain is about to get its first certificate. Verify its certificate as usual, whatever the hashes.
+                  preferred:
+                    type: boolean
+                    default: false
+                    description: The best way in for a client that can send sealed datagrams.
     CertificateHashes:
       type: array
       description: SHA-256 of certificates, in hex, of which the relay shows one. With none, verify it as usual.
@@ -558,6 +678,11 @@ components:
         send: {type: boolean}
         receive: {type: boolean}
         direct: {type: boolean}
+        hearing: {$ref: "#/components/schemas/Hearing"}
+        hidden: {type: boolean}
+        metadata: {type: string, description: Left out once a match's members have shown 1 MB of it}
+        loudest: {type: integer}
+        director: {type: boolean}
         joinedAt: {type: string, format: date-time}
         away: {type: boolean, description: "The member has lost its connection, and keeps its place for the relay's hold"}
         link:
@@ -573,10 +698,22 @@ components:
             reconnects: {type: integer}
     PermissionChange:
       type: object
-      description: False covers later tickets too. True covers those issued so far, and leaves later ones as they say.
+      description: >-
+        False covers later tickets too. True and `hearing` cover those issued so far, and leave later ones as they say.
+        `hearing` needs a pipe in the query, and is refused in a room.
       additionalProperties: false
       minProperties: 1
-      properties: {send: {type: boolean}, receive: {type: boolean}}
+      properties: {send: {type: boolean}, receive: {type: boolean}, hearing: {$ref: "#/components/schemas/Hearing"}}
+    HearingChange:
+      type: object
+      additionalProperties: false
+      required: [hears]
+      properties:
+        hears:
+          type: object
+          description: Each listener's speakers. Listeners that are not named keep their lists. Players need not have joined.
+          minProperties: 1
+          additionalProperties: {type: array, maxItems: 200, items: {$ref: "#/components/schemas/NameOrNumber"}}
 
     RegionList:
       type: object
@@ -668,6 +805,9 @@ components:
       type: object
       required: [relays]
       properties:
+        incomplete: &incomplete
+          type: boolean
+          description: The store has just started or come back, and some relays may not have reported to it yet
         next: {type: string}
         relays:
           type: array
@@ -712,12 +852,14 @@ components:
       type: object
       required: [matches]
       properties:
+        incomplete: *incomplete
         next: {type: string}
         matches: {type: array, items: {$ref: "#/components/schemas/AdminMatch"}}
     PlayerMatches:
       type: object
       required: [matches, unanswered, truncated]
       properties:
+        incomplete: *incomplete
         matches: {type: array, items: {$ref: "#/components/schemas/AdminMatch"}}
         unanswered: {type: integer, description: Live relays that did not answer in time}
         truncated: {type: boolean, description: "The limit of 20 from one relay, or 100 in all, was reached"}
@@ -725,6 +867,7 @@ components:
       type: object
       required: [rooms]
       properties:
+        incomplete: *incomplete
         next: {type: string}
         rooms:
           type: array

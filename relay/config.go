@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/culvert/culvert/internal/control/domain"
 	"github.com/culvert/culvert/internal/engine/hub"
 	"github.com/culvert/culvert/internal/web/httpserve"
 	"github.com/culvert/culvert/pipe"
@@ -40,6 +41,8 @@ type Config struct {
 	// PublicHost is the name or address in tickets. Empty means Bind or, if that is a wildcard, the likeliest of
 	// this machine's addresses, which is wrong behind a NAT.
 	PublicHost string
+	// PublicPort is the port in tickets, where a NAT or a load balancer leads another to PipePort.
+	PublicPort int
 	// Region ignores case. Empty means "default".
 	Region string
 	// RegionName is what players are shown. Empty means Region.
@@ -72,6 +75,9 @@ type Config struct {
 	// TLSCert and TLSKey name the PEM files of a certificate that players' authorities accept. Without them the
 	// relay makes its own, which tickets pin, and on loopback serves ws://.
 	TLSCert, TLSKey string
+	// Domain gets a certificate, and has the pipe port serve browsers' rooms too. Tickets name the domain while it has one,
+	// and otherwise PublicHost with pins. With a LocalBroker that has a domain, the relay takes that one, and serves the broker too.
+	Domain transport.Domain
 	// Plaintext serves ws:// off loopback too. QUIC is always encrypted.
 	Plaintext bool
 	// PublicPipeURL is where a TLS proxy serves the TCP pipe port, as https://host[:port][/prefix]. Tickets then name
@@ -91,6 +97,8 @@ type Config struct {
 	Logger *slog.Logger
 
 	certificate *tls.Config // TLSCert and TLSKey, loaded once for every port, or nil
+	domain      *domain.Manager
+	brokersOwn  *tls.Certificate // of a broker that shares the pipe port
 }
 
 func (c *Config) hasBroker() bool { return c.BrokerURL != "" || c.LocalBroker != nil }
@@ -122,6 +130,10 @@ func (c *Config) check() error {
 	case c.DirectMembers < 0 || c.DirectMembers > hub.MaxDirectMembers:
 		return fmt.Errorf("--direct-members %d is out of range: use 2 to %d, or 1 for no direct paths",
 			c.DirectMembers, hub.MaxDirectMembers)
+	case c.Domain.Name != "" && (c.Plaintext || c.TLSCert != "" || c.hasProxy()):
+		return errors.New("--domain gets a certificate by itself: leave out --tls-cert, --plaintext and any proxy's URL")
+	case c.Domain.Name != "" && !c.hasBroker() && !c.Rooms.Web:
+		return errors.New("--domain has no port to serve: give --broker for pipes, or --web-port 443 for browsers' rooms")
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("a TLS certificate and its key go together: give both files or neither")
 	}
@@ -134,7 +146,7 @@ func (c *Config) check() error {
 	if err := pipe.CheckName(c.ID); c.ID != "" && err != nil {
 		return fmt.Errorf("the relay id %w", err)
 	}
-	if err := checkPort("pipe", c.PipePort); err != nil || c.Rooms == nil {
+	if err := cmp.Or(checkPort("pipe", c.PipePort), checkPort("public", c.PublicPort)); err != nil || c.Rooms == nil {
 		return err
 	}
 	return c.Rooms.check()

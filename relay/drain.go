@@ -26,18 +26,21 @@ const (
 
 // drain is whether a relay is winding down. It is safe for concurrent use.
 type drain struct {
-	changed wait.Signal
+	changed, afterRooms wait.Signal
 
 	mu      sync.Mutex
 	current heartbeat.State // Ready, Draining, or Drained once its time is up
 	since   time.Time       // when it began to drain
-	final   bool            // it ends in a stop, and cannot be undone
+	finalAt time.Time       // zero unless it ends in a stop, which cannot be undone
 }
 
 func (d *drain) set(draining, final bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.final = d.final || final; !draining && !d.final {
+	if final && d.finalAt.IsZero() {
+		d.finalAt = time.Now()
+	}
+	if !draining && d.finalAt.IsZero() {
 		d.current = heartbeat.Ready
 	} else if d.current == heartbeat.Ready {
 		d.current, d.since = heartbeat.Draining, time.Now()
@@ -52,7 +55,7 @@ func (d *drain) check(timeout time.Duration) (_ heartbeat.State, final bool) {
 	if d.current == heartbeat.Draining && time.Since(d.since) >= timeout {
 		d.current = heartbeat.Drained
 	}
-	return d.current, d.final
+	return d.current, !d.finalAt.IsZero()
 }
 
 func (d *drain) state() heartbeat.State {
@@ -61,10 +64,20 @@ func (d *drain) state() heartbeat.State {
 	return d.current
 }
 
+func (d *drain) finalSince() time.Time {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.finalAt
+}
+
 // Shutdown starts a drain that ends with Run returning. The relay takes no new matches or rooms, and lets those
-// that are running finish. It stops once it is empty, or has moved its matches at Config.DrainTimeout.
-// A relay with no broker stops at once.
+// that are running finish. It stops once it is empty, or has moved its matches at Config.DrainTimeout and waited
+// for its rooms until RoomConfig.DrainTimeout.
 func (r *Relay) Shutdown() { r.drain.set(true, true) }
+
+// ShutdownAfterRooms is for a relay whose matches have nowhere to go. It takes no new rooms, and carries pipes as
+// usual until those that it has are over.
+func (r *Relay) ShutdownAfterRooms() { r.drain.afterRooms.Raise() }
 
 // steer follows the drain until ctx ends or the relay should stop.
 func (r *Relay) steer(ctx context.Context) {
@@ -73,11 +86,15 @@ func (r *Relay) steer(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
+		case <-r.drain.afterRooms:
+			r.awaitRooms(ctx, time.Now())
+			return
 		case <-r.drain.changed:
 		case <-recheck:
 		}
 		state, final := r.drain.check(r.drainTimeout)
 		if final && (r.pipes == nil || r.Connections() == 0 && r.pipes.hub.MatchCount() == 0) {
+			r.awaitRooms(ctx, r.drain.finalSince())
 			return
 		}
 		if r.rooms != nil {
@@ -94,12 +111,29 @@ func (r *Relay) steer(ctx context.Context) {
 		}
 		if state == heartbeat.Drained && final {
 			r.pipes.awaitMoves(ctx)
+			r.awaitRooms(ctx, r.drain.finalSince())
 			_ = wait.Sleep(ctx, lastWordTime)
 			return
 		}
 		if recheck = nil; state != heartbeat.Ready || state != reported {
 			recheck = time.After(drainCheck)
 		}
+	}
+}
+
+// awaitRooms returns once no room is in use, or the rooms' time is up.
+func (r *Relay) awaitRooms(ctx context.Context, since time.Time) {
+	if r.rooms == nil {
+		return
+	}
+	rooms, until := r.rooms.registry, since.Add(r.roomDrainTimeout)
+	if rooms.SetDraining(true); rooms.InUse() > 0 && time.Now().Before(until) {
+		r.log.Info("waiting for rooms", "rooms", rooms.InUse(), "until", until)
+	}
+	for rooms.InUse() > 0 && time.Now().Before(until) && wait.Sleep(ctx, drainCheck) == nil {
+	}
+	if left := rooms.InUse(); left > 0 {
+		r.log.Warn("rooms are ended, as the relay stops", "rooms", left)
 	}
 }
 

@@ -19,26 +19,27 @@ import (
 // private address.
 func (r *Relay) Monitor() http.Handler {
 	return monitor.New(monitor.Subject{
-		Metrics: []prometheus.Collector{prometheus.CollectorFunc(r.collect)},
+		Metrics: append(r.domain.Metrics(), prometheus.CollectorFunc(r.collect)),
 		Health:  func(context.Context) error { return r.Ready() },
 	})
 }
 
 // No label's value comes from a player, so the number of series is bounded.
 var (
-	stateMetric       = newMetric("state", "1 for the relay's place in a drain.", "state")
-	heartbeatMetric   = newMetric("heartbeat_up", "1 while a broker answers the relay's heartbeats.")
-	connectionsMetric = newMetric("connections", "Open connections for pipes.", "transport")
-	sealedMetric      = newMetric("sealed_paths", "Connections whose sealed path is up.")
-	sealedDropsMetric = newMetric("sealed_drops_total", "Sealed datagrams discarded.", "reason")
-	matchesMetric     = newMetric("matches", "Matches that have members.")
-	bytesMetric       = newMetric("bytes_total", "Bytes of pipe frames, without the transport's own.", "app", "direction")
-	delayMetric       = newMetric("queue_delay_seconds", "Time that a message waited in the relay.", "delivery")
-	dropsMetric       = newMetric("drops_total", "Pipe messages discarded.", "reason")
-	endsMetric        = newMetric("pipe_ends_total", "Joins refused, and members told that their pipe ended.", "reason")
-	closesMetric      = newMetric("closes_total", "Connections for pipes that ended or were refused.", "reason")
-	refusalsMetric    = newMetric("limit_refusals_total", "What a limit turned away.", "limit")
-	queuedMetric      = newMetric("queued_bytes", "Memory that pipes' waiting and unfinished messages take.")
+	stateMetric         = newMetric("state", "1 for the relay's place in a drain.", "state")
+	heartbeatMetric     = newMetric("heartbeat_up", "1 while a broker answers the relay's heartbeats.")
+	connectionsMetric   = newMetric("connections", "Open connections for pipes.", "transport")
+	sealedMetric        = newMetric("sealed_paths", "Connections whose sealed path is up.")
+	sealedDropsMetric   = newMetric("sealed_drops_total", "Sealed datagrams discarded.", "reason")
+	matchesMetric       = newMetric("matches", "Matches that have members.")
+	bytesMetric         = newMetric("bytes_total", "Bytes of pipe frames, without the transport's own.", "app", "direction")
+	delayMetric         = newMetric("queue_delay_seconds", "Time that a message waited in the relay.", "delivery")
+	dropsMetric         = newMetric("drops_total", "Pipe messages discarded.", "reason")
+	endsMetric          = newMetric("pipe_ends_total", "Joins refused, and members told that their pipe ended.", "reason")
+	closesMetric        = newMetric("closes_total", "Connections for pipes that ended or were refused.", "reason")
+	refusalsMetric      = newMetric("limit_refusals_total", "What a limit turned away.", "limit")
+	activityDropsMetric = newMetric("event_drops_total", "Members' events discarded, as no broker had recorded the earlier ones.")
+	queuedMetric        = newMetric("queued_bytes", "Memory that pipes' waiting and unfinished messages take.")
 
 	roomsMetric           = newMetric("rooms", "Open rooms.")
 	roomConnectionsMetric = newMetric("room_connections", "Open connections for rooms.")
@@ -104,6 +105,7 @@ func (s *pipeServer) collect(out scrape) {
 	}
 	countByReason(out, endsMetric, total.outbox.Ended)
 	countByReason(out, closesMetric, total.closes)
+	out.counter(activityDropsMetric, s.hub.ActivityDropped())
 	out.gauge(queuedMetric, float64(s.hub.Queued()))
 }
 

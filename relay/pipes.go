@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/brokerclient"
+	"github.com/culvert/culvert/internal/control/domain"
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/control/token"
@@ -40,6 +42,12 @@ type pipeServer struct {
 	broker      *brokerclient.Client
 	heartbeat   *heartbeat.Loop
 	publicHost  string
+	publicPort  int
+
+	// These are for a relay with a domain. The routes are set before the channel closes.
+	domain    *domain.Manager
+	shared    http.Handler
+	sharedSet chan struct{}
 }
 
 func newPipeServer(config Config, limiters limiters, node heartbeat.Node) (*pipeServer, error) {
@@ -52,6 +60,7 @@ func newPipeServer(config Config, limiters limiters, node heartbeat.Node) (*pipe
 		identity: api.Relay{Run: rand.Text(), Region: strings.ToLower(cmp.Or(config.Region, "default"))},
 		broker:   broker,
 		limiters: limiters,
+		domain:   config.domain, sharedSet: make(chan struct{}),
 	}
 	if err := s.listen(config); err != nil {
 		return nil, err
@@ -64,6 +73,7 @@ func newPipeServer(config Config, limiters limiters, node heartbeat.Node) (*pipe
 		Void:            func(g grant.Grant) *pipe.Error { return s.roomMatches.Refusal(g) },
 
 		DirectMembers: cmp.Or(config.DirectMembers, DefaultDirectMembers),
+		LogActivity:   true,
 		Hold:          config.Hold,
 		Limits:        limiters.hub(),
 	})
@@ -92,7 +102,11 @@ func brokerClient(config Config) (*brokerclient.Client, error) {
 
 func (s *pipeServer) info() api.Relay {
 	info := s.identity
-	info.Endpoints, info.CertificateHashes = slices.Clone(info.Endpoints), s.hashes()
+	if s.domain.Certificate() != nil {
+		info.Endpoints = withAddress(info.Endpoints, s.domain.Name(), 0)
+		return info
+	}
+	info.Endpoints, info.CertificateHashes = slices.Concat(info.Endpoints, s.onceCertified()), s.hashes()
 	return info
 }
 
@@ -104,6 +118,7 @@ func (s *pipeServer) run(ctx context.Context) error {
 	s.log.Info("relay listening", "run", s.identity.Run, "region", s.identity.Region, "endpoints", urls)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	close(s.sharedSet)
 	var acceptors, sealed errgroup.Group
 	playing, stopPlaying := context.WithCancel(context.WithoutCancel(ctx))
 	if s.sealed != nil {

@@ -2,13 +2,16 @@ package relay
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/culvert/culvert/internal/control/token"
@@ -58,12 +61,22 @@ func (s *pipeServer) chooseCertificate(config Config) (*tls.Config, error) {
 		return nil, err
 	}
 	s.hashes = own.Hashes
-	return &tls.Config{GetCertificate: own.GetCertificate}, nil
+	if config.brokersOwn == nil {
+		return s.domain.TLS(own.GetCertificate), nil
+	}
+	// On TCP one certificate must suit the broker's pin too. WebTransport takes only a short-lived one.
+	s.hashes = func() []string { return append(own.Hashes(), trust.Hash(*config.brokersOwn)) }
+	return s.domain.TLS(func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+		if hello.Conn.LocalAddr().Network() == "tcp" {
+			return config.brokersOwn, nil
+		}
+		return own.GetCertificate(hello)
+	}), nil
 }
 
 func (s *pipeServer) listenOnPort(config Config, tlsConfig *tls.Config) error {
 	port := strconv.Itoa(config.PipePort)
-	id := cmp.Or(config.ID, net.JoinHostPort(config.PublicHost, port))
+	id := cmp.Or(config.ID, net.JoinHostPort(config.PublicHost, strconv.Itoa(cmp.Or(config.PublicPort, config.PipePort))))
 	if err := pipe.CheckName(id); err != nil {
 		return fmt.Errorf("the public host and port cannot be the relay's id, which %w", err)
 	}
@@ -81,14 +94,19 @@ func (s *pipeServer) listenOnPort(config Config, tlsConfig *tls.Config) error {
 		listeners = append(listeners, listener)
 		endpoints = append(endpoints, listener.Endpoints(config.PublicHost)...)
 	}
-	if config.PublicPipeURL != "" {
+	if endpoints = withAddress(endpoints, "", config.PublicPort); config.PublicPipeURL != "" {
 		proxyWebSockets(endpoints, config.PublicPipeURL)
+	}
+	// Once voice has its sealed path, a stream over TCP takes half the memory of one over QUIC.
+	for i, e := range endpoints {
+		endpoints[i].Preferred = s.sealed != nil && !e.Proxied && strings.HasPrefix(e.URL, "wss:")
 	}
 	// Few clients but browsers use WebTransport, so it comes last though it shares the first listener.
 	web := transport.WebTransport{}.Name()
 	if i := slices.IndexFunc(endpoints, func(e transport.Endpoint) bool { return e.Transport == web }); i >= 0 {
 		endpoints = slices.Concat(endpoints[:i], endpoints[i+1:], endpoints[i:i+1])
 	}
+	s.publicPort = cmp.Or(config.PublicPort, config.PipePort)
 	s.listeners, s.identity.ID, s.identity.Endpoints = listeners, id, endpoints
 	return nil
 }
@@ -96,7 +114,7 @@ func (s *pipeServer) listenOnPort(config Config, tlsConfig *tls.Config) error {
 func defaultTransports(config Config, id string) []transport.Transport {
 	// The same key after a restart lets the relay tell old connections at once that they are dead.
 	resetKey := token.Derive([]byte(config.RelaySecret), "stateless reset "+id)
-	plaintext := config.Plaintext || config.TLSCert == "" && (trust.IsLoopback(config.Bind) || config.PublicPipeURL != "")
+	plaintext := config.Plaintext || config.TLSCert == "" && config.domain == nil && (trust.IsLoopback(config.Bind) || config.PublicPipeURL != "")
 	return []transport.Transport{
 		transport.QUIC{Network: config.Network, ResetKey: &resetKey, WebTransport: true},
 		transport.WebSocket{Network: config.Network, Plaintext: plaintext},
@@ -111,6 +129,11 @@ func (s *pipeServer) listenWith(t transport.Transport, address string, config *t
 		options.SharePort = func(socket net.PacketConn) (divert func([]byte, netip.AddrPort) bool) {
 			s.sealed, divert = sealedport.Share(socket)
 			return divert
+		}
+		if serve := options.ServeHTTP; s.domain != nil {
+			options.ServeHTTP = func(ctx context.Context, listener net.Listener, handler http.Handler, config *tls.Config) error {
+				return serve(ctx, listener, s.sharing(handler), config)
+			}
 		}
 		return configurable.ListenWith(address, config, options)
 	}

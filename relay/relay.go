@@ -12,21 +12,24 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/internal/control/domain"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/net/udp"
 	"github.com/culvert/culvert/internal/util/wait"
+	"github.com/culvert/culvert/internal/web/httpserve"
 )
 
 // Relay is one run of a relay.
 type Relay struct {
 	log      *slog.Logger
 	limiters limiters
-	pipes    *pipeServer // nil without a broker
-	rooms    *roomServer // nil without a connection key
+	pipes    *pipeServer     // nil without a broker
+	rooms    *roomServer     // nil without a connection key
+	domain   *domain.Manager // nil unless the relay gets a certificate of its own
 
-	drain        drain
-	drainTimeout time.Duration
+	drain                          drain
+	drainTimeout, roomDrainTimeout time.Duration
 }
 
 // New checks the configuration and binds the ports. Follow it with [Relay.Run] or [Relay.Close].
@@ -45,8 +48,11 @@ func New(config Config) (*Relay, error) {
 		}
 	}
 	r := &Relay{
-		log: config.Logger, limiters: newLimiters(&config), drain: drain{changed: wait.NewSignal(), current: heartbeat.Ready},
+		log: config.Logger, limiters: newLimiters(&config), drain: drain{changed: wait.NewSignal(), afterRooms: wait.NewSignal(), current: heartbeat.Ready},
 		drainTimeout: cmp.Or(config.DrainTimeout, DefaultDrainTimeout),
+	}
+	if r.domain, err = config.useDomain(); err != nil {
+		return nil, err
 	}
 	if config.hasBroker() {
 		node := reporter{Relay: r, regionName: config.RegionName, usageRead: new(usageReading), onRealNetwork: udp.IsSystem(config.Network)}
@@ -55,9 +61,14 @@ func New(config Config) (*Relay, error) {
 		}
 	}
 	if config.Rooms != nil {
+		r.roomDrainTimeout = config.Rooms.DrainTimeout
 		if r.rooms, err = newRoomServer(config, r.limiters, r.pipes); err != nil {
 			return nil, errors.Join(err, r.Close())
 		}
+	}
+	if r.pipes != nil {
+		// A kept-alive connection to these is no handshake, and must not hold a place that players need.
+		r.pipes.shared = httpserve.Recounted(sharedRoutes(config, r.rooms), r.limiters.http())
 	}
 	return r, nil
 }
@@ -154,6 +165,7 @@ func (r *Relay) Run(ctx context.Context) error {
 		group.Go(func() error { return r.rooms.run(ctx) })
 	}
 	group.Go(func() error { r.limiters.refusals.Report(ctx, r.log); return nil })
+	group.Go(func() error { r.domain.Run(ctx); return nil })
 	r.steer(ctx)
 	stop()
 	err := group.Wait()

@@ -43,6 +43,7 @@ func (r reporter) Changes() []heartbeat.Match {
 	r.pipes.hub.Expire(time.Now())
 	for _, state := range r.pipes.hub.Changes() {
 		match := heartbeat.NewMatch(state.Match, state.Members)
+		match.Roles, match.Hearing, match.Lists = state.Roles, state.Hearing, state.Lists
 		if match.Rules = state.Rules; match.App == grant.RoomApp {
 			match.Room = r.pipes.roomMatches.State(state.Match)
 		}
@@ -50,6 +51,8 @@ func (r reporter) Changes() []heartbeat.Match {
 	}
 	return matches
 }
+
+func (r reporter) Activity() heartbeat.ActivityLog { return r.pipes.hub }
 
 func (r reporter) Directory() heartbeat.Directory {
 	if r.rooms == nil {
@@ -68,6 +71,10 @@ func (r reporter) Obey(order heartbeat.Order) {
 	switch order.Action {
 	case heartbeat.Apply:
 		r.pipes.hub.Apply(time.Now(), order.Match.Identity(), order.Rules)
+	case heartbeat.Hear:
+		r.pipes.hub.ApplyLists(time.Now(), order.Match.Identity(), order.Lists, order.Since == 0)
+	case heartbeat.Count:
+		r.pipes.hub.Count(time.Now(), order.Match.Identity(), order.Serial)
 	case heartbeat.Move:
 		r.pipes.move(order.Match.Identity())
 	case heartbeat.Drain, heartbeat.Undrain:

@@ -34,6 +34,9 @@ type RoomConfig struct {
 	// ClientDetails is how much the API tells of clients: "Ids" (the default), "IpAddresses" or "IpEndpoints".
 	ClientDetails string
 	Limits        RoomLimits
+	// DrainTimeout is how long a relay that is shutting down waits for the rooms in use, if that is longer than its matches
+	// take. Rooms cannot move, so stopping ends them.
+	DrainTimeout time.Duration
 }
 
 // RoomLimits bound what games can ask of a relay. A zero field takes its value from [DefaultRoomLimits].

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -35,6 +36,9 @@ func (s *roomServer) listenForWeb(config Config, bind string, hostAPI http.Handl
 	if s.pipes != nil {
 		host = s.pipes.publicHost
 	}
+	if config.domain != nil {
+		host = config.domain.Name()
+	}
 	secure := webTLS(config)
 	listener, err := config.network().Listen(net.JoinHostPort(bind, strconv.Itoa(config.Rooms.WebPort)))
 	if err != nil {
@@ -43,6 +47,9 @@ func (s *roomServer) listenForWeb(config Config, bind string, hostAPI http.Handl
 	address := url.URL{Scheme: "ws", Host: netaddr.LocalHost(cmp.Or(host, bind), listener.Addr()), Path: webRoomsPath}
 	if secure != nil {
 		address.Scheme = "wss"
+	}
+	if config.domain != nil && s.pipes != nil {
+		address.Host = net.JoinHostPort(host, strconv.Itoa(s.pipes.publicPort))
 	}
 	limits := config.Rooms.limits()
 	w := &webRooms{listener: listener, url: address.String(), routes: http.NewServeMux(), server: s.limiters.http()}
@@ -65,6 +72,13 @@ func (s *roomServer) listenForWeb(config Config, bind string, hostAPI http.Handl
 
 // webTLS is nil without the operator's certificate, as a browser would refuse one that the relay made.
 func webTLS(config Config) *tls.Config {
+	if config.domain != nil {
+		secure := config.domain.TLS(func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return nil, errors.New("the domain has no certificate yet")
+		})
+		secure.NextProtos = []string{"http/1.1"}
+		return secure
+	}
 	if config.certificate == nil || config.Plaintext {
 		return nil
 	}

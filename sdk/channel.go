@@ -94,6 +94,7 @@ func (ch *channel) onJoined(now time.Time, f frame.Joined) error {
 		return err
 	}
 	p.channel, p.suspended, p.gap, p.permissions = ch, nil, nil, f.Permissions
+	p.role = pipe.Role{Director: f.Director, Hidden: f.Hidden, Metadata: f.Metadata}
 	ch.renewal, ch.number, ch.ownID = f.Renewal, f.Member, cmp.Or(f.ID, f.Member)
 	if wait.IsClosed(p.established) {
 		ch.emit(Event{Kind: EventRejoined})
@@ -108,6 +109,8 @@ func (ch *channel) onJoined(now time.Time, f frame.Joined) error {
 	for player := range p.blocked {
 		outbox.Control(ch.conn.box, frame.Block{Channel: ch.id, Blocked: true, Player: player})
 	}
+	p.hearing.sendAllAgain()
+	p.hearing.send(now, ch)
 	for i, m := range p.held {
 		ch.sendReliable(now, m, p.kept.accepted-uint64(len(p.held)-1-i))
 	}

@@ -27,7 +27,8 @@ type Config struct {
 	NewTicket func(ctx context.Context, old Ticket) (Ticket, error)
 	// ReconnectTimeout is how long a lost pipe is tried for before it closes. The default is 5 minutes.
 	ReconnectTimeout time.Duration
-	// Transports are tried in order, each shortly after the one before. The default is QUIC, then WebSocket.
+	// Transports are tried in order, each shortly after the one before. The default is QUIC, then WebSocket, unless
+	// the ticket prefers WebSocket beside sealed datagrams.
 	Transports []transport.Transport
 	// RootCAs check the certificates that a ticket does not pin. The default is the system's.
 	RootCAs *x509.CertPool
@@ -42,8 +43,10 @@ type Config struct {
 
 // Client holds a player's pipes. It is safe for concurrent use.
 type Client struct {
-	config  Config
-	workers sync.WaitGroup // one for each pipe and each connection
+	config Config
+	// heedsPreferred says that a ticket may choose the first transport.
+	heedsPreferred bool
+	workers        sync.WaitGroup // one for each pipe and each connection
 
 	mu          sync.Mutex
 	closed      bool
@@ -59,6 +62,7 @@ func NewClient(config Config) *Client {
 	if config.Network == nil {
 		config.Network = transport.System
 	}
+	heedsPreferred := len(config.Transports) == 0 && !config.NoSealedDatagrams
 	if len(config.Transports) == 0 {
 		config.Transports = []transport.Transport{
 			transport.QUIC{Network: config.Network}, transport.WebSocket{Network: config.Network},
@@ -68,10 +72,11 @@ func NewClient(config Config) *Client {
 		config.ReconnectTimeout = 5 * time.Minute
 	}
 	return &Client{
-		config:      config,
-		pipes:       map[*Pipe]struct{}{},
-		connections: map[poolKey]*connection{},
-		brokers:     map[brokerKey]*brokerclient.Client{},
+		config:         config,
+		heedsPreferred: heedsPreferred,
+		pipes:          map[*Pipe]struct{}{},
+		connections:    map[poolKey]*connection{},
+		brokers:        map[brokerKey]*brokerclient.Client{},
 	}
 }
 

@@ -189,6 +189,13 @@ func (conn *connection) silence() time.Duration {
 	return time.Since(conn.opened)
 }
 
+func (conn *connection) redialDelay() time.Duration {
+	if l := conn.live.Load(); l != nil && l.PathHealthy() {
+		return redialBesidePath
+	}
+	return redialAfter
+}
+
 // abandon ends a connection that seems dead, unless that could lose messages.
 func (conn *connection) abandon() {
 	if l := conn.live.Load(); l != nil && (conn.can(frame.CanResume) || !wait.IsClosed(conn.settled)) {

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,8 +18,11 @@ import (
 const (
 	// headStart is how long one transport has before the next is tried beside it. It covers a QUIC handshake
 	// across an ocean, and the next transport still needs three round trips of its own to overtake.
-	headStart   = 300 * time.Millisecond
-	dialTimeout = 10 * time.Second
+	headStart = 300 * time.Millisecond
+	// preferredHeadStart is long because TCP is seldom dropped in silence, and a crowd that tried both transports would
+	// double a busy relay's handshakes.
+	preferredHeadStart = 4 * time.Second
+	dialTimeout        = 10 * time.Second
 	// maxRoutes bounds what one ticket can make a client dial.
 	maxRoutes = 8
 	// maxTokenSize is several times the largest token, and well within a frame.
@@ -34,6 +38,7 @@ type route struct {
 	transport transport.Transport
 	url       string
 	tls       *tls.Config
+	headStart time.Duration
 }
 
 // newDialer also checks that the ticket has what a join needs.
@@ -52,11 +57,16 @@ func (c *Client) newDialer(ticket Ticket) (dialer, error) {
 		names = append(names, t.Name())
 		for _, endpoint := range ticket.Relay.Endpoints {
 			if endpoint.Transport == t.Name() && len(d.routes) < maxRoutes {
-				r := route{t, endpoint.URL, pinned}
+				r := route{t, endpoint.URL, pinned, headStart}
 				if endpoint.Proxied {
 					r.tls, _ = trust.RelayClient(nil, c.config.RootCAs) // only a hash can be wrong
 				}
-				d.routes = append(d.routes, r)
+				if endpoint.Preferred && c.heedsPreferred {
+					r.headStart = preferredHeadStart
+					d.routes = slices.Insert(d.routes, 0, r)
+				} else {
+					d.routes = append(d.routes, r)
+				}
 			}
 		}
 	}
@@ -90,7 +100,7 @@ func (d dialer) race(ctx context.Context) (transport.Conn, *pipe.Error) {
 			}
 			r := waiting[0]
 			waiting, running = waiting[1:], running+1
-			next.Reset(headStart)
+			next.Reset(r.headStart)
 			go func() {
 				conn, err := r.transport.Dial(ctx, r.url, r.tls)
 				if err != nil {

@@ -23,7 +23,7 @@ func (ch *channel) pushDirect(now time.Time, data frame.Data, recipients []*peer
 		return
 	}
 	var sender [8]byte
-	data.Route = frame.Route(sender[:0]).Add(ch.number)
+	data.Route, data.Open, data.Level = frame.Route(sender[:0]).Add(ch.number), false, 0
 	message := outbox.NewMessage(data, nil)
 	for _, m := range recipients {
 		if m.isDirect() && m.Permissions.Receive {

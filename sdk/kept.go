@@ -177,7 +177,7 @@ func (k *kept) pop(now time.Time) {
 
 func (p *Pipe) missingLack(k *keptMessage) bool {
 	for _, m := range p.missing {
-		if k.numberFor(m.contact) != 0 {
+		if !m.intro.NoReplay && k.numberFor(m.contact) != 0 {
 			return true
 		}
 	}

@@ -81,6 +81,8 @@ func (o *Owner) Expect(admission api.Admission) error {
 		return fmt.Errorf("the admission's player %w", err)
 	case admission.Player == o.player || admission.Pipe != o.name:
 		return fmt.Errorf("the admission must be for pipe %q, and for a player other than its owner", o.name)
+	case admission.HasRole():
+		return errors.New("a pipe that a player hosts has no roles: leave out hearing, hidden, metadata, loudest and director, or use a relay")
 	case len(admission.Token) < minDirectToken:
 		return errors.New("the admission's token could be guessed: make it of at least 128 random bits")
 	case admission.TTLSeconds < 0 || admission.TTLSeconds > int(api.MaxTTL.Seconds()) || admission.BytesPerSecond < 0:

@@ -46,6 +46,8 @@ type Stats struct {
 	// Loss is the share of packets sent that were lost since the connection began, from 0 to 1. It is 0 where the
 	// transport cannot tell.
 	Loss float64
+	// RecentLoss is the same for about the last second of sending on a sealed path. Without one it equals Loss.
+	RecentLoss float64
 	// Drops counts the messages that this end has discarded, by reason. "stale" and "backlog" are those that waited
 	// too long or were pushed out of a queue. For those that the relay dropped, see [Event.Missed].
 	Drops map[string]uint64
@@ -74,8 +76,12 @@ func (p *Pipe) StatsTo(player string) Stats {
 
 func statsOf(conn *driver.Conn) Stats {
 	sealed, loss := conn.Loss()
+	recent, measured := conn.RecentLoss()
+	if !measured {
+		recent = loss
+	}
 	return Stats{
 		Transport: conn.Transport.Info().Transport, Sealed: sealed, RTT: conn.RTT(), QueueDelay: conn.QueueDelay(), Loss: loss,
-		Drops: conn.Outbox.Drops.Counts().ByName(),
+		RecentLoss: recent, Drops: conn.Outbox.Drops.Counts().ByName(),
 	}
 }

@@ -33,6 +33,10 @@ type Member struct {
 	Path        Path
 	// Away says that the member has lost its connection. Reliable messages wait for it.
 	Away bool
+	// Metadata is the game server's own text about the member, such as a display name.
+	Metadata string
+	// Director and Hidden are known only of [Pipe.Self].
+	Director, Hidden bool
 }
 
 // Pipe is a player's membership of one pipe. It stays valid across reconnections, and is safe for concurrent use.
@@ -47,6 +51,8 @@ type Pipe struct {
 	mu           sync.Mutex
 	channel      *channel // nil while reconnecting
 	permissions  pipe.Permissions
+	role         pipe.Role
+	hearing      hearingTable
 	members      map[string]*peer // by player; while reconnecting, as last known
 	blocked      map[string]bool
 	inbox        inbox.Inbox[arrival]
@@ -85,7 +91,7 @@ func (p *Pipe) Name() string { return p.name }
 func (p *Pipe) Self() Member {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Member{Player: p.player, Permissions: p.permissions}
+	return Member{Player: p.player, Permissions: p.permissions, Metadata: p.role.Metadata, Director: p.role.Director, Hidden: p.role.Hidden}
 }
 
 // Members lists the other members by name. It may be ahead of the events that have been taken.

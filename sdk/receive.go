@@ -126,7 +126,7 @@ func (ch *channel) repay() {
 func (ch *channel) onUnreliable(data earlyData) {
 	drops := &ch.conn.box.Drops
 	switch from := ch.peers[data.from]; {
-	case !ch.live() || data.from > ch.newest:
+	case !ch.live() || from == nil && ch.mayIntroduce(data.from):
 		if ch.early.Len() == maxEarly {
 			ch.early.Pop()
 			drops.Add(drop.Backlog)

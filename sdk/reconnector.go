@@ -24,8 +24,8 @@ const (
 	renewTimeout = 5 * time.Second
 	// firstJoinTries bounds a Join, whose caller is waiting to hear of a failure.
 	firstJoinTries = 3
-	// busyTries, with their backoff, take about 20 s. That lets in a crowd of thousands who all came at once.
-	busyTries = 24
+	// busyPatience lets in a crowd of thousands who all came at once.
+	busyPatience = 20 * time.Second
 )
 
 var (
@@ -64,8 +64,9 @@ type reconnector struct {
 	lostAt         time.Time // zero until the pipe has been lost once
 	lostRun        string    // the run that it was last joined on
 	backoff        retries
-	wasBusy        bool  // the relay has turned the first join away
-	askErr         error // why the last ask for a ticket failed
+	busyAt         time.Time // when the relay first turned the first join away
+	failedJoins    int       // first joins that failed for another reason
+	askErr         error     // why the last ask for a ticket failed
 	// ownerRefusal is why the owner of a direct pipe will not take the grant back, once it has said so.
 	ownerRefusal *pipe.Error
 }
@@ -164,12 +165,18 @@ func (r *reconnector) noteLoss(ch *channel) bool {
 
 // retryFirstJoin prepares another try at a pipe that has never been joined, or says why there will be none.
 func (r *reconnector) retryFirstJoin(ctx context.Context, cause *pipe.Error) error {
-	stale, most := slices.Contains(staleReasons, cause.Reason), firstJoinTries
-	// A relay that is too busy cannot even refuse everyone, so its silence means the same.
-	if r.wasBusy = cause.Reason == pipe.ErrBusy || r.wasBusy && cause.Reason == pipe.ErrUnreachable; r.wasBusy {
-		stale, most = false, busyTries
+	if cause.Reason == pipe.ErrBusy && r.busyAt.IsZero() {
+		r.busyAt = time.Now()
 	}
-	if r.backoff.tries+1 >= most || stale && r.client.config.NewTicket == nil || !stale && !cause.Temporary {
+	var stale, last bool
+	// A relay that is too busy cannot even refuse everyone, so its silence means the same.
+	if cause.Reason == pipe.ErrBusy || cause.Reason == pipe.ErrUnreachable && !r.busyAt.IsZero() {
+		last = time.Since(r.busyAt) >= busyPatience
+	} else {
+		r.failedJoins++
+		stale, last = slices.Contains(staleReasons, cause.Reason), r.failedJoins >= firstJoinTries
+	}
+	if last || stale && r.client.config.NewTicket == nil || !stale && !cause.Temporary {
 		return cause
 	}
 	if err := wait.Sleep(ctx, r.backoff.next(cause)); err != nil || !stale {

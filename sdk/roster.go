@@ -29,17 +29,23 @@ type peer struct {
 	pair    *pair                      // nil unless the relay allows a direct path
 }
 
+// mayIntroduce reports whether a number may yet be introduced. A listed member hears of earlier members late.
+func (ch *channel) mayIntroduce(number uint64) bool {
+	return number > ch.newest || ch.conn.can(frame.CanHaveRoles)
+}
+
 func (ch *channel) onMemberJoined(now time.Time, f frame.MemberJoined) error {
-	m := &peer{Member: Member{Player: f.Player, Permissions: f.Permissions, Away: f.Away}, intro: f, number: f.Member, id: cmp.Or(f.ID, f.Member)}
+	m := &peer{Member: Member{Player: f.Player, Permissions: f.Permissions, Away: f.Away, Metadata: f.Metadata}, intro: f, number: f.Member, id: cmp.Or(f.ID, f.Member)}
 	old, before := ch.pipe.members[f.Player], ch.byID[m.id]
-	if !f.Away && f.Member <= ch.newest || before != nil && before.Player != f.Player || ch.live() && old != nil && old.id != 0 && old != before {
+	taken := !ch.mayIntroduce(f.Member) || cmp.Or(ch.peers[f.Member], before) != before
+	if !f.Away && taken || before != nil && before.Player != f.Player || ch.live() && old != nil && old.id != 0 && old != before {
 		return pipe.ErrProtocol.Errorf("member %d was introduced twice, or out of order", f.Member)
 	}
 	if before != nil {
 		ch.disconnect(now, before)
 	}
 	if ch.byID[m.id] = m; !f.Away {
-		ch.peers[m.number], ch.newest = m, m.number
+		ch.peers[m.number], ch.newest = m, max(ch.newest, m.number)
 	}
 	if ch.live() {
 		ch.meet(old, m)
@@ -75,11 +81,11 @@ func (ch *channel) adoptRoster(now time.Time, sameMembership bool) {
 func (ch *channel) meet(old, m *peer) {
 	p, isNew := ch.pipe, old == nil || old.id != m.id
 	switch {
-	case !isNew, old != nil && old.returnsIn(m.intro):
+	case !isNew, old != nil && old.returnsIn(m.intro) && (old.id != 0 || !m.intro.NoReplay):
 		m.contact = old.contact
 		ch.reportChanges(old, m)
-	case old != nil && old.id == 0 && (old.grant == 0 || m.intro.Grant == 0):
-		m.contact = newContact(m.intro) // nobody can tell whether it is the same member
+	case old != nil && old.id == 0 && (old.grant == 0 || m.intro.Grant == 0 || m.intro.NoReplay):
+		m.contact = newContact(m.intro) // nobody can tell what it sent meanwhile
 		ch.reportGap(m.Player, errUnknownLoss)
 		ch.reportChanges(old, m)
 	default:

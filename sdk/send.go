@@ -17,6 +17,9 @@ type Message struct {
 	// To lists the players who get the message, skipping any that are not in the pipe. Nil means every other
 	// member, and an empty list nobody.
 	To []string
+	// Level says how loud an unreliable or sequenced message is, from 1 to [pipe.MaxLevel], for members that take only the
+	// loudest speakers. With 0 it reaches them regardless.
+	Level int
 	// NoWait makes a reliable message fail with [pipe.ErrBacklogFull] where it would wait.
 	NoWait bool
 }
@@ -43,6 +46,8 @@ func (p *Pipe) SendMessage(ctx context.Context, m Message) error {
 	switch limit := m.Delivery.MaxSize(); {
 	case limit == 0:
 		return fmt.Errorf("unknown %v: use pipe.Reliable, pipe.Unreliable or pipe.Sequenced", m.Delivery)
+	case m.Level < 0 || m.Level > pipe.MaxLevel:
+		return fmt.Errorf("the level is %d, and must be from 0 to %d", m.Level, pipe.MaxLevel)
 	case len(m.Data) > limit:
 		return pipe.ErrTooLarge.Errorf("the message is %d bytes, and %v messages are at most %d: split it",
 			len(m.Data), m.Delivery, limit)

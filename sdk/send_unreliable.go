@@ -23,6 +23,10 @@ func (ch *channel) sendUnreliable(now time.Time, m Message) {
 		return
 	}
 	data := frame.Data{Channel: ch.id, Delivery: m.Delivery, Payload: m.Data, Large: len(m.Data) > pipe.MaxPacketPayload}
+	hasRoles := ch.conn.can(frame.CanHaveRoles)
+	if hasRoles {
+		data.Level = uint8(m.Level)
+	}
 	if m.Delivery == pipe.Sequenced {
 		if data.Large {
 			ch.largeAt = now
@@ -41,6 +45,7 @@ func (ch *channel) sendUnreliable(now time.Time, m Message) {
 		ch.sendToList(now, data, recipients)
 	case ch.relayLacksCounts || slices.ContainsFunc(ch.pairs, (*peer).isDirect):
 		ch.recipients = slices.AppendSeq(recipients, maps.Values(ch.peers))
+		data.Open = hasRoles && ch.conn.can(frame.CanCount)
 		ch.sendToList(now, data, ch.recipients)
 	default:
 		ch.out.Send(now, data, nil)
@@ -62,6 +67,9 @@ func (ch *channel) sendToList(now time.Time, data frame.Data, recipients []*peer
 		if ch.route = ch.route.Add(to.number); data.Counted {
 			ch.route = ch.route.Add(to.counts[data.Delivery])
 		}
+	}
+	if len(ch.route) == 0 && data.Counted && ch.conn.can(frame.CanHaveRoles) {
+		ch.out.Send(now, data, nil) // for spectators, since no player may know whether there are any
 	}
 	// A small message is repeated for each stretch of its list that fits the packet beside it.
 	const longerLengths = 2 // a route can add a byte to its own length and to the frame's

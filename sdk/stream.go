@@ -199,6 +199,16 @@ func (s *Stream) writePart(part []byte) error {
 	return nil
 }
 
+// Share says that what is written from now on is the named content, from an offset. Streams of one pipe that reach the
+// same offset of the same content are uploaded once, so a name must always mean the same bytes, as a hash does. They
+// wait briefly for each other: call it on them all, and then write to each from a goroutine of its own.
+//
+// It reports false, and the stream goes by itself, if the path cannot share or an earlier write has yet to leave.
+func (s *Stream) Share(content string, offset int64) bool {
+	return s.Path() == PathRelay && s.channel.conn.can(frame.CanShare) &&
+		s.out.Share(time.Now(), outbox.Content{Channel: s.channel.id, Name: content}, offset)
+}
+
 // streamPayer keeps Refund out of the public API.
 type streamPayer Stream
 

@@ -16,6 +16,10 @@ import (
 // for dead, as after a change of network. It is long because a new one ends the streams.
 const redialAfter = 6 * time.Second
 
+// redialBesidePath is shorter, since a sealed path that works shows that the fault is the stream's alone. It still
+// outlasts a relay that is busy with a crowd.
+const redialBesidePath = 2 * time.Second
+
 // watch returns once the channel has ended, with the ticket to try next if it has one. While the relay is silent it asks
 // for a ticket, and gives the channel up only for one that names another run of a relay.
 func (r *reconnector) watch(ctx context.Context, ch *channel) (elsewhere *nextTicket) {
@@ -34,6 +38,7 @@ func (r *reconnector) watch(ctx context.Context, ch *channel) (elsewhere *nextTi
 			moving = true
 		case <-timer.C:
 		}
+		ch.sendHearing(time.Now())
 		if ch.expireMissing(time.Now()); wait.IsClosed(ch.joined) {
 			r.renewal = ch.renewal
 		}
@@ -59,7 +64,7 @@ func (r *reconnector) watch(ctx context.Context, ch *channel) (elsewhere *nextTi
 			return &next
 		case vouchedAt.IsZero():
 			vouchedAt = time.Now()
-		case time.Since(vouchedAt) >= redialAfter && ch.conn.untilSilent() <= 0:
+		case time.Since(vouchedAt) >= ch.conn.redialDelay() && ch.conn.untilSilent() <= 0:
 			ch.conn.abandon()
 		}
 		timer.Reset(asking.next(err))

@@ -28,6 +28,8 @@ type MatchMember struct {
 	Player string `json:"player"`
 	Pipe   string `json:"pipe"`
 	pipe.Permissions
+	// Role has the hearing that is in force.
+	pipe.Role
 	JoinedAt time.Time `json:"joinedAt"`
 	// Away says that the member has lost its connection, which Link describes, and may be back.
 	Away bool `json:"away,omitempty"`
@@ -54,4 +56,12 @@ type Link struct {
 type PermissionChange struct {
 	Send    *bool `json:"send,omitempty"`
 	Receive *bool `json:"receive,omitempty"`
+	// Hearing, unless it is empty, replaces that of the tickets issued so far. It needs a pipe, and is not for rooms.
+	Hearing pipe.Hearing `json:"hearing,omitempty"`
+}
+
+// HearingChange is the body of PATCH /v1/matches/{match}/hearing.
+type HearingChange struct {
+	// Hears maps listeners to the speakers that replace their lists. Other listeners keep theirs.
+	Hears map[string][]string `json:"hears"`
 }

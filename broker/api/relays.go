@@ -6,6 +6,8 @@ import "time"
 type RelayList struct {
 	Relays []RelayStatus `json:"relays"`
 	Next   string        `json:"next,omitempty"`
+	// Incomplete says that the store has just started or come back, so a live relay may be missing or shown as dead.
+	Incomplete bool `json:"incomplete,omitempty"`
 }
 
 // RelayStatus is what a broker knows of a relay.

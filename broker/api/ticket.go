@@ -38,7 +38,9 @@ type Relay struct {
 type Endpoint struct {
 	Transport string `json:"transport"`
 	URL       string `json:"url"`
-	// Proxied says that a TLS proxy answers at the URL. Its certificate is checked against the client's authorities,
-	// and not against the relay's hashes.
+	// Proxied says that the certificate at the URL is checked against the client's authorities, and not against the
+	// relay's hashes. A TLS proxy answers there, or a relay whose domain is about to get its first certificate.
 	Proxied bool `json:"proxied,omitempty"`
+	// Preferred marks the best way in for a client that can send sealed datagrams.
+	Preferred bool `json:"preferred,omitempty"`
 }

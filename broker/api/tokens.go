@@ -2,6 +2,8 @@ package api
 
 import (
 	"time"
+
+	"github.com/culvert/culvert/pipe"
 )
 
 // The limits of a token request.
@@ -38,6 +40,24 @@ type Member struct {
 	Direct bool `json:"direct,omitempty"`
 	// BytesPerSecond caps what the member sends. Zero leaves it to the relay.
 	BytesPerSecond int `json:"bytesPerSecond,omitempty"`
+
+	// The rest are its [pipe.Role], which a room's tickets and an owner's admissions cannot have.
+
+	// Hearing says whose messages it gets.
+	Hearing pipe.Hearing `json:"hearing,omitempty"`
+	// Hidden keeps it out of every other player's roster and events. It cannot send, and has no direct path.
+	Hidden bool `json:"hidden,omitempty"`
+	// Metadata is up to [pipe.MaxMetadataSize] bytes of text, which every roster shows.
+	Metadata string `json:"metadata,omitempty"`
+	// Loudest, unless it is 0, is how many speakers it gets at a time, of the messages that carry a level.
+	Loudest int `json:"loudest,omitempty"`
+	// Director lets it write the pipe's hearing table.
+	Director bool `json:"director,omitempty"`
+}
+
+// HasRole reports whether it asks for more than an ordinary player has.
+func (m Member) HasRole() bool {
+	return m.Hearing.OrAll() != pipe.HearAll || m.Hidden || m.Metadata != "" || m.Loudest != 0 || m.Director
 }
 
 // TokenReply answers a [TokenRequest] with one ticket for each member, in the same order.

@@ -21,6 +21,7 @@ It needs --signing-key and two variables, or their _FILE twins:
   CULVERT_API_KEYS      app:key,... for game servers; a bare key is app "default"
   CULVERT_RELAY_SECRET  admits relays; a list, while one replaces another
 
+CULVERT_WEBHOOKS (app:URL,...) posts events to each game's backend.
 CULVERT_ADMIN_TOKEN turns on the console, at /, and its routes. SIGHUP reads
 the files of all these again.
 
@@ -34,9 +35,15 @@ TLS with a key of its own, whose pin it prints.`,
   culvert broker --signing-key signing.pem`,
 		Args: flagsOnly,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			server.useDomain(cmd.Flags(), "broker-port", &flags.port)
 			config, err := flags.config(&server)
 			if err != nil {
 				return err
+			}
+			if config.Domain = server.domain; redisURL == "" {
+				if config.Domain, err = server.domainWithDataDir(); err != nil {
+					return err
+				}
 			}
 			if err := readRedis(&config, redisURL); err != nil {
 				return err
@@ -59,6 +66,7 @@ TLS with a key of its own, whose pin it prints.`,
 		},
 	}
 	server.register(cmd.Flags())
+	server.registerDataDir(cmd.Flags())
 	flags.register(cmd.Flags())
 	cmd.Flags().StringVar(&redisURL, "redis", "",
 		"`URL` of the shared store: redis://, redis+sentinel:// or redis+cluster:// (default this process's memory)")
@@ -121,6 +129,9 @@ func (f *brokerFlags) readSecrets(config *broker.Config) (err error) {
 		return err
 	}
 	if config.RelaySecrets, err = settings.RelaySecrets(); err != nil {
+		return err
+	}
+	if config.Webhooks, err = settings.Webhooks(); err != nil {
 		return err
 	}
 	config.AdminToken, err = settings.Secret(settings.BrokerAdminVariable)

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -10,9 +11,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/culvert/culvert/broker"
+	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/cmd/culvert/internal/playground"
 	"github.com/culvert/culvert/cmd/culvert/internal/settings"
 	"github.com/culvert/culvert/cmd/culvert/internal/standalone"
+	"github.com/culvert/culvert/cmd/culvert/internal/terminal"
+	"github.com/culvert/culvert/internal/control/webhook"
 	"github.com/culvert/culvert/relay"
 )
 
@@ -23,6 +27,7 @@ func devCommand() *cobra.Command {
 		Short: "Run a broker and a relay on loopback, with no set-up",
 		Long: `Run a broker and one relay (region "local") on loopback, and print what to try next.
 The broker's URL shows a playground, which uses pipes from a browser.
+It prints every event, and posts them too if CULVERT_WEBHOOKS has a URL.
 
 Its keys are made on the spot and last as long as the process, unless they are set:
 CULVERT_API_KEYS (or CULVERT_API_KEY), CULVERT_RELAY_SECRET, CULVERT_SIGNING_KEY,
@@ -38,6 +43,7 @@ CULVERT_ADMIN_TOKEN, BLITZ_RELAY_CONNECTION_KEY, BLITZ_RELAY_HTTP_ADMIN_TOKEN.`,
 			if err := fillDevSecrets(&config.Broker, config.Relay.Rooms); err != nil {
 				return err
 			}
+			config.Broker.OnEvent = printEvent
 			var pair *standalone.Server
 			config.Broker.Middleware = playground.Playground{
 				APIKey: config.Broker.APIKeys[0].Key,
@@ -55,6 +61,11 @@ CULVERT_ADMIN_TOKEN, BLITZ_RELAY_CONNECTION_KEY, BLITZ_RELAY_HTTP_ADMIN_TOKEN.`,
 	flags.relay.registerPorts(cmd.Flags())
 	flags.relay.rooms.registerWebPort(cmd.Flags(), webPortSame)
 	return cmd
+}
+
+func printEvent(event api.Event) {
+	data, _ := json.Marshal(event.Data) // it holds only text and numbers
+	_, _ = fmt.Fprintf(output.stdout, "%s %s\n", event.Type, terminal.Printable(string(data)))
 }
 
 // fillDevSecrets makes the secrets that dev prints. It reuses the key that this shell's culvert token would send.
@@ -95,8 +106,8 @@ From a checkout, "go run ./cmd/culvert" stands in for "culvert".
 func describeDev(pair *standalone.Server, config standalone.Config) string {
 	key, rooms := config.Broker.APIKeys[0].Key, config.Relay.Rooms
 	return describePair(pair) +
-		row("API key", key) + row("Relay secret", config.Broker.RelaySecrets[0]) +
-		row("Connection key", rooms.ConnectionKey) + row("Admin token", rooms.AdminToken) +
+		row("API key", key) + row("Webhook secret", webhook.KeyOf(key).Secret()) + row("Relay secret", config.Broker.RelaySecrets[0]) +
+		row("Connection key", rooms.ConnectionKey) + row("Room API token", rooms.AdminToken) +
 		row("Console", pair.Broker.URL()+"/console") + row("Console token", config.Broker.AdminToken) +
 		fmt.Sprintf(nextSteps, pair.Broker.URL(), shellWord(key))
 }

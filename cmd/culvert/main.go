@@ -3,7 +3,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"strings"
@@ -32,6 +34,9 @@ func main() {
 	root.SetErr(output.stderr)
 	settings.NoteSecrets()
 	err := root.ExecuteContext(ctx)
+	if refusal, ok := errors.AsType[*net.OpError](err); ok && refusal.Op == "listen" && errors.Is(err, os.ErrPermission) {
+		err = fmt.Errorf("%w: a port below 1024 needs root or CAP_NET_BIND_SERVICE", err)
+	}
 	if err != nil {
 		line := settings.HideInError(strings.ReplaceAll(err.Error(), "\n", "; "), args)
 		fmt.Fprintln(output.stderr, "culvert:", terminal.Printable(line))
@@ -64,7 +69,7 @@ A secret comes from its variable NAME, or from the file that NAME_FILE names.`,
 	}
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(devCommand(), serveCommand(), brokerCommand(), relayCommand(),
-		keygenCommand(), tokenCommand(), pipeCommand(), sendCommand(), receiveCommand(),
+		keygenCommand(), secretsCommand(), tokenCommand(), pipeCommand(), sendCommand(), receiveCommand(), playCommand(), recordCommand(),
 		regionsCommand(), benchCommand(), doctorCommand(), healthCommand(), versionCommand())
 	addVersionFlag(root)
 	return root

@@ -110,17 +110,25 @@ func (f *playerFlags) join(ctx context.Context) (*sdk.Client, *sdk.Pipe, error) 
 
 // watchPipe takes events for a transfer, until the pipe closes or ctx ends.
 func watchPipe(ctx context.Context, p *sdk.Pipe, board *terminal.Board, onOffer func(*sdk.Stream)) {
-	board.Println(os.Stderr, fmt.Sprintf("joined %s as %s over %s", p.Name(), p.Self().Player, p.Stats().Transport))
+	reportJoin(p, board)
 	for event := range p.Events(ctx) {
-		switch event.Kind {
-		case sdk.EventStream:
-			onOffer(event.Stream)
-		case sdk.EventReconnecting:
-			board.Println(os.Stderr, fmt.Sprintf("reconnecting (%v)", event.Err))
-		case sdk.EventPath:
-			board.Println(os.Stderr, terminal.DescribePath(p, event))
-		case sdk.EventRejoined:
-			board.Println(os.Stderr, "reconnected over "+p.Stats().Transport)
-		}
+		reportEvent(p, board, event, onOffer)
+	}
+}
+
+func reportJoin(p *sdk.Pipe, board *terminal.Board) {
+	board.Println(os.Stderr, fmt.Sprintf("joined %s as %s over %s", p.Name(), p.Self().Player, p.Stats().Transport))
+}
+
+func reportEvent(p *sdk.Pipe, board *terminal.Board, event sdk.Event, onOffer func(*sdk.Stream)) {
+	switch event.Kind {
+	case sdk.EventStream:
+		onOffer(event.Stream)
+	case sdk.EventReconnecting:
+		board.Println(os.Stderr, fmt.Sprintf("reconnecting (%v)", event.Err))
+	case sdk.EventPath:
+		board.Println(os.Stderr, terminal.DescribePath(p, event))
+	case sdk.EventRejoined:
+		board.Println(os.Stderr, "reconnected over "+p.Stats().Transport)
 	}
 }

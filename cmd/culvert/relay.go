@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/culvert/culvert/cmd/culvert/internal/settings"
+	"github.com/culvert/culvert/cmd/culvert/internal/standalone"
 	"github.com/culvert/culvert/relay"
 )
 
@@ -37,7 +39,8 @@ CULVERT_RELAY_SECRET. The relay waits for a broker that is not up yet, and print
 Each secret has a _FILE twin, and SIGHUP reads the relay secret's file again.
 
 SIGTERM or Ctrl-C drains the relay: it takes nothing new, and stops once it is empty
-or has moved its matches at --drain-timeout. A second signal stops it at once.`,
+or has moved its matches at --drain-timeout. Rooms cannot move, so it waits for them
+until --room-drain-timeout. A second signal stops it at once.`,
 		Example: `  BLITZ_RELAY_CONNECTION_KEY=my-game BLITZ_RELAY_HTTP_ADMIN_TOKEN_FILE=admin.token culvert relay
 
   export CULVERT_RELAY_SECRET_FILE=relay.secret
@@ -45,10 +48,15 @@ or has moved its matches at --drain-timeout. A second signal stops it at once.`,
     --region eu --public-host eu1.example.com`,
 		Args: flagsOnly,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			server.useDomain(cmd.Flags(), "pipe-port", &flags.pipePort)
 			config, err := flags.config(&server)
 			if err != nil {
 				return err
 			}
+			if config.Domain, err = server.domainWithDataDir(); err != nil {
+				return err
+			}
+			config.PublicHost = cmp.Or(config.PublicHost, standalone.PinnedHost(config.Domain.Name, config.Bind))
 			config.BrokerURL, config.BrokerPin, config.AllowPlaintext = brokerURL, brokerPin, server.plaintext
 			config.Rooms, config.DrainTimeout = ifKeySet(config.Rooms), drainTimeout
 			if err := require(
@@ -75,8 +83,10 @@ or has moved its matches at --drain-timeout. A second signal stops it at once.`,
 		},
 	}
 	server.register(cmd.Flags())
+	server.registerDataDir(cmd.Flags())
 	flags.register(cmd.Flags(), "default")
 	flags.rooms.registerWebPort(cmd.Flags(), webPortOff)
+	flags.rooms.registerDrainTimeout(cmd.Flags())
 	cmd.Flags().StringVar(&brokerURL, "broker", "", "`URL` of the broker")
 	cmd.Flags().StringVar(&brokerPin, "broker-pin", "", brokerPinUsage)
 	cmd.Flags().DurationVar(&drainTimeout, "drain-timeout", relay.DefaultDrainTimeout,
@@ -86,12 +96,12 @@ or has moved its matches at --drain-timeout. A second signal stops it at once.`,
 
 // relayFlags set up the relay of relay, serve and dev.
 type relayFlags struct {
-	pipePort, capacity, directMembers  int
-	hold                               time.Duration
-	id, region, regionName, publicHost string
-	publicPipeURL                      string
-	limits                             relay.Limits
-	rooms                              roomFlags
+	pipePort, publicPort, capacity, directMembers int
+	hold                                          time.Duration
+	id, region, regionName, publicHost            string
+	publicPipeURL                                 string
+	limits                                        relay.Limits
+	rooms                                         roomFlags
 }
 
 func (f *relayFlags) register(flags *pflag.FlagSet, defaultRegion string) {
@@ -112,6 +122,7 @@ func (f *relayFlags) register(flags *pflag.FlagSet, defaultRegion string) {
 		})
 	flags.StringVar(&f.publicHost, "public-host", "",
 		"`HOST` that players dial (default the bound address, or one of this machine's)")
+	flags.IntVar(&f.publicPort, "public-port", 0, "`PORT` that players dial, where a NAT leads another to the pipe port (default that one)")
 	flags.StringVar(&f.publicPipeURL, "public-pipe-url", "", "https:// `URL` at which a TLS proxy serves the TCP pipe port")
 	registerRelayLimits(flags, &f.limits)
 	f.rooms.register(flags)
@@ -130,7 +141,7 @@ func (f *relayFlags) config(server *serverFlags) (relay.Config, error) {
 	}
 	rooms, err := f.rooms.config()
 	return relay.Config{
-		Bind: server.bind, PipePort: f.pipePort, PublicHost: f.publicHost, Region: f.region, RelaySecret: secret,
+		Bind: server.bind, PipePort: f.pipePort, PublicHost: f.publicHost, PublicPort: f.publicPort, Region: f.region, RelaySecret: secret,
 		ID: f.id, RegionName: f.regionName, Capacity: f.capacity, Hold: f.hold, DirectMembers: f.directMembers,
 		TLSCert: server.tlsCert, TLSKey: server.tlsKey, Plaintext: server.plaintext,
 		PublicPipeURL: f.publicPipeURL, TrustedProxies: server.trustedProxies,

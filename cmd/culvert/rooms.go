@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -36,6 +37,10 @@ func (f *roomFlags) registerPorts(flags *pflag.FlagSet) {
 	flags.IntVarP(&f.given.Port, "port", "p", relay.DefaultRoomPort, "UDP `PORT` for rooms; 0 picks a free one")
 	flags.IntVar(&f.given.HTTPPort, "http-port", relay.DefaultRoomHTTPPort,
 		"TCP `PORT` of the room API; 0 picks a free one")
+}
+
+func (f *roomFlags) registerDrainTimeout(flags *pflag.FlagSet) {
+	flags.DurationVar(&f.given.DrainTimeout, "room-drain-timeout", time.Hour, "how long a server that is stopping waits for the rooms in use")
 }
 
 // registerWebPort takes a default, since a stand-in for Blitz Relay must open no port that the original does not.

@@ -18,6 +18,7 @@ It needs one or both of these. Each secret has a _FILE twin.
   CULVERT_API_KEYS            app:key,... for game servers that ask for tickets
   BLITZ_RELAY_CONNECTION_KEY  turns rooms on, with BLITZ_RELAY_HTTP_ADMIN_TOKEN
 
+CULVERT_WEBHOOKS (app:URL,...) posts events to each game's backend.
 CULVERT_ADMIN_TOKEN turns on the console, at / of the broker's URL.
 
 It makes its signing key and relay secret once, unless they are given, and keeps
@@ -25,11 +26,13 @@ them in --data-dir. SIGHUP reads the files of given secrets again. Matches, kick
 and mutes are kept there too, so players return by themselves after a restart.
 
 It needs no certificate or domain name: off loopback it serves TLS with a key of
-its own, and prints the URL and the pin to give to the game server.`,
+its own, and prints the URL and the pin to give to the game server.
+Browsers need --domain, which gets a certificate and serves everything on port 443.`,
 		Example: `  export CULVERT_API_KEYS=mygame:$(openssl rand -hex 32)
   culvert serve --public-host 203.0.113.7 --data-dir /var/lib/culvert`,
 		Args: flagsOnly,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			flags.server.useDomain(cmd.Flags(), "pipe-port", &flags.relay.pipePort)
 			config, err := flags.config()
 			if err != nil {
 				return err
@@ -42,12 +45,13 @@ its own, and prints the URL and the pin to give to the game server.`,
 				return err
 			}
 			config.DataDir, config.UseStateDir = dataDir, true
+			config.Broker.Domain, config.Relay.Domain = flags.server.domain, flags.server.domain
 			pair, err := standalone.New(config)
 			if err != nil {
 				return err
 			}
 			return service{
-				server: pair, ready: pair.Ready(), whenReady: describePair(pair),
+				server: pair, ready: pair.Ready(), whenReady: describePair(pair), drain: pair.Relay.ShutdownAfterRooms,
 				reload: func() error { return flags.broker.reload(config.Broker, pair.Broker.Pin(), pair.Rekey) },
 			}.run(cmd.Context(), &flags.server)
 		},
@@ -56,8 +60,9 @@ its own, and prints the URL and the pin to give to the game server.`,
 	flags.broker.register(cmd.Flags())
 	flags.relay.register(cmd.Flags(), "local")
 	flags.relay.rooms.registerWebPort(cmd.Flags(), webPortSame)
+	flags.relay.rooms.registerDrainTimeout(cmd.Flags())
 	cmd.Flags().StringVar(&dataDir, "data-dir", "",
-		"`DIR` that keeps the matches, signing key and relay secret (default the user's state directory, such as ~/.local/state/culvert)")
+		"`DIR` that keeps the matches, certificate, signing key and relay secret (default the user's state directory, such as ~/.local/state/culvert)")
 	return cmd
 }
 

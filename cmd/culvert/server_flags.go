@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/culvert/culvert/cmd/culvert/internal/settings"
+	"github.com/culvert/culvert/cmd/culvert/internal/standalone"
 	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/util/textfile"
 	"github.com/culvert/culvert/pipe/transport"
@@ -18,6 +19,7 @@ import (
 type serverFlags struct {
 	bind, tlsCert, tlsKey string
 	metricsAddr           string
+	domain                transport.Domain
 	plaintext             bool
 	trustedProxies        []netip.Prefix
 	httpLimits            transport.HTTPLimits
@@ -26,6 +28,8 @@ type serverFlags struct {
 
 func (f *serverFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.bind, "bind", "", "`ADDRESS` to listen on (default all)")
+	flags.StringVar(&f.domain.Name, "domain", "", "`NAME` to get a certificate for by ACME, accepting the authority's terms; port 443 becomes the default")
+	flags.StringVar(&f.domain.Directory, "acme-directory", "", "`URL` of another ACME authority than Let's Encrypt")
 	flags.StringVar(&f.tlsCert, "tls-cert", "", "PEM `FILE` of a certificate chain (default a pinned key, made here)")
 	flags.StringVar(&f.tlsKey, "tls-key", "", "PEM `FILE` of the certificate's key")
 	flags.BoolVar(&f.plaintext, "plaintext", false,
@@ -42,6 +46,25 @@ func (f *serverFlags) register(flags *pflag.FlagSet) {
 		})
 	registerHTTPLimits(flags, &f.httpLimits)
 	f.registerLogLevel(flags)
+}
+
+func (f *serverFlags) registerDataDir(flags *pflag.FlagSet) {
+	flags.StringVar(&f.domain.DataDir, "data-dir", "", "`DIR` that keeps the certificate of --domain (default the user's state directory)")
+}
+
+// useDomain moves a port that was not chosen to the one that authorities and strict firewalls use.
+func (f *serverFlags) useDomain(flags *pflag.FlagSet, portFlag string, port *int) {
+	if f.domain.Name != "" && !flags.Changed(portFlag) {
+		*port = 443
+	}
+}
+
+// domainWithDataDir is for a server that keeps nothing else.
+func (f *serverFlags) domainWithDataDir() (domain transport.Domain, err error) {
+	if domain = f.domain; domain.Name != "" {
+		domain.DataDir, err = standalone.DataDir(domain.DataDir)
+	}
+	return domain, err
 }
 
 func (f *serverFlags) registerLogLevel(flags *pflag.FlagSet) {

@@ -111,7 +111,7 @@ func (s service) awaitStop(ctx, signalled context.Context, stops <-chan os.Signa
 	if s.drain == nil {
 		return
 	}
-	log.Info("draining: a second signal stops the relay at once")
+	log.Info("draining: a second signal stops the server at once")
 	s.drain()
 	for range 2 {
 		select {

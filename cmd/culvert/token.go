@@ -32,7 +32,12 @@ It needs an API key in CULVERT_API_KEY, or in the file that CULVERT_API_KEY_FILE
   culvert token --broker https://203.0.113.7:7700 --broker-pin PIN \
     --match demo --pipe chat --player spectator --send=false`,
 		Args: flagsOnly,
-		RunE: func(cmd *cobra.Command, _ []string) error { return f.printTicket(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !cmd.Flags().Changed("send") {
+				f.member.Send = nil // the default depends on --hidden
+			}
+			return f.printTicket(cmd.Context())
+		},
 	}
 	flags := cmd.Flags()
 	f.game.addTo(flags)
@@ -47,6 +52,11 @@ It needs an API key in CULVERT_API_KEY, or in the file that CULVERT_API_KEY_FILE
 	flags.BoolVar(&f.member.Direct, "direct", false,
 		"allow direct paths, which reveal the player's address to others who have them too")
 	flags.IntVar(&f.member.BytesPerSecond, "bytes-per-second", 0, "cap on what the player sends (default the relay's)")
+	flags.StringVar((*string)(&f.member.Hearing), "hearing", "", "`KIND` of hearing: all, listed or everything (default all)")
+	flags.BoolVar(&f.member.Hidden, "hidden", false, "keep the player out of other players' rosters; it cannot send")
+	flags.StringVar(&f.member.Metadata, "metadata", "", "`TEXT` of up to 1 KiB that every roster shows")
+	flags.IntVar(&f.member.Loudest, "loudest", 0, "hear only this many speakers at a time, of messages with a level (default all)")
+	flags.BoolVar(&f.member.Director, "director", false, "let the player write the pipe's hearing table")
 	return cmd
 }
 

@@ -18,9 +18,9 @@ import (
 	"github.com/culvert/culvert/pipe/transport"
 )
 
-// A quiet connection reads into a small buffer of its own, and borrows a large one while reads fill that.
+// A connection waits with a buffer of its own, which fits a voice frame. It borrows a large one while more is coming.
 const (
-	smallBuffer = 2 << 10
+	smallBuffer = 256
 	largeBuffer = 2 * frame.MaxBodySize
 )
 
@@ -160,9 +160,9 @@ func (c *Conn) readStream() {
 		}
 
 		switch {
-		case filled == smallBuffer && len(buf) == smallBuffer:
+		case len(buf) == smallBuffer && filled == smallBuffer && len(rest) > 0:
 			buf = largeBuffers.Get().(*[largeBuffer]byte)[:]
-		case filled < smallBuffer && len(buf) == largeBuffer && len(rest) == 0:
+		case len(buf) == largeBuffer && len(rest) == 0:
 			largeBuffers.Put((*[largeBuffer]byte)(buf))
 			buf = small
 		}

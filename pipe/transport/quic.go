@@ -3,7 +3,6 @@ package transport
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -14,12 +13,14 @@ import (
 	"github.com/quic-go/quic-go"
 
 	"github.com/culvert/culvert/internal/net/netaddr"
-	"github.com/culvert/culvert/pipe"
 )
 
 const (
 	quicName = "quic"
 	quicALPN = "culvert"
+	// Every path carries packets of this size. Larger ones would save little, and a connection that has
+	// grown into them stalls when its path shrinks, as when a player turns on a VPN.
+	packetSize = 1200
 )
 
 // QUIC carries a connection as one QUIC stream, opened by the dialler, and QUIC datagrams. Its connections are
@@ -39,11 +40,9 @@ func (QUIC) Name() string { return quicName }
 func quicConfig(incomingStreams int64) *quic.Config {
 	return &quic.Config{
 		// There is no keep-alive: the layer above pings within 15 s, and gives up on a silent peer before this does.
-		MaxIdleTimeout:       50 * time.Second,
-		HandshakeIdleTimeout: handshakeTimeout / 2, // quic-go allows the whole handshake twice this
-		// Every path carries packets of this size. Larger ones would save little, and a connection that has
-		// grown into them stalls when its path shrinks, as when a player turns on a VPN.
-		InitialPacketSize:       1200,
+		MaxIdleTimeout:          50 * time.Second,
+		HandshakeIdleTimeout:    handshakeTimeout / 2, // quic-go allows the whole handshake twice this
+		InitialPacketSize:       packetSize,
 		DisablePathMTUDiscovery: true,
 		EnableDatagrams:         true,
 
@@ -65,7 +64,7 @@ const noStreams = -1 // quic-go takes 0 to mean 100
 func (q QUIC) Dial(ctx context.Context, rawURL string, config *tls.Config) (Conn, error) {
 	conn, err := q.dial(ctx, rawURL, config)
 	if err != nil {
-		return nil, fmt.Errorf("dial %s: %w", rawURL, err)
+		return nil, fmt.Errorf("dial %s: %w", rawURL, nameRefusal(err))
 	}
 	return conn, nil
 }
@@ -107,21 +106,7 @@ func dialQUIC(
 	session, err := socket.Dial(ctx, remote, clientTLS(config, protocol, u.Hostname()), settings)
 	if err != nil {
 		_ = socket.close()
-		return nil, nameRefusal(err)
+		return nil, nameTimeout(ctx, orSystem(network), remote, err)
 	}
 	return newQUICConn(session, socket), nil
-}
-
-// nameRefusal turns QUIC's CONNECTION_REFUSED into [pipe.ErrBusy]. It can come just after the handshake too.
-func nameRefusal(err error) error {
-	if refusal, ok := errors.AsType[*quic.TransportError](err); ok && refusal.ErrorCode == quic.ConnectionRefused {
-		return busy("%v: the server is at a limit (--max-handshakes, --max-handshakes-per-address or --max-handshakes-per-second), or stopping", err)
-	}
-	return err
-}
-
-func busy(format string, args ...any) error {
-	refusal := pipe.ErrBusy.Errorf(format, args...)
-	refusal.Temporary = true
-	return refusal
 }

@@ -27,7 +27,10 @@ func limitHandshakes(t *quic.Transport, limiter HandshakeLimiter) {
 	// A handshake answers a forged address with about three times its bytes. Beyond a steady trickle, addresses
 	// must prove themselves first, which costs a round trip and answers with less than came in.
 	unproven := rate.NewLimiter(unprovenHandshakes, unprovenHandshakes)
-	t.VerifySourceAddress = func(net.Addr) bool { return limiter.Busy() || !unproven.Allow() }
+	t.VerifySourceAddress = func(net.Addr) bool {
+		runtime.Gosched() // quic-go holds eight Retries for the goroutine that sends them, and drops the rest
+		return limiter.Busy() || !unproven.Allow()
+	}
 	t.ConnContext = func(ctx context.Context, client *quic.ClientInfo) (context.Context, error) {
 		var addr netip.Addr // a forged address must not use up its owner's allowance
 		if client.AddrVerified {

@@ -22,6 +22,7 @@ import (
 	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/test/simnet"
 	"github.com/culvert/culvert/internal/web/httpserve"
+	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/pipe/transport"
 )
 
@@ -287,6 +288,19 @@ func TestQUICListensWithinTheLimitThatItIsGiven(t *testing.T) {
 		synctest.Wait()
 		if ended, open := limiter.ended.Load(), w.relay.Stats().UDPSockets; ended != 1 || open != 0 {
 			w.Errorf("the handshake ended %d times, and %d sockets are open", ended, open)
+		}
+	})
+}
+
+func TestARefusalAfterTheHandshakeIsBusy(t *testing.T) {
+	simulate(t, overQUIC, func(w *world) {
+		var last transport.Conn
+		for range 34 { // quic-go holds 32 for a listener that is not accepting, and the listener one more
+			last = must(overQUIC(w.player).Dial(w.Context(), w.url(), w.clientTLS))
+			defer last.Close()
+		}
+		if _, err := last.Read(make([]byte, 1)); !errors.Is(err, pipe.ErrBusy) {
+			w.Errorf("the refusal is %v", err)
 		}
 	})
 }

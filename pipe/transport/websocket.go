@@ -27,7 +27,7 @@ const (
 
 	// Each connection keeps a read buffer, which larger reads bypass. It borrows a write buffer, the size of a
 	// TLS record, only while it writes.
-	webSocketReadBuffer  = 1 << 10
+	webSocketReadBuffer  = 256
 	webSocketWriteBuffer = 16 << 10
 )
 

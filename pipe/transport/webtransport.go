@@ -48,7 +48,7 @@ func (w WebTransport) ListenWith(address string, config *tls.Config, options Lis
 func (w WebTransport) Dial(ctx context.Context, rawURL string, config *tls.Config) (Conn, error) {
 	conn, err := w.dial(ctx, rawURL, config)
 	if err != nil {
-		return nil, fmt.Errorf("dial %s: %w", rawURL, err)
+		return nil, fmt.Errorf("dial %s: %w", rawURL, nameRefusal(err))
 	}
 	return conn, nil
 }

@@ -1,8 +1,12 @@
 package files
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"unicode"
@@ -66,6 +70,16 @@ func folded(name string) string {
 		}
 		return unicode.ToLower(r)
 	}, name)
+}
+
+// Create makes a new file in a folder, under a safe form of any name. If that is taken, it adds a number.
+func Create(dir, name string) (*os.File, error) {
+	for n := 0; ; n++ {
+		file, err := os.OpenFile(filepath.Join(dir, numberedName(safeName(name), n)), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+		if !errors.Is(err, fs.ErrExist) {
+			return file, err
+		}
+	}
 }
 
 // numberedName is "map.bin" for 0, then "map (1).bin" and so on.

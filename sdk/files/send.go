@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// maxConcurrent leaves half of a connection's streams to the game.
-	maxConcurrent     = 32
+	// maxConcurrent leaves a few of a connection's 64 streams to the game.
+	maxConcurrent     = 56
 	defaultResumeWait = 2 * time.Minute
 	// maxRestarts gives up on a file that is still being written.
 	maxRestarts = 3
@@ -48,13 +48,14 @@ type Result struct {
 	Err error
 }
 
-// Send sends a file to the players at the same time, and returns a result for each, in their order. The error joins
+// Send sends a file to the players, in one upload for all who keep up, and returns a result for each, in their order. The error joins
 // those of the results. It resumes by itself after an outage, waits its turn when the connection has no stream to
 // spare, and takes none of the pipe's events. Ending ctx cancels it, and a later Send resumes from there.
 func Send(ctx context.Context, p *sdk.Pipe, path string, players []string, options SendOptions) ([]Result, error) {
 	options.Name = cmp.Or(options.Name, filepath.Base(path))
 	options.ResumeWait = cmp.Or(options.ResumeWait, defaultResumeWait)
 	s := &sender{SendOptions: options, pipe: p, source: source{path: path}, slots: make(chan struct{}, maxConcurrent)}
+	s.gate.expected = map[string]bool{}
 	results := make([]Result, len(players))
 	var running sync.WaitGroup
 	for i, player := range players {
@@ -81,6 +82,7 @@ type sender struct {
 	pipe       *sdk.Pipe
 	source     source
 	slots      chan struct{}
+	gate       gate
 	progressMu sync.Mutex
 }
 
@@ -99,6 +101,8 @@ func (d *delivery) run(ctx context.Context) error {
 	if len(d.Name) > maxNameSize || len(d.Metadata) > MaxMetadataSize {
 		return pipe.ErrTooLarge.Errorf("a name has at most %d bytes, and metadata %d", maxNameSize, MaxMetadataSize)
 	}
+	d.gate.expect(d.player)
+	defer d.gate.arrive(d.player)
 	var stuckSince time.Time
 	for retry := 0; ; retry++ {
 		answeredBefore := d.answered
@@ -122,6 +126,7 @@ func (d *delivery) run(ctx context.Context) error {
 		case !isOutage(err), time.Since(stuckSince) >= d.patience(err):
 			return err
 		}
+		d.gate.expect(d.player)
 		if err := wait.Sleep(ctx, resumeBackoff.Jittered(retry)); err != nil {
 			return err
 		}

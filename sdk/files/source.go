@@ -3,6 +3,7 @@ package files
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -12,7 +13,7 @@ import (
 
 var errChanged = ErrSourceChanged.Errorf("the file changed while it was being sent")
 
-// source is a file on its way to several members, who share the work of hashing it.
+// source is a file on its way to several members, who share the work of hashing and reading it.
 type source struct {
 	path string
 
@@ -24,6 +25,29 @@ type source struct {
 type version struct {
 	info   fs.FileInfo
 	sha256 [sha256.Size]byte
+	// recent spares uploads that go together from each reading the file.
+	recent [32]struct {
+		sync.Mutex
+		start int64
+		data  []byte
+	}
+}
+
+// read returns the bytes from an offset to the end of their chunk. They must not be changed.
+func (v *version) read(file io.ReaderAt, offset int64) ([]byte, error) {
+	chunk, start := &v.recent[offset/chunkSize%int64(len(v.recent))], offset-offset%chunkSize
+	chunk.Lock()
+	defer chunk.Unlock()
+	if chunk.data == nil || chunk.start != start {
+		data := make([]byte, min(chunkSize, v.info.Size()-start))
+		if _, err := file.ReadAt(data, start); errors.Is(err, io.EOF) {
+			return nil, errChanged
+		} else if err != nil {
+			return nil, sourceError(err)
+		}
+		chunk.start, chunk.data = start, data
+	}
+	return chunk.data[offset-start:], nil
 }
 
 // current hashes the file again only if it looks changed, or if the latest version is the one in doubt.
@@ -49,7 +73,7 @@ func (s *source) current(ctx context.Context, doubted *version) (*version, error
 	if _, err := hashInto(ctx, hash, io.LimitReader(file, info.Size())); err != nil {
 		return nil, sourceError(err)
 	}
-	v := &version{info, [sha256.Size]byte(hash.Sum(nil))}
+	v := &version{info: info, sha256: [sha256.Size]byte(hash.Sum(nil))}
 	if err := s.check(v); err != nil {
 		return nil, err
 	}

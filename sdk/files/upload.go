@@ -3,7 +3,6 @@ package files
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"sync"
 
@@ -42,7 +41,7 @@ func (d *delivery) try(ctx context.Context, v *version) (err error) {
 	})
 	err = d.converse(stream, v, func(offset int64) {
 		running.Go(func() {
-			if err := d.upload(stream, v, offset); err != nil {
+			if err := d.upload(ctx, stream, v, offset); err != nil {
 				cancel(err)
 			}
 		})
@@ -97,13 +96,16 @@ func (s *sender) show(p Progress) {
 }
 
 // upload returns only the source's errors, and errMoving. A broken stream is for converse to find, after any last reply.
-func (d *delivery) upload(stream *sdk.Stream, v *version, offset int64) error {
+func (d *delivery) upload(ctx context.Context, stream *sdk.Stream, v *version, offset int64) error {
+	shared := stream.Share(string(v.sha256[:]), offset)
+	if d.gate.arrive(d.player); shared {
+		d.gate.wait(ctx, d.sent > 0)
+	}
 	file, err := os.Open(d.source.path)
 	if err != nil {
 		return sourceError(err)
 	}
 	defer file.Close()
-	buffer := make([]byte, chunkSize)
 	for n := 0; offset < v.info.Size(); n++ {
 		if n%chunksPerCheck == 0 {
 			if err := d.source.check(v); err != nil {
@@ -113,11 +115,9 @@ func (d *delivery) upload(stream *sdk.Stream, v *version, offset int64) error {
 		if stream.Path() == sdk.PathRelay && v.info.Size()-offset >= worthMoving && d.hasDirectPath() {
 			return errMoving
 		}
-		chunk := buffer[:min(chunkSize, v.info.Size()-offset)]
-		if _, err := file.ReadAt(chunk, offset); errors.Is(err, io.EOF) {
-			return errChanged
-		} else if err != nil {
-			return sourceError(err)
+		chunk, err := v.read(file, offset)
+		if err != nil {
+			return err
 		}
 		written, err := stream.Write(chunk)
 		offset += int64(written)

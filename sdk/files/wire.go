@@ -14,7 +14,7 @@ import (
 	"github.com/culvert/culvert/sdk"
 )
 
-// docs/files.md describes the bytes.
+// docs/file-protocol.md describes the bytes.
 
 const (
 	wireVersion = 1

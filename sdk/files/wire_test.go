@@ -2,7 +2,9 @@ package files
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -39,24 +41,19 @@ func FuzzOffer(f *testing.F) {
 	})
 }
 
-var safeNames = map[string]string{
-	"Zoë's 地図.tar.gz": "Zoë's 地図.tar.gz", "console.log": "console.log",
-	"../x": "_.._x", "/etc/x": "_etc_x", `C:\x`: "C__x", "a:stream": "a_stream", ".": "_", "..": "_", "x. .": "x_",
-	"nul": "_nul", "Com1 .tar.gz": "_Com1 .tar.gz", "LPT²": "_LPT²", "CONOUT$": "_CONOUT$",
-	"a\x00\n\x1b\u009b\xffb": "a_____b", "a\u202egpj.exe": "a_gpj.exe",
-	".CULVERT-partial-v1-0": "_.CULVERT-partial-v1-0", ".cul\u200cvert-partial-": "_.cul\u200cvert-partial-",
-	".bash_profile": "_.bash_profile", "\u200c.profile": "_\u200c.profile", " .profile": "_ .profile", "-rf": "_-rf",
-	"~": "_~", "/vimrc": "__vimrc", "Desktop.INI": "_Desktop.INI", "autorun.inf": "_autorun.inf", stateDir: "_" + stateDir,
-	"a.LNK": "a_LNK", "a.l\u200dnk": "a_l\u200dnk", "a.lnk.": "a.lnk_", "a.library-ms": "a_library-ms", "a.desktop": "a_desktop",
-	".directory": "__directory", "version.dll": "version_dll", "game.exe.config": "game.exe_config",
-	"game.config": "game.config", "a.url.txt": "a.url.txt",
-	strings.Repeat("x", 251) + ".url" + strings.Repeat("y", 40): strings.Repeat("x", 251) + "_url",
-	strings.Repeat("é", 200) + ".bin":                           strings.Repeat("é", 125) + ".bin",
-	strings.Repeat("x", 255):                                    strings.Repeat("x", 255),
+// safeNames are shared with the C# SDK's tests. JSON cannot hold the one that is not UTF-8.
+func safeNames(t testing.TB) map[string]string {
+	t.Helper()
+	names := map[string]string{"a\xffb": "a_b", stateDir: "_" + stateDir}
+	text, err := os.ReadFile("testdata/names.json")
+	if err := errors.Join(err, json.Unmarshal(text, &names)); err != nil {
+		t.Fatal(err)
+	}
+	return names
 }
 
 func TestSafeName(t *testing.T) {
-	for name, want := range safeNames {
+	for name, want := range safeNames(t) {
 		if got := safeName(name); got != want {
 			t.Errorf("safeName(%q) = %q, want %q", name, got, want)
 		}
@@ -64,7 +61,7 @@ func TestSafeName(t *testing.T) {
 }
 
 func FuzzName(f *testing.F) {
-	for name := range safeNames {
+	for name := range safeNames(f) {
 		f.Add(name, uint16(1))
 	}
 	f.Fuzz(func(t *testing.T, sent string, n uint16) {

@@ -14,6 +14,7 @@ import (
 	"net/url"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/culvert/culvert/broker/api"
 	"github.com/culvert/culvert/internal/control/brokerclient"
@@ -93,6 +94,12 @@ func (c *Client) Ticket(ctx context.Context, match string, member Member) (Ticke
 	return tickets[0], nil
 }
 
+// BestRegion ranks the regions for a party, from what its players measured. A token request can do the same by itself.
+func (c *Client) BestRegion(ctx context.Context, request api.RankRequest) (ranking api.Ranking, err error) {
+	err = c.broker.Do(ctx, http.MethodPost, "/v1/regions/best", "", request, &ranking)
+	return ranking, err
+}
+
 // Close drops the connections that are kept between calls.
 func (c *Client) Close() error {
 	c.broker.Close()
@@ -105,6 +112,11 @@ func checkNames(request Request) error {
 	for i, member := range request.Members {
 		path := fmt.Sprintf("members[%d].", i)
 		err = cmp.Or(err, brokerclient.CheckName(path+"player", member.Player), brokerclient.CheckName(path+"pipe", member.Pipe))
+		if err == nil && !utf8.ValidString(member.Metadata) {
+			err = &api.Error{
+				Code: api.ErrInvalidRequest, Status: http.StatusBadRequest, Message: path + "metadata is not valid UTF-8: encode it as text",
+			}
+		}
 	}
 	return err
 }

@@ -23,13 +23,14 @@ var types = map[string]byte{
 	"Hello": 0x01, "Welcome": 0x02, "Close": 0x03, "Ping": 0x04, "Pong": 0x05,
 	"Join": 0x10, "Joined": 0x11, "Leave": 0x12, "Ended": 0x13, "MemberJoined": 0x14, "MemberLeft": 0x15,
 	"Credit": 0x16, "Block": 0x17, "Refused": 0x18, "Permitted": 0x19,
-	"MemberAway": 0x1a, "Ack": 0x1b, "Moving": 0x1c, "Data": 0x20,
+	"MemberAway": 0x1a, "Ack": 0x1b, "Moving": 0x1c, "Hearing": 0x1d, "Data": 0x20,
 	"StreamOpen": 0x30, "StreamAccept": 0x31, "StreamData": 0x32, "StreamCredit": 0x33, "StreamEnd": 0x34, "StreamClose": 0x35,
+	"SharedData": 0x36,
 }
 
 const (
-	moreFlag, countedFlag, deliveryBits = 4, 16, 3
-	maxPart, partOverhead, nonceSize    = 16384, 64, 16
+	moreFlag, countedFlag, levelFlag, deliveryBits = 4, 16, 64, 3
+	maxPart, partOverhead, nonceSize               = 16384, 64, 16
 )
 
 // relay is a transport whose far end a scenario plays.
@@ -142,6 +143,9 @@ func (r *relay) addPart(frame []byte) (size int) {
 	if isData {
 		_, payload = cutUint(frame[3:])
 		if frame[2]&countedFlag != 0 {
+			_, payload = cutUint(payload)
+		}
+		if frame[2]&levelFlag != 0 {
 			_, payload = cutUint(payload)
 		}
 		route, rest := cutUint(payload)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -73,6 +74,7 @@ type runner struct {
 	*testing.T
 	scenarios map[string][]string
 	line      string
+	level     int
 	relay     *relay
 	broker    *broker
 	client    *sdk.Client
@@ -82,6 +84,7 @@ type runner struct {
 	// A call sets these before it gives its result.
 	pipe   *sdk.Pipe
 	stream *sdk.Stream
+	opened []*sdk.Stream
 }
 
 var repeated = regexp.MustCompile(`^(\w)\*(\d+)$`)
@@ -172,12 +175,29 @@ func (r *runner) call(verb string, args []string) {
 	case "open":
 		r.start(func(ctx context.Context) (err error) {
 			r.stream, err = r.pipe.OpenStream(ctx, args[0], args[1])
+			r.opened = append(r.opened, r.stream)
 			return err
 		})
 	case "send":
-		message := sdk.Message{Delivery: deliveries[args[0]], Data: []byte(args[1]), To: append([]string(nil), args[2:]...)}
+		message := sdk.Message{Delivery: deliveries[args[0]], Data: []byte(args[1]), Level: r.level, To: append([]string(nil), args[2:]...)}
 		if err := r.pipe.SendMessage(r.Context(), message); err != nil {
 			r.results <- reason(err)
+		}
+	case "level":
+		r.level = r.number(args[0])
+	case "hear":
+		hears := map[string][]string{}
+		for _, list := range args {
+			listener, speakers, _ := strings.Cut(list, ":")
+			hears[listener] = strings.Fields(strings.ReplaceAll(speakers, ",", " "))
+		}
+		if err := r.pipe.SetHearing(hears); err != nil {
+			r.results <- reason(err)
+		}
+	case "metadata":
+		members := append(r.pipe.Members(), r.pipe.Self())
+		if !slices.ContainsFunc(members, func(m sdk.Member) bool { return m.Player == args[0] && m.Metadata == args[1] }) {
+			r.fail("the members are %+v", members)
 		}
 	case "block":
 		r.must(r.pipe.Block(args[0]))
@@ -187,6 +207,12 @@ func (r *runner) call(verb string, args []string) {
 		r.must(r.stream.Accept())
 	case "refuse":
 		r.stream.Refuse("")
+	case "stream":
+		r.stream = r.opened[r.number(args[0])-1]
+	case "share":
+		if shared := r.stream.Share(args[0], int64(r.number(args[1]))); shared != (args[2] == "shared") {
+			r.fail("Share reported the opposite")
+		}
 	case "write":
 		_, err := io.WriteString(r.stream, args[0])
 		r.must(err)

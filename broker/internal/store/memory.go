@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/culvert/culvert/broker/internal/journal"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 )
 
@@ -38,6 +39,10 @@ type Memory struct {
 	rooms     map[string]Room
 	inUse     sortedSet             // codes
 	listed    map[string]*sortedSet // codes, by region
+
+	journals       map[matchKey]journal.Journal
+	journalIndexes map[string]*journalIndex // by app
+	journalChanged func(app, name string, next journal.Journal)
 }
 
 type keptSnapshot struct {
@@ -72,6 +77,10 @@ func NewMemory() *Memory {
 		snapshots: map[string]keptSnapshot{},
 		rooms:     map[string]Room{},
 		listed:    map[string]*sortedSet{},
+
+		journals:       map[matchKey]journal.Journal{},
+		journalIndexes: map[string]*journalIndex{},
+		journalChanged: func(string, string, journal.Journal) {},
 	}
 }
 
@@ -125,6 +134,16 @@ func (m *Memory) UpdateMatch(_ context.Context, app, name string, change func(Ma
 	m.matches[key] = next
 	m.changed(app, name, old, next)
 	return next, nil
+}
+
+// Hearing implements [Store].
+func (m *Memory) Hearing(ctx context.Context, app, name string) (Match, error) {
+	return m.Match(ctx, app, name)
+}
+
+// UpdateHearing implements [Store].
+func (m *Memory) UpdateHearing(ctx context.Context, app, name string, change func(Match) Match) (Match, error) {
+	return m.UpdateMatch(ctx, app, name, change)
 }
 
 func (m *Memory) removeMatch(key matchKey) {
@@ -299,6 +318,7 @@ func (m *Memory) sweep() {
 			m.removeMatch(key)
 		}
 	})
+	sample(m.journals, func(key matchKey, _ journal.Journal) { m.journal(key) }) // which removes one that has expired
 	sample(m.relays, func(id string, entry *relayEntry) {
 		if !now.Before(entry.Expires) {
 			m.removeRelay(id)

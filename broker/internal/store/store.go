@@ -1,14 +1,16 @@
-// Package store holds what brokers know: where matches are, and which relays live. Relays can rebuild all of it.
+// Package store holds what brokers know: where matches are, and which relays live. Relays can rebuild all but the journals.
 // The JSON of its records is what Redis holds, and brokers of two releases may share that.
 package store
 
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/culvert/culvert/broker/api"
+	"github.com/culvert/culvert/broker/internal/journal"
 	"github.com/culvert/culvert/internal/control/grant"
 	"github.com/culvert/culvert/internal/control/heartbeat"
 )
@@ -31,9 +33,20 @@ type Store interface {
 	// UpdateMatch atomically replaces a match with what change makes of it, and returns the result. A zero result
 	// writes nothing. To retry, a store may call change again, even on its own result.
 	UpdateMatch(ctx context.Context, app, name string, change func(Match) Match) (Match, error)
+	// Hearing and UpdateHearing are Match and UpdateMatch with the match's Lists, which the others need neither read nor
+	// write. So only these cost more as a table grows.
+	Hearing(ctx context.Context, app, name string) (Match, error)
+	UpdateHearing(ctx context.Context, app, name string, change func(Match) Match) (Match, error)
 	// OccupiedMatches returns, by [Match.SortKey], up to limit occupied matches whose names start with prefix and
 	// whose keys follow after. Only the last page is short.
 	OccupiedMatches(ctx context.Context, prefix, after string, limit int) ([]Match, error)
+
+	// Journal and UpdateJournal are Match and UpdateMatch for a match's events and usage.
+	Journal(ctx context.Context, app, name string) (journal.Journal, error)
+	UpdateJournal(ctx context.Context, app, name string, change func(journal.Journal) journal.Journal) (journal.Journal, error)
+	// DueJournals names up to limit of an app's journals whose Due has come, the earliest first. It also counts all
+	// that have undelivered events.
+	DueJournals(ctx context.Context, app string, limit int) (names []string, waiting int, _ error)
 
 	// Relay returns the record of a relay id.
 	Relay(ctx context.Context, id string) (Relay, error)
@@ -81,6 +94,8 @@ type Match struct {
 	Region    string      `json:"region"`
 	LastGrant uint64      `json:"lastGrant"`
 	Rules     grant.Rules `json:"rules,omitzero"`
+	// Left is the placement before this one, whose players may linger there for a few seconds.
+	Left Placement `json:"left,omitzero"`
 	// Preferred are the regions that its party measured, best first, which are tried next.
 	Preferred []string `json:"preferred,omitempty"`
 	// Ended are the last few instances of this name that were ended, whose players must not come back.
@@ -89,13 +104,29 @@ type Match struct {
 	EndConfirmed bool `json:"endConfirmed,omitempty"`
 	// Room is set for the match of a room.
 	Room heartbeat.Room `json:"room,omitzero"`
+	// Roles says that it has had a role, a list or a rule on hearing, and so needs a relay that enforces those.
+	Roles bool `json:"roles,omitempty"`
+	// Lists are stored apart. Hearing is their digest, and HearingSize their size. With no digest there are none.
+	Lists       grant.Lists `json:"-"`
+	Hearing     uint64      `json:"hearing,omitempty"`
+	HearingSize int         `json:"hearingSize,omitempty"`
 	// Members is the count that its relay last reported.
 	Members int       `json:"members,omitempty"`
 	Expires time.Time `json:"expires"`
 }
 
+// Placement is one stay of a match on a run of a relay.
+type Placement struct {
+	RelayID    string `json:"relayId"`
+	Run        string `json:"run"`
+	Generation uint64 `json:"generation"`
+}
+
 // Exists is false for the zero value.
 func (m Match) Exists() bool { return m.Instance != "" }
+
+// NeedsRoles reports whether a broker that knows no roles would do harm by using the record.
+func (m Match) NeedsRoles() bool { return m.Roles }
 
 // Occupied reports whether anyone is playing in it.
 func (m Match) Occupied() bool { return m.Members > 0 && !m.Rules.Ended }
@@ -115,6 +146,7 @@ func SplitSortKey(key string) (app, name string) {
 // Relay is the last report of a relay's latest run.
 type Relay struct {
 	api.Relay   `json:"relay"`
+	Version     int             `json:"version,omitempty"`
 	Started     time.Time       `json:"started"`
 	Sequence    uint64          `json:"sequence"`
 	State       heartbeat.State `json:"state"`
@@ -141,6 +173,9 @@ type Relay struct {
 
 // Exists is false for the zero value.
 func (r Relay) Exists() bool { return r.Run != "" }
+
+// NeedsRoles is as for a match.
+func (r Relay) NeedsRoles() bool { return slices.ContainsFunc(r.Orders, heartbeat.Order.NeedsRoles) }
 
 // Room says which relay holds a room code.
 type Room struct {

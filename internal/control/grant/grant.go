@@ -30,11 +30,15 @@ type Grant struct {
 	Pipe        string
 	Player      string
 	Permissions pipe.Permissions
+	pipe.Role
 	// BytesPerSecond caps what the member sends. Zero leaves it to the relay.
 	BytesPerSecond int
 	// Participant ties the grant of a room's match to one player's time in that room.
 	Participant uint64
 }
+
+// HasRole reports whether it is more than an ordinary player's.
+func (g Grant) HasRole() bool { return g.Role != pipe.Role{} }
 
 // Pass is a token whose signature, audience and lifetime have been checked, but not whether it is spent.
 type Pass struct {

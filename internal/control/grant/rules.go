@@ -23,6 +23,7 @@ const (
 	Kick    Effect = "kick"
 	Send    Effect = "send"
 	Receive Effect = "receive"
+	Hear    Effect = "hear"
 )
 
 // Rule is a game server's word on one player.
@@ -34,14 +35,20 @@ type Rule struct {
 	// Without Allow, all grants lose the permission, later ones too. With it, earlier mutes are lifted, and a rule
 	// that names a pipe also gives the permission to the grants made so far.
 	Allow bool `json:"allow,omitempty"`
+	// Hearing is what a [Hear] rule gives the grants made so far in its pipe. A later ticket has its own.
+	Hearing pipe.Hearing `json:"hearing,omitempty"`
 	// At is from the same series as grant ids, so it tells earlier grants from later ones.
 	At uint64 `json:"at"`
+	// Message is the game's own reason for a kick. An older process drops it, and any copy that has it restores it.
+	Message string `json:"message,omitempty"`
 }
 
 // Rules are the kicks, mutes and end of one match instance. Copies can be merged in any order with the same
 // result, so the store and a relay can each repair the other. A value is never changed in place.
 type Rules struct {
 	Ended bool `json:"ended,omitempty"`
+	// Message is the game's own reason for the end.
+	Message string `json:"message,omitempty"`
 	// List is sorted by subject, and holds the latest rule on each.
 	List []Rule `json:"list,omitempty"`
 }
@@ -53,21 +60,28 @@ func compareSubjects(a, b Rule) int {
 // IsZero reports whether there are none.
 func (r Rules) IsZero() bool { return !r.Ended && len(r.List) == 0 }
 
+// ChangeHearing reports whether any is a [Hear] rule.
+func (r Rules) ChangeHearing() bool {
+	return slices.ContainsFunc(r.List, func(rule Rule) bool { return rule.Effect == Hear })
+}
+
 // Equal reports whether two copies agree.
 func (r Rules) Equal(other Rules) bool {
-	return r.Ended == other.Ended && slices.Equal(r.List, other.List)
+	return r.Ended == other.Ended && r.Message == other.Message && slices.Equal(r.List, other.List)
 }
 
 // Merge returns what both copies know together.
 func (r Rules) Merge(other Rules) Rules {
 	if r.Ended || other.Ended {
-		return Rules{Ended: true}
+		return Rules{Ended: true, Message: max(r.Message, other.Message)}
 	}
 	if len(other.List) == 0 {
 		return r
 	}
 	list := slices.Concat(r.List, other.List)
-	slices.SortFunc(list, func(a, b Rule) int { return cmp.Or(compareSubjects(a, b), cmp.Compare(b.At, a.At)) })
+	slices.SortFunc(list, func(a, b Rule) int {
+		return cmp.Or(compareSubjects(a, b), cmp.Compare(b.At, a.At), cmp.Compare(b.Message, a.Message))
+	})
 	return Rules{List: slices.CompactFunc(list, func(a, b Rule) bool { return compareSubjects(a, b) == 0 })}
 }
 
@@ -92,7 +106,7 @@ func (r Rules) Latest() (at uint64) {
 
 // On returns the rules that concern a grant's player and pipe.
 func (r Rules) On(g Grant) Rules {
-	on := Rules{Ended: r.Ended}
+	on := Rules{Ended: r.Ended, Message: r.Message}
 	for _, name := range []string{"", g.Pipe} {
 		i, _ := slices.BinarySearchFunc(r.List, Rule{Player: g.Player, Pipe: name}, compareSubjects)
 		for ; i < len(r.List) && r.List[i].Player == g.Player && r.List[i].Pipe == name; i++ {
@@ -119,11 +133,33 @@ func (r Rules) Refusal(g Grant) *pipe.Error {
 	onAll, onPipe := r.latestOn(g, Kick)
 	switch kickedAt := max(onAll.At, onPipe.At); {
 	case r.Ended:
-		return pipe.ErrMatchEnded.Errorf("the game server has ended the match")
+		return pipe.ErrMatchEnded.Errorf("%s", cmp.Or(r.Message, "the game server has ended the match"))
 	case kickedAt != 0 && g.ID <= kickedAt:
-		return pipe.ErrKicked.Errorf("the game server has removed this player: only a new ticket gets it back in")
+		return pipe.ErrKicked.Errorf("%s", cmp.Or(r.MessageFor(g), "the game server has removed this player: only a new ticket gets it back in"))
 	}
 	return nil
+}
+
+// MessageFor is the game's own reason for a [Rules.Refusal], if it gave one.
+func (r Rules) MessageFor(g Grant) string {
+	switch onAll, onPipe := r.latestOn(g, Kick); {
+	case r.Ended:
+		return r.Message
+	case onAll.At > onPipe.At:
+		return onAll.Message
+	default:
+		return onPipe.Message
+	}
+}
+
+// Weight is the number of rules, with long messages counted as more.
+func (r Rules) Weight() int {
+	const bytesPerRule = 100
+	weight := len(r.List)
+	for _, rule := range r.List {
+		weight += len(rule.Message) / bytesPerRule
+	}
+	return weight
 }
 
 // Permissions are a grant's own, as the rules override them.
@@ -131,7 +167,18 @@ func (r Rules) Permissions(g Grant) pipe.Permissions {
 	permissions := g.Permissions
 	permissions.Send = r.allows(g, Send, permissions.Send)
 	permissions.Receive = r.allows(g, Receive, permissions.Receive)
+	if g.Hidden {
+		permissions.Send, permissions.Direct = false, false
+	}
 	return permissions
+}
+
+// Hearing is a grant's own, as the rules override it.
+func (r Rules) Hearing(g Grant) pipe.Hearing {
+	if _, onPipe := r.latestOn(g, Hear); onPipe.At != 0 && g.ID <= onPipe.At {
+		return onPipe.Hearing.OrAll()
+	}
+	return g.Hearing.OrAll()
 }
 
 // allows lets only a rule that names the pipe give more than the ticket did.
@@ -152,7 +199,7 @@ func (r Rules) With(at uint64, rules ...Rule) (Rules, error) {
 		added.List[i].At = at
 	}
 	if added = r.Merge(added); len(added.List) > MaxRules {
-		return r, pipe.ErrLimitReached.Errorf("a match holds at most %d kicks and mutes: start a new match", MaxRules)
+		return r, pipe.ErrLimitReached.Errorf("a match holds at most %d kicks and mutes, counting changes of hearing: start a new match", MaxRules)
 	}
 	return added, nil
 }

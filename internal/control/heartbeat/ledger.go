@@ -10,6 +10,8 @@ const (
 	// when the store is lost can still renew, and those who were kicked still cannot.
 	keepEmptied = 10 * time.Minute
 	maxEmptied  = 100_000
+	// listBytesPerMatch counts a full hearing table as a whole report.
+	listBytesPerMatch = 1 << 10
 )
 
 // ledger tracks, by instance, what the broker has yet to acknowledge.
@@ -51,7 +53,7 @@ func (l ledger) due(now time.Time, most int) (matches []Match, more bool) {
 	matches = append(append(matches, emptied...), reminders...)
 	count := 0
 	for weight := 0; count < len(matches) && weight < most; count++ {
-		weight += 1 + len(matches[count].Rules.List)
+		weight += 1 + matches[count].Rules.Weight() + matches[count].Lists.Size()/listBytesPerMatch
 	}
 	return matches[:count], count < news
 }
@@ -60,7 +62,7 @@ func (l ledger) due(now time.Time, most int) (matches []Match, more bool) {
 func (l ledger) acknowledge(now time.Time, matches []Match) {
 	for _, match := range matches {
 		e := l[match.Instance]
-		e.acknowledged = now
+		e.acknowledged, e.Lists = now, nil
 		l[match.Instance] = e
 	}
 }

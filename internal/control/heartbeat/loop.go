@@ -30,6 +30,8 @@ const (
 	maxInspected = 10_000
 	// roomWeight counts a room as that many members, for its metadata.
 	roomWeight = 1000
+	// metadataPerMember is how many bytes of members' metadata count as one more member.
+	metadataPerMember = 100
 )
 
 // retryBackoff is quick, so that a broker which has just started soon has its relays.
@@ -41,6 +43,8 @@ type Node interface {
 	Describe() (Description, State)
 	// Changes returns the matches that have changed since the last call.
 	Changes() []Match
+	// Activity may be nil.
+	Activity() ActivityLog
 	// Directory is nil for a relay without rooms.
 	Directory() Directory
 	// Trust gives the broker's keys, and how far its clock is ahead.
@@ -73,6 +77,7 @@ type Loop struct {
 	sequence     uint64
 	registration string
 	ledger       ledger
+	activity     activityCursor
 	batch        int // the most matches in a report
 	obeyed       uint64
 	obeyedAt     time.Time // when an order that came with a heartbeat last changed something
@@ -195,7 +200,10 @@ func (l *Loop) beat(ctx context.Context) (more bool, err error) {
 		more = more || moreCodes
 	}
 	l.snapshots, l.searches = nil, nil // those who asked wait only briefly
+	var moreActivity bool
+	report.Activity, moreActivity = l.dueActivity(sent)
 	reply, err := l.send(ctx, report)
+	more = l.activity.acknowledge(report.Activity, reply) && moreActivity || more
 	if errors.Is(err, context.DeadlineExceeded) {
 		l.batch = max(l.batch/4, 1) // a report that is too much for a slow store must not be tried for ever
 	}
@@ -254,12 +262,23 @@ func (l *Loop) obey(orders []Order, followUp bool) (news bool) {
 		default:
 			members := l.node.Members(order.Match.Instance)
 			members = members[:min(len(members), maxInspected)]
-			inspected += len(members)
+			inspected += len(members) + trimMetadata(members)/metadataPerMember
 			l.snapshots = append(l.snapshots, Snapshot{Instance: order.Match.Instance, Serial: order.Serial, Members: members})
 		}
 		l.obeyed, news = max(l.obeyed, order.Serial), news || order.Serial != 0
 	}
 	return news
+}
+
+// trimMetadata keeps a snapshot within a report by leaving out metadata past the first MB. It returns the bytes kept.
+func trimMetadata(members []api.MatchMember) (kept int) {
+	for i := range members {
+		if kept+len(members[i].Metadata) > maxInspected*metadataPerMember {
+			members[i].Metadata = ""
+		}
+		kept += len(members[i].Metadata)
+	}
+	return kept
 }
 
 // find answers all searches at once, since the relay must look at every member to answer any.
@@ -312,7 +331,15 @@ func (l *Loop) reportStopping(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, stoppingTimeout)
 	defer cancel()
 	l.state = Stopping
-	if _, err := l.send(ctx, Report{}); err != nil {
-		l.log.Debug("the broker was not told of the shutdown, and will notice the silence", "error", err)
+	if log := l.node.Activity(); log != nil {
+		log.CountAll(time.Now())
+	}
+	for more := true; more; {
+		var report Report
+		report.Activity, more = l.dueActivity(time.Now())
+		reply, err := l.send(ctx, report)
+		if more = l.activity.acknowledge(report.Activity, reply) && more; err != nil {
+			l.log.Debug("the broker was not told of the shutdown, and will notice the silence", "error", err)
+		}
 	}
 }

@@ -36,6 +36,7 @@ func (e *ends) with(f func()) {
 
 func (e *ends) Describe() (Description, State)            { return Description{}, Ready }
 func (e *ends) Directory() Directory                      { return nil }
+func (e *ends) Activity() ActivityLog                     { return nil }
 func (e *ends) Obey(Order)                                {}
 func (e *ends) Members(string) []api.MatchMember          { return nil }
 func (e *ends) Room(string) *RoomState                    { return nil }

@@ -11,8 +11,10 @@ type Action string
 // The actions.
 const (
 	Apply   Action = "apply"   // the match's Rules
+	Hear    Action = "hear"    // take the match's Lists
 	Move    Action = "move"    // send the match's members to renew, unless the relay holds a later placement
 	Inspect Action = "inspect" // answer with a [Snapshot]
+	Count   Action = "count"   // log the bytes of the match's members now
 	Drain   Action = "drain"
 	Undrain Action = "undrain"
 	Check   Action = "check" // only confirm it, as a sign of life
@@ -33,7 +35,14 @@ type Order struct {
 	Player string      `json:"player,omitempty"`
 	Code   string      `json:"code,omitempty"`
 	Client int32       `json:"client,omitempty"`
+	// Lists are those that were written at or after Since, so all of them if that is 0. A queued order has none: the
+	// broker that sends it reads them from the store.
+	Since uint64      `json:"since,omitempty"`
+	Lists grant.Lists `json:"lists,omitempty"`
 }
+
+// NeedsRoles reports whether a relay or broker from before [RolesVersion] would lose its meaning.
+func (o Order) NeedsRoles() bool { return o.Action == Hear || o.Rules.ChangeHearing() }
 
 // Snapshot is who was in a match when a relay took an [Inspect] order, or in a room at an [InspectRoom].
 type Snapshot struct {

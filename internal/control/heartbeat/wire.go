@@ -15,8 +15,12 @@ import (
 const (
 	Path = "/v1/relays/heartbeat"
 	// Version rises when one end must know what the other understands. Each states its own, and the newer adapts.
-	Version  = 1
-	Interval = time.Second
+	Version = 3
+	// ActivityVersion is the first in which a relay reports its members' comings, goings and bytes.
+	ActivityVersion = 3
+	// RolesVersion is the first in which a relay enforces roles and hearing lists.
+	RolesVersion = 2
+	Interval     = time.Second
 	// MaxMatches is about the most matches and rules in one report, which with the longest names, a full match's
 	// rules, codes and snapshots stays under MaxReportSize.
 	MaxMatches    = 500
@@ -59,6 +63,7 @@ type Report struct {
 	Obeyed    uint64     `json:"obeyed,omitempty"`
 	Snapshots []Snapshot `json:"snapshots,omitempty"`
 	Findings  []Finding  `json:"findings,omitempty"`
+	Activity  Activity   `json:"activity,omitzero"`
 }
 
 // Description is how a relay is reached, and how full it is.
@@ -90,6 +95,11 @@ type Match struct {
 	Room         Room        `json:"room,omitzero"`
 	Rules        grant.Rules `json:"rules,omitzero"`
 	StayInRegion bool        `json:"stayInRegion,omitempty"`
+	// Roles says that it has had a role or a list, and Hearing is the digest of its lists. Those are sent only once a
+	// [Hear] order has shown that the store lacks some.
+	Roles   bool        `json:"roles,omitempty"`
+	Hearing uint64      `json:"hearing,omitempty"`
+	Lists   grant.Lists `json:"lists,omitempty"`
 }
 
 // NewMatch returns the wire form of a match.
@@ -117,6 +127,8 @@ type Reply struct {
 	Orders       []Order `json:"orders,omitempty"`
 	// Taken are those of the reported codes that another relay holds.
 	Taken []string `json:"taken,omitempty"`
+	// Recorded is the report's Activity.Through, once all of that is in the store.
+	Recorded uint64 `json:"recorded,omitempty"`
 	// Apps is how many the broker has keys for.
 	Apps int `json:"apps,omitempty"`
 }

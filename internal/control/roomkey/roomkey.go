@@ -1,6 +1,6 @@
 // Package roomkey makes a room's tickets and host token useless to whoever reads them off the network, since rooms
 // are not encrypted. A player announces a public key as it enters a room, and signs each join of the room's pipes
-// and each request that could let someone into them. docs/rooms.md has the formats.
+// and each request that could let someone into them. docs/room-protocol.md has the formats.
 package roomkey
 
 import (

@@ -84,6 +84,12 @@ func (s KeySet) byID() map[string]ed25519.PublicKey {
 	return keys
 }
 
+// IdentitySeed is what the TLS key of a broker with this identity key derives from.
+func IdentitySeed(identity ed25519.PrivateKey) []byte {
+	seed := Derive(identity.Seed(), "broker identity")
+	return seed[:]
+}
+
 // Derive returns the key for one purpose of a secret. It tells nothing of the secret or its other keys.
 func Derive(secret []byte, purpose string) [32]byte {
 	key, err := hkdf.Key(sha256.New, secret, nil, "culvert "+purpose, 32)

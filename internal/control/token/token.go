@@ -5,6 +5,7 @@ package token
 import (
 	"crypto/ed25519"
 	"crypto/rand"
+	"errors"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -16,10 +17,12 @@ import (
 const (
 	// MaxSkew is how far a broker's clock may be from a relay's.
 	MaxSkew = 30 * time.Second
-	// MaxSize bounds a token or renewal secret. The longest names, all escaped, come to under 5 KiB.
+	// MaxSize bounds a token or renewal secret. The longest names, all escaped, fit with the most metadata and rules.
 	MaxSize = 8 << 10
 
 	issuer = "culvert"
+	// roleIssuer marks what has a role or a rule on hearing. A relay or broker that would ignore those refuses this issuer.
+	roleIssuer = "culvert/2"
 )
 
 // Lease is a grant and the time of its first ticket, from which renewal is limited.
@@ -47,6 +50,12 @@ type claims struct {
 	StayInRegion   bool   `json:"stay,omitempty"`
 	Renewed        bool   `json:"renewed,omitempty"`
 	Rules          []rule `json:"rules,omitempty"`
+
+	Hearing  pipe.Hearing `json:"hearing,omitempty"`
+	Hidden   bool         `json:"hidden,omitempty"`
+	Metadata []byte       `json:"meta,omitempty"` // in base64, since escapes could make text six times as long
+	Loudest  int          `json:"loudest,omitempty"`
+	Director bool         `json:"director,omitempty"`
 }
 
 // rule is a [grant.Rule] without the names that the claims already hold.
@@ -54,13 +63,14 @@ type rule struct {
 	Effect   grant.Effect `json:"effect"`
 	AllPipes bool         `json:"all,omitempty"`
 	Allow    bool         `json:"allow,omitempty"`
+	Hearing  pipe.Hearing `json:"hearing,omitempty"`
 	At       uint64       `json:"at"`
 }
 
 func (c *claims) rules() grant.Rules {
 	var rules grant.Rules
 	for _, r := range c.Rules {
-		whole := grant.Rule{Player: c.Subject, Pipe: c.Pipe, Effect: r.Effect, Allow: r.Allow, At: r.At}
+		whole := grant.Rule{Player: c.Subject, Pipe: c.Pipe, Effect: r.Effect, Allow: r.Allow, Hearing: r.Hearing, At: r.At}
 		if r.AllPipes {
 			whole.Pipe = ""
 		}
@@ -70,9 +80,13 @@ func (c *claims) rules() grant.Rules {
 }
 
 func newClaims(lease Lease, audience string, expires time.Time) *claims {
+	issuedBy := issuer
+	if lease.HasRole() || lease.Rules.ChangeHearing() {
+		issuedBy = roleIssuer
+	}
 	return &claims{
 		RegisteredClaims: jwt.RegisteredClaims{
-			Issuer:    issuer,
+			Issuer:    issuedBy,
 			Subject:   lease.Player,
 			Audience:  jwt.ClaimStrings{audience},
 			ExpiresAt: jwt.NewNumericDate(expires),
@@ -88,6 +102,11 @@ func newClaims(lease Lease, audience string, expires time.Time) *claims {
 		BytesPerSecond: lease.BytesPerSecond,
 		Participant:    lease.Participant,
 		StayInRegion:   lease.Match.StayInRegion,
+		Hearing:        lease.Hearing,
+		Hidden:         lease.Hidden,
+		Metadata:       []byte(lease.Metadata),
+		Loudest:        lease.Loudest,
+		Director:       lease.Director,
 	}
 }
 
@@ -102,6 +121,9 @@ func (c *claims) lease() Lease {
 		Permissions:    c.Permissions,
 		BytesPerSecond: c.BytesPerSecond,
 		Participant:    c.Participant,
+		Role: pipe.Role{
+			Hearing: c.Hearing, Hidden: c.Hidden, Metadata: string(c.Metadata), Loudest: c.Loudest, Director: c.Director,
+		},
 	}}
 }
 
@@ -115,13 +137,15 @@ func parse(now time.Time, text string, method jwt.SigningMethod, audience string
 	_, err := jwt.ParseWithClaims(text, c, key,
 		jwt.WithValidMethods([]string{method.Alg()}),
 		jwt.WithStrictDecoding(),
-		jwt.WithIssuer(issuer),
 		jwt.WithAudience(audience),
 		jwt.WithExpirationRequired(),
 		jwt.WithIssuedAt(),
 		jwt.WithLeeway(MaxSkew),
 		jwt.WithTimeFunc(func() time.Time { return now }),
 	)
+	if err == nil && c.Issuer != issuer && c.Issuer != roleIssuer {
+		err = errors.Join(jwt.ErrTokenInvalidClaims, jwt.ErrTokenInvalidIssuer)
+	}
 	return c, err
 }
 
@@ -148,7 +172,7 @@ func (s *Signer) Sign(now time.Time, lease Lease, run string, expires time.Time)
 	c := newClaims(lease, run, expires)
 	c.ID, c.Renewed = rand.Text(), lease.Renewed
 	for _, r := range lease.Rules.List {
-		c.Rules = append(c.Rules, rule{Effect: r.Effect, AllPipes: r.Pipe == "", Allow: r.Allow, At: r.At})
+		c.Rules = append(c.Rules, rule{Effect: r.Effect, AllPipes: r.Pipe == "", Allow: r.Allow, Hearing: r.Hearing, At: r.At})
 	}
 	c.IssuedAt = jwt.NewNumericDate(now)
 	token := jwt.NewWithClaims(jwt.SigningMethodEdDSA, c)

@@ -2,8 +2,10 @@ package token
 
 import (
 	"crypto/ed25519"
+	"crypto/rand"
 	"encoding/base64"
 	"errors"
+	"math"
 	"reflect"
 	"strings"
 	"testing"
@@ -112,12 +114,49 @@ func TestClockSkew(t *testing.T) {
 	}
 }
 
-func TestLongestNamesFit(t *testing.T) {
+func TestTheLargestGrantFits(t *testing.T) {
 	s, name, long := newSigner(), strings.Repeat("<", pipe.MaxNameSize), lease
-	long.Match.App, long.Match.Name, long.Pipe, long.Player = name, name, name, name
+	long.Match = grant.Match{App: name, Name: name, Instance: rand.Text(), Generation: long.ID, StayInRegion: true}
+	long.Pipe, long.Player, long.BytesPerSecond, long.Renewed = name, name, math.MaxInt32, true
+	long.Role = pipe.Role{
+		Hearing: pipe.HearEverything, Hidden: true, Metadata: strings.Repeat("\x00", pipe.MaxMetadataSize), Loudest: pipe.MaxLoudest, Director: true,
+	}
+	for _, effect := range []grant.Effect{grant.Kick, grant.Receive, grant.Send} {
+		for _, in := range []string{"", name} {
+			long.Rules.List = append(long.Rules.List, grant.Rule{Player: name, Pipe: in, Effect: effect, Allow: true, At: long.ID})
+		}
+	}
+	long.Rules.List = append(long.Rules.List, grant.Rule{Player: name, Pipe: name, Effect: grant.Hear, Hearing: pipe.HearEverything, At: long.ID})
 	text, _ := s.Sign(noon, long, "run", noon.Add(time.Minute))
-	if _, err := verifierOf(s, 0).Verify(noon, text); err != nil {
-		t.Error(err)
+	pass, err := verifierOf(s, 0).Verify(noon, text)
+	if err != nil || pass.Grant != long.Grant || !pass.Rules.Equal(long.Rules) || len(text) > MaxSize-2*pipe.MaxNameSize {
+		t.Fatalf("a token of %d bytes, which must leave room for a run's name, gave %+v, %v", len(text), pass, err)
+	}
+	if renewed, err := NewRenewals("secret").Open(noon, pass.Renewal); err != nil || renewed.Grant != long.Grant {
+		t.Errorf("renewal gave %+v, %v", renewed, err)
+	}
+}
+
+// Releases without roles accept only the first issuer.
+func TestWhatNeedsRolesHasAnIssuerOfItsOwn(t *testing.T) {
+	hidden, ruled := lease, lease
+	hidden.Hidden, ruled.Rules.List = true, []grant.Rule{{Effect: grant.Hear, Hearing: pipe.HearListed}}
+	for i, lease := range []Lease{lease, hidden, ruled} {
+		token, _ := newSigner().Sign(noon, lease, "run", noon.Add(time.Minute))
+		secret, _ := NewRenewals("secret").Seal(lease)
+		for _, text := range []string{token, secret} {
+			var c claims
+			if _, _, err := jwt.NewParser().ParseUnverified(text, &c); err != nil || (c.Issuer == "culvert") != (i == 0) {
+				t.Errorf("lease %d has the issuer %q, %v", i, c.Issuer, err)
+			}
+		}
+	}
+	later := newClaims(lease, renewalAudience, noon.Add(time.Hour))
+	later.Issuer = "culvert/3"
+	renewals := NewRenewals("secret")
+	secret, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, later).SignedString(renewals.keys.Keys[0])
+	if _, err := renewals.Open(noon, secret); !errors.Is(err, ErrRenewalInvalid) {
+		t.Errorf("a later release's secret gave %v", err)
 	}
 }
 

@@ -72,6 +72,8 @@ func (v *Verifier) Verify(now time.Time, text string) (grant.Pass, error) {
 		return grant.Pass{}, needsFreshTicket(pipe.ErrTokenExpired.Errorf(
 			"the token expired %v ago by the relay's clock: get a fresh ticket, or ask for a longer ttlSeconds",
 			now.Sub(c.ExpiresAt.Time).Round(time.Second)))
+	case errors.Is(err, jwt.ErrTokenInvalidIssuer):
+		return grant.Pass{}, pipe.ErrTokenInvalid.Errorf("the token is of a kind that this relay does not know: upgrade the relay")
 	case err != nil || c.ID == "" || c.Instance == "":
 		return grant.Pass{}, pipe.ErrTokenInvalid.Errorf("the token lacks a claim: get a ticket from the broker")
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -23,6 +24,7 @@ type object struct {
 	err    *api.Error
 }
 
+// readObject, given no known fields, takes any names as fields.
 func readObject(path string, text []byte, known ...string) *object {
 	o := &object{path: path, fields: map[string]json.RawMessage{}}
 	subject := cmp.Or(path, "the body")
@@ -38,13 +40,18 @@ func readObject(path string, text []byte, known ...string) *object {
 	}
 	for o.err == nil && decoder.More() {
 		// The text is valid JSON, so neither read can fail.
+		start := decoder.InputOffset()
 		key, _ := decoder.Token()
+		literal := text[start:decoder.InputOffset()]
 		field, _ := key.(string)
 		var value json.RawMessage
 		_ = decoder.Decode(&value)
-		if !slices.Contains(known, field) {
+		switch {
+		case known != nil && !slices.Contains(known, field):
 			o.err = unknownField(subject, field, known)
-		} else if o.fields[field] != nil {
+		case known == nil && checkDecodedName(literal, field) != nil:
+			o.err = refuse(api.ErrInvalidRequest, "the name %.64q in %s %v", field, subject, checkDecodedName(literal, field))
+		case o.fields[field] != nil:
 			o.fail(field, "is given twice: keep one")
 		}
 		o.fields[field] = value
@@ -77,24 +84,34 @@ func (o *object) optionalName(field string) string {
 }
 
 func (o *object) name(field string) string {
-	value := o.value(field)
-	var name string
+	name, err := readName(o.fields[field])
+	if err != nil {
+		o.fail(field, "%v", err)
+	}
+	return name
+}
+
+func readName(value json.RawMessage) (name string, _ error) {
 	switch {
-	case value == nil:
-		o.fail(field, "is missing: give a name of 1 to %d bytes", pipe.MaxNameSize)
+	case value == nil || string(value) == "null":
+		return "", fmt.Errorf("is missing: give a name of 1 to %d bytes", pipe.MaxNameSize)
 	case value[0] == '-' || '0' <= value[0] && value[0] <= '9':
 		name = string(value) // never through a float, which would round a 64-bit id
 	case value[0] == '"' && !bytes.ContainsRune(value, '\\'):
 		name = string(value[1 : len(value)-1])
 	case json.Unmarshal(value, &name) != nil:
-		o.fail(field, "must be a string or a number")
-	case wasRepaired(string(value), name):
-		o.fail(field, "is not valid UTF-8: encode it as text, with no lone surrogate")
+		return "", errors.New("must be a string or a number")
+	default:
+		return name, checkDecodedName(value, name)
 	}
-	if err := pipe.CheckName(name); err != nil {
-		o.fail(field, "%v", err)
+	return name, pipe.CheckName(name)
+}
+
+func checkDecodedName(literal []byte, name string) error {
+	if wasRepaired(string(literal), name) {
+		return errors.New("is not valid UTF-8: encode it as text, with no lone surrogate")
 	}
-	return name
+	return pipe.CheckName(name)
 }
 
 // wasRepaired reports whether decoding put in a replacement character that the sender did not write.

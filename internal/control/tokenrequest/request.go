@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,7 +47,12 @@ func Parse(body []byte) (Request, error) {
 
 // ParseRoom reads an [api.RoomTokenRequest]. Its error is an [*api.Error].
 func ParseRoom(body []byte) (Request, error) {
-	return Request{}.withMembers(readObject("", body, "members", "ttlSeconds"), "virtualClientId")
+	request, err := Request{}.withMembers(readObject("", body, "members", "ttlSeconds"), "virtualClientId")
+	if i := slices.IndexFunc(request.Members, Member.HasRole); i >= 0 {
+		return Request{}, refuse(api.ErrInvalidRequest, "members[%d] has a role, which only a game server's tickets can: leave out %s",
+			i, strings.Join(roleFields, ", "))
+	}
+	return request, err
 }
 
 func (r Request) withMembers(fields *object, moreFields ...string) (Request, error) {
@@ -56,7 +62,7 @@ func (r Request) withMembers(fields *object, moreFields ...string) (Request, err
 	if fields.err != nil {
 		return Request{}, fields.err
 	}
-	known := append([]string{"player", "pipe", "send", "receive", "direct", "bytesPerSecond"}, moreFields...)
+	known := slices.Concat([]string{"player", "pipe", "send", "receive", "direct", "bytesPerSecond"}, roleFields, moreFields)
 	for i, text := range members {
 		member := readObject(fmt.Sprintf("members[%d]", i), text, known...)
 		r.Members = append(r.Members, Member{
@@ -64,10 +70,11 @@ func (r Request) withMembers(fields *object, moreFields ...string) (Request, err
 				Player: member.name("player"),
 				Pipe:   member.name("pipe"),
 				Permissions: pipe.Permissions{
-					Send:    member.boolean("send", true),
+					Send:    member.boolean("send", !member.boolean("hidden", false)),
 					Receive: member.boolean("receive", true),
 					Direct:  member.boolean("direct", false),
 				},
+				Role:           member.role(),
 				BytesPerSecond: member.integer("bytesPerSecond", 0, 0, math.MaxInt32),
 			},
 			ClientID: int32(member.integer("virtualClientId", 0, 0, math.MaxInt32)),
@@ -81,7 +88,12 @@ func (r Request) withMembers(fields *object, moreFields ...string) (Request, err
 
 // ParseChange reads an [api.PermissionChange] as rules that lack their At. Its error is an [*api.Error].
 func ParseChange(body []byte, player, pipe string) (rules []grant.Rule, _ error) {
-	fields := readObject("", body, string(grant.Send), string(grant.Receive))
+	fields := readObject("", body, string(grant.Send), string(grant.Receive), "hearing")
+	if hearing := fields.hearing("hearing"); hearing != "" {
+		if rules = append(rules, grant.Rule{Player: player, Pipe: pipe, Effect: grant.Hear, Hearing: hearing}); pipe == "" {
+			fields.fail("hearing", "is for one pipe: add ?pipe=NAME")
+		}
+	}
 	for _, effect := range []grant.Effect{grant.Receive, grant.Send} {
 		if fields.value(string(effect)) != nil {
 			allow := fields.boolean(string(effect), false)
@@ -92,7 +104,7 @@ func ParseChange(body []byte, player, pipe string) (rules []grant.Rule, _ error)
 	case fields.err != nil:
 		return nil, fields.err
 	case len(rules) == 0:
-		return nil, refuse(api.ErrInvalidRequest, "the body changes nothing: give send, receive or both")
+		return nil, refuse(api.ErrInvalidRequest, "the body changes nothing: give send, receive or hearing")
 	}
 	return rules, nil
 }

@@ -18,6 +18,8 @@ func withMembers(members string) string { return `{"match":"m","members":[` + me
 func withField(field string) string     { return `{"match":"m","members":[` + alice + `],` + field + `}` }
 func withPlayer(player string) string   { return withMembers(`{"pipe":"p","player":` + player + `}`) }
 
+func withRole(fields string) string { return withMembers(`{"player":"a","pipe":"p",` + fields + `}`) }
+
 var badRequests = []struct {
 	body string
 	code api.Reason
@@ -43,6 +45,13 @@ var badRequests = []struct {
 	{withField(`"ttlSeconds":3601`), api.ErrInvalidRequest, "ttlSeconds"},
 	{withField(`"ttlSeconds":1.5`), api.ErrInvalidRequest, "ttlSeconds"},
 	{withField(`"ttlSeconds":1e999`), api.ErrInvalidRequest, "ttlSeconds"},
+	{withRole(`"hearing":"team"`), api.ErrInvalidRequest, `hearing must be "all", "listed" or "everything"`},
+	{withRole(`"hidden":true,"send":true`), api.ErrInvalidRequest, "send would give a hidden member away"},
+	{withRole(`"hidden":true,"direct":true`), api.ErrInvalidRequest, "direct would give a hidden member away"},
+	{withRole(`"loudest":33`), api.ErrInvalidRequest, "from 0 to 32"},
+	{withRole(`"metadata":{}`), api.ErrInvalidRequest, "metadata must be a string"},
+	{withRole(`"metadata":"\ud800"`), api.ErrInvalidRequest, "metadata is not valid UTF-8"},
+	{withRole(`"metadata":"` + strings.Repeat("é", 513) + `"`), api.ErrInvalidRequest, "limit is 1024"},
 	{withPlayer(`""`), api.ErrInvalidRequest, "player is empty"},
 	{withPlayer(`".."`), api.ErrInvalidRequest, "no URL can carry"},
 	{withPlayer(`"a\n"`), api.ErrInvalidRequest, "control character"},
@@ -113,5 +122,17 @@ func BenchmarkParse(b *testing.B) {
 func TestABodyMayStartWithAByteOrderMark(t *testing.T) {
 	if request, err := Parse([]byte("\ufeff" + `{"match":"m","members":[{"player":"a","pipe":"v"}]}` + "\r\n")); err != nil || request.Match != "m" {
 		t.Errorf("got %+v, %v", request, err)
+	}
+}
+
+func TestRoles(t *testing.T) {
+	const member = `{"player":"a","pipe":"p","hearing":"everything","hidden":true,"metadata":"<b>\n","loudest":4,"director":true}`
+	got, err := Parse([]byte(withMembers(member + `,{"player":"b","pipe":"p","hearing":"all"}`)))
+	want := pipe.Role{Hearing: pipe.HearEverything, Hidden: true, Metadata: "<b>\n", Loudest: 4, Director: true}
+	if err != nil || got.Members[0].Role != want || got.Members[0].Permissions.Send || got.Members[1].HasRole() {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if _, err := ParseRoom([]byte(`{"members":[` + member + `]}`)); !errors.Is(err, api.ErrInvalidRequest) {
+		t.Errorf("a role in a room gave %v", err)
 	}
 }

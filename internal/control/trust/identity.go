@@ -21,7 +21,7 @@ const minSeedSize = 16
 // BrokerIdentity derives a broker's certificate from a secret seed. The same seed always gives the same key,
 // and so the same pin, across restarts and on every broker of a fleet.
 func BrokerIdentity(seed []byte) (cert tls.Certificate, pin string, err error) {
-	key, err := deriveKey(seed)
+	key, err := DeriveKey(seed)
 	if err != nil {
 		return tls.Certificate{}, "", fmt.Errorf("derive the broker's TLS key: %w", err)
 	}
@@ -33,8 +33,8 @@ func BrokerIdentity(seed []byte) (cert tls.Certificate, pin string, err error) {
 	return cert, hash(cert.Leaf.RawSubjectPublicKeyInfo), nil
 }
 
-// deriveKey must never change: operators have its pins in their configuration.
-func deriveKey(seed []byte) (*ecdsa.PrivateKey, error) {
+// DeriveKey must never change: operators have its pins in their configuration.
+func DeriveKey(seed []byte) (*ecdsa.PrivateKey, error) {
 	if len(seed) < minSeedSize {
 		return nil, fmt.Errorf("the seed has %d bytes and needs at least %d", len(seed), minSeedSize)
 	}
@@ -50,6 +50,14 @@ func deriveKey(seed []byte) (*ecdsa.PrivateKey, error) {
 	}
 	return nil, errors.New("the seed gives no valid key")
 }
+
+// Always is a [tls.Config.GetCertificate] for one certificate.
+func Always(certificate tls.Certificate) func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	return func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &certificate, nil }
+}
+
+// Hash is how a ticket pins a certificate.
+func Hash(certificate tls.Certificate) string { return hash(certificate.Leaf.Raw) }
 
 func selfSign(key *ecdsa.PrivateKey, name string, notBefore, notAfter time.Time) (tls.Certificate, error) {
 	template := &x509.Certificate{

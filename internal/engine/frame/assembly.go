@@ -22,7 +22,7 @@ func (a *Assembly) Add(part Data) (_ Data, whole bool) {
 	if !a.Continues(part) {
 		*m = Data{
 			Channel: part.Channel, Delivery: part.Delivery, Large: true, Seq: part.Seq,
-			Counted: part.Counted, Broadcasts: part.Broadcasts,
+			Counted: part.Counted, Broadcasts: part.Broadcasts, Open: part.Open, Level: part.Level,
 			Route: append(m.Route[:0], part.Route...), Payload: m.Payload[:0],
 		}
 		a.tooLong, a.givenUp = false, false

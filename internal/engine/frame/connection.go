@@ -21,7 +21,11 @@ const (
 	CanCount
 	// CanResume is for memberships that outlive their connections.
 	CanResume
-	Capabilities = CanStream | CanJoinParts | CanGoDirect | CanSeal | CanCount | CanResume
+	// CanHaveRoles is for roles: Hearing, levels, metadata, and rosters whose numbers need not rise.
+	CanHaveRoles
+	// CanShare is for SharedData.
+	CanShare
+	Capabilities = CanStream | CanJoinParts | CanGoDirect | CanSeal | CanCount | CanResume | CanHaveRoles | CanShare
 )
 
 // Hello is a client's first frame.

@@ -21,7 +21,8 @@ const (
 	flagMore     = 0b100
 	flagLarge    = 0b1000
 	flagCounted  = 0b10000
-	flagNotice   = 0b100000
+	flagNotice   = 0b100000 // on any but a reliable message, this is Open
+	flagLevel    = 0b1000000
 )
 
 // Data is a message, or one part of a message.
@@ -43,6 +44,10 @@ type Data struct {
 	// each member is followed by its whole number.
 	Counted    bool
 	Broadcasts uint64
+	// Open is set on a Counted unreliable or sequenced message that is a broadcast, and lists those whom no direct path reaches.
+	Open bool
+	// Level is how loud an unreliable or sequenced message is, on the way to a relay. It is 0 if there is none.
+	Level uint8
 	// Route holds the recipients on the way to the relay, where none means all, and the sender on the way out.
 	Route   Route
 	Payload []byte
@@ -62,6 +67,9 @@ func (f *Data) bodySize() int {
 	if f.Counted {
 		size += uintSize(f.Broadcasts)
 	}
+	if f.Level != 0 {
+		size++
+	}
 	return size
 }
 
@@ -69,10 +77,14 @@ func (f *Data) Append(b []byte) []byte {
 	b = append(b, byte(TypeData))
 	b = binary.AppendUvarint(b, uint64(f.bodySize()))
 	b = binary.AppendUvarint(b, f.Channel)
-	b = append(b, byte(f.Delivery)|byte(bit(f.More, flagMore)|bit(f.Large, flagLarge)|bit(f.Counted, flagCounted)|bit(f.Notice, flagNotice)))
+	b = append(b, byte(f.Delivery)|byte(bit(f.More, flagMore)|bit(f.Large, flagLarge)|bit(f.Counted, flagCounted)|
+		bit(f.Notice || f.Open, flagNotice)|bit(f.Level != 0, flagLevel)))
 	b = binary.AppendUvarint(b, f.Seq)
 	if f.Counted {
 		b = binary.AppendUvarint(b, f.Broadcasts)
+	}
+	if f.Level != 0 {
+		b = append(b, f.Level)
 	}
 	b = binary.AppendUvarint(b, uint64(len(f.Route)))
 	b = append(b, f.Route...)
@@ -95,6 +107,16 @@ func ParseData(body []byte) (Data, error) {
 	if f.Counted {
 		f.Broadcasts = r.uint()
 	}
+	reliable := f.Delivery == pipe.Reliable
+	if !reliable {
+		f.Open, f.Notice = f.Notice, false
+	}
+	if flags&flagLevel != 0 {
+		level := r.uint()
+		if f.Level = uint8(level); reliable || level == 0 || level > pipe.MaxLevel {
+			r.fail()
+		}
+	}
 	f.Route = r.bytes()
 	f.Payload = r.rest
 	route := reader{rest: f.Route}
@@ -103,8 +125,7 @@ func ParseData(body []byte) (Data, error) {
 			route.uint()
 		}
 	}
-	reliable := f.Delivery == pipe.Reliable
-	if route.failed || flags >= flagNotice<<1 || f.Delivery > pipe.Sequenced || f.Notice && (!reliable || f.More) ||
+	if route.failed || flags >= flagLevel<<1 || f.Delivery > pipe.Sequenced || f.Notice && f.More || f.Open && !f.Counted ||
 		reliable && f.Large || f.More && !reliable && !f.Large || len(f.Payload) > MaxPartSize {
 		r.fail()
 	}

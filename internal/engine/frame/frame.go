@@ -55,6 +55,7 @@ const (
 	TypeMemberAway   Type = 0x1a
 	TypeAck          Type = 0x1b
 	TypeMoving       Type = 0x1c
+	TypeHearing      Type = 0x1d
 
 	TypeData Type = 0x20
 
@@ -64,6 +65,7 @@ const (
 	TypeStreamCredit Type = 0x33
 	TypeStreamEnd    Type = 0x34
 	TypeStreamClose  Type = 0x35
+	TypeSharedData   Type = 0x36
 
 	TypePair       Type = 0x40
 	TypeSignal     Type = 0x41
@@ -72,8 +74,8 @@ const (
 
 // Known reports whether this version defines the type.
 func (t Type) Known() bool {
-	return TypeHello <= t && t <= TypeWake || TypeJoin <= t && t <= TypeMoving || t == TypeData ||
-		t == TypeStreamOpen || t.OfStream() || TypePair <= t && t <= TypePathReport
+	return TypeHello <= t && t <= TypeWake || TypeJoin <= t && t <= TypeHearing || t == TypeData ||
+		TypeStreamOpen <= t && t <= TypeSharedData || TypePair <= t && t <= TypePathReport
 }
 
 // Frame is one frame whose body has not been parsed.
@@ -129,6 +131,14 @@ func (w writer) uint(v uint64) writer {
 }
 
 func (w writer) flag(set bool) writer { return w.uint(bit(set, 1)) }
+
+// zeroIf stands in for a group of fields that is absent, when later ones are not.
+func (w writer) zeroIf(absent bool) writer {
+	if absent {
+		return w.uint(0)
+	}
+	return w
+}
 
 func (w writer) raw(b []byte) writer {
 	w.buf = append(w.buf, b...)
@@ -200,6 +210,14 @@ func (r *reader) name() string {
 		r.fail()
 	}
 	return name
+}
+
+func (r *reader) metadata() string {
+	text := r.string()
+	if len(text) > pipe.MaxMetadataSize {
+		r.fail()
+	}
+	return text
 }
 
 func (r *reader) err(frame string) error {

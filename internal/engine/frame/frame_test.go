@@ -57,6 +57,12 @@ var examples = []Appender{
 	Ack{Channel: 1, Received: 300, Delivered: 7},
 	Moving{Channel: 1},
 	&Data{Channel: 1, Counted: true, Notice: true, Broadcasts: 8, Route: Route{2, 5}, Payload: []byte{}},
+	Hearing{Channel: 1, Lists: []List{{"al", []string{"bo", "cy"}}, {Listener: "bo"}}},
+	&Data{Channel: 1, Delivery: pipe.Unreliable, Seq: 7, Level: 100, Route: Route{}, Payload: []byte("hi")},
+	MemberJoined{
+		Channel: 1, Member: 3, Permissions: pipe.Permissions{Send: true, Receive: true}, Player: "bo", ID: 2, Grant: 9, NoReplay: true, Metadata: "red",
+	},
+	SharedData{Streams: []uint64{1, 3, 301}, Payload: []byte("hi")},
 }
 
 type parser func([]byte) (Appender, error)
@@ -74,6 +80,7 @@ var parsers = map[Type]parser{
 	TypePermitted: parserOf(ParsePermitted), TypePair: parserOf(ParsePair), TypeSignal: parserOf(ParseSignal),
 	TypePathReport: parserOf(ParsePathReport), TypePathKeys: parserOf(ParsePathKeys), TypeChallenge: parserOf(ParseChallenge),
 	TypeMemberAway: parserOf(ParseMemberAway), TypeAck: parserOf(ParseAck), TypeMoving: parserOf(ParseMoving),
+	TypeHearing: parserOf(ParseHearing), TypeSharedData: parserOf(ParseSharedData),
 	TypeWake: func([]byte) (Appender, error) { return Wake{}, nil },
 	TypeData: func(body []byte) (Appender, error) {
 		data, err := ParseData(body)
@@ -144,13 +151,17 @@ func TestTruncationsAndAdditions(t *testing.T) {
 		f, _, _ := Next(whole)
 		if data, ok := example.(*Data); ok {
 			f.Body = f.Body[:len(f.Body)-len(data.Payload)]
+		} else if shared, ok := example.(SharedData); ok {
+			f.Body = f.Body[:len(f.Body)-len(shared.Payload)]
 		} else if f.Type == TypeStreamData {
 			f.Body = f.Body[:1]
 		} else if got, err := parsers[f.Type](append(f.Body, 0, 0, 0, 0, 1, 2, 3)); err != nil || !reflect.DeepEqual(got, example) {
 			t.Errorf("%T with a later field: %+v, %v", example, got, err)
 		}
 		for size := range f.Body {
-			if _, err := parsers[f.Type](f.Body[:size]); !errors.Is(err, pipe.ErrProtocol) {
+			shorter, err := parsers[f.Type](f.Body[:size])
+			// A capability's fields may be left off as a whole.
+			if whole := err == nil && f.Type == TypeMemberJoined && len(shorter.Append(nil)) == 2+size; !whole && !errors.Is(err, pipe.ErrProtocol) {
 				t.Errorf("%T with %d bytes of body: %v", example, size, err)
 			}
 		}
@@ -162,6 +173,9 @@ func TestMalformedFrames(t *testing.T) {
 		"a length over the limit":     "20 818002",
 		"a length that never ends":    "20 808080",
 		"an integer of 2^53":          "12 08 8080808080808010",
+		"data shared by no stream":    "36 01 00",
+		"a stream listed twice":       "36 03 02 01 01",
+		"a list of 65 streams":        "36 01 41",
 		"an unknown delivery":         "20 04 01 03 00 00",
 		"an unknown Data flag":        "20 04 01 10 00 00",
 		"a large reliable message":    "20 04 01 08 00 00",

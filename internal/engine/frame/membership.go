@@ -68,12 +68,19 @@ type Joined struct {
 	Membership, ID, Received, Offset uint64
 	// Hold is how long a member may be away.
 	Hold time.Duration
+
+	// With [CanHaveRoles], these are the member's own.
+	Director, Hidden bool
+	Metadata         string
 }
 
 func (f Joined) Append(b []byte) []byte {
 	w := begin(b, TypeJoined).uint(f.Channel).uint(f.Member).permissions(f.Permissions).uint(f.Window).string(f.Renewal)
 	if f.Membership != 0 {
 		w = w.uint(f.Membership).uint(f.ID).uint(f.Received).uint(f.Offset).uint(uint64(f.Hold.Milliseconds()))
+	}
+	if f.Director || f.Hidden || f.Metadata != "" {
+		w = w.zeroIf(f.Membership == 0).uint(bit(f.Director, 1) | bit(f.Hidden, 2)).string(f.Metadata)
 	}
 	return w.end()
 }
@@ -87,6 +94,10 @@ func ParseJoined(body []byte) (Joined, error) {
 			f.Membership, f.ID, f.Received, f.Offset = membership, r.uint(), r.uint(), r.uint()
 			f.Hold = time.Duration(min(r.uint(), math.MaxUint32)) * time.Millisecond
 		}
+	}
+	if r.more() {
+		flags := r.uint()
+		f.Director, f.Hidden, f.Metadata = flags&1 != 0, flags&2 != 0, r.metadata()
 	}
 	return f, r.err("Joined")
 }
@@ -147,7 +158,7 @@ func ParseRefused(body []byte) (Refused, error) {
 	return f, r.err("Refused")
 }
 
-// MemberJoined adds a member to the client's roster. Member numbers rise, and are never reused in a pipe.
+// MemberJoined adds a member to the client's roster. Member numbers are never reused in a pipe, and rise but with [CanHaveRoles].
 type MemberJoined struct {
 	Channel     uint64
 	Member      uint64
@@ -162,12 +173,19 @@ type MemberJoined struct {
 	Sync bool
 	// Theirs and Yours are the numbers of each one's last broadcast that the other is not owed.
 	Theirs, Yours uint64
+
+	// With [CanHaveRoles], NoReplay says that the two members are owed nothing on another relay, and must then report a gap.
+	NoReplay bool
+	Metadata string
 }
 
 func (f MemberJoined) Append(b []byte) []byte {
 	w := begin(b, TypeMemberJoined).uint(f.Channel).uint(f.Member).permissions(f.Permissions).string(f.Player)
 	if f.ID != 0 {
-		w = w.uint(f.ID).uint(f.Grant).uint(bit(f.Away, 1) | bit(f.Sync, 2)).uint(f.Theirs).uint(f.Yours)
+		w = w.uint(f.ID).uint(f.Grant).uint(bit(f.Away, 1) | bit(f.Sync, 2) | bit(f.NoReplay, 4)).uint(f.Theirs).uint(f.Yours)
+	}
+	if f.Metadata != "" {
+		w = w.zeroIf(f.ID == 0).string(f.Metadata)
 	}
 	return w.end()
 }
@@ -180,7 +198,11 @@ func ParseMemberJoined(body []byte) (MemberJoined, error) {
 		if f.ID = r.uint(); f.ID != 0 {
 			grant, flags := r.uint(), r.uint()
 			f.Grant, f.Away, f.Sync, f.Theirs, f.Yours = grant, flags&1 != 0, flags&2 != 0, r.uint(), r.uint()
+			f.NoReplay = flags&4 != 0
 		}
+	}
+	if r.more() {
+		f.Metadata = r.metadata()
 	}
 	return f, r.err("MemberJoined")
 }

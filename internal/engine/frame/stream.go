@@ -69,3 +69,40 @@ func ParseStream(from Frame) (Stream, error) {
 	}
 	return f, r.err("stream")
 }
+
+// MaxSharedStreams bounds the list of a SharedData.
+const MaxSharedStreams = 64
+
+// SharedData is StreamData for several of a client's streams in one pipe. Their numbers rise.
+type SharedData struct {
+	Streams []uint64
+	Payload []byte
+}
+
+func (f SharedData) Append(b []byte) []byte {
+	w := begin(b, TypeSharedData).uint(uint64(len(f.Streams)))
+	for _, stream := range f.Streams {
+		w = w.uint(stream)
+	}
+	w.buf = append(w.buf, f.Payload...)
+	return w.end()
+}
+
+// ParseSharedData parses a SharedData's body.
+func ParseSharedData(body []byte) (SharedData, error) {
+	r := reader{rest: body}
+	count := r.uint()
+	if count == 0 || count > MaxSharedStreams {
+		return SharedData{}, pipe.ErrProtocol.Errorf("SharedData lists 1 to %d streams, not %d", MaxSharedStreams, count)
+	}
+	f := SharedData{Streams: make([]uint64, count)}
+	for i := range f.Streams {
+		if f.Streams[i] = r.uint(); i > 0 && f.Streams[i] <= f.Streams[i-1] {
+			r.fail()
+		}
+	}
+	if f.Payload = r.rest; len(f.Payload) > MaxPartSize {
+		r.fail()
+	}
+	return f, r.err("SharedData")
+}

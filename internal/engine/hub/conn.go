@@ -129,12 +129,19 @@ func (c *Conn) Handle(now time.Time, f frame.Frame) error {
 		return c.handleAck(now, f.Body)
 	case f.Type == frame.TypeMoving:
 		return c.handleMoving(now, f.Body)
+	case f.Type == frame.TypeHearing:
+		return c.handleHearing(now, f.Body)
 	case f.Type == frame.TypeBlock:
 		return c.handleBlock(now, f.Body)
 	case f.Type == frame.TypeStreamOpen:
 		return c.handleStreamOpen(f.Body)
 	case f.Type.OfStream():
 		if err := c.handleStream(now, f); err != nil {
+			return err
+		}
+		return c.checkMemory(now)
+	case f.Type == frame.TypeSharedData:
+		if err := c.handleSharedData(now, f.Body); err != nil {
 			return err
 		}
 		return c.checkMemory(now)
@@ -310,7 +317,7 @@ func (c *Conn) handleData(now time.Time, body []byte) error {
 	if data.Delivery != pipe.Reliable {
 		return m.pipe.forwardUnreliable(now, m, data)
 	}
-	if err := m.meter.charge(data.Cost()); err != nil {
+	if err := m.meter.charge(data.Cost(), 1); err != nil {
 		return err
 	}
 	expelled, err := m.pipe.forwardReliable(now, m, data)
@@ -342,6 +349,13 @@ func (c *Conn) Tick(now time.Time) (next time.Time, err error) {
 		return now, cause
 	}
 	wait := min(tickInterval, JoinTimeout-unused)
+	if len(streams) > 0 {
+		for _, m := range members {
+			m.pipe.mu.Lock()
+			m.levelStreams(now, false)
+			m.pipe.mu.Unlock()
+		}
+	}
 	for _, e := range streams {
 		if e.meter.tick(now) {
 			wait = min(wait, throttleInterval)

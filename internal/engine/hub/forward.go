@@ -24,6 +24,7 @@ func (p *pipeState) forwardUnreliable(now time.Time, from *member, data frame.Da
 		from.conn.box.Drops.Add(drop.PipeClosed)
 		return nil
 	}
+	from.bytes.Sent += uint64(len(data.Payload))
 	most := pipe.MaxPacketPayload
 	if data.Large {
 		var whole bool
@@ -42,8 +43,12 @@ func (p *pipeState) forwardUnreliable(now time.Time, from *member, data frame.Da
 	case from.conn.takesOthersMemory():
 		from.conn.box.Drops.Add(drop.Backlog)
 		return nil
+	case from.numbering[data.Delivery].isOvertaken(&data):
+		from.conn.box.Drops.Add(drop.Superseded)
+		return nil
 	default:
-		p.recipients = p.appendRecipients(p.recipients[:0], from, &data)
+		from.noteLevel(now, data.Level)
+		p.recipients = p.appendRecipients(now, p.recipients[:0], from, &data)
 		from.fanOut(now, data, p.recipients)
 		clear(p.recipients)
 		return nil
@@ -75,38 +80,51 @@ func (m *member) assemble(now time.Time, part frame.Data) (_ frame.Data, whole b
 }
 
 // appendRecipients adds each member that the route names and that takes the sender's messages, once.
-func (p *pipeState) appendRecipients(to []*member, from *member, data *frame.Data) []*member {
+func (p *pipeState) appendRecipients(now time.Time, to []*member, from *member, data *frame.Data) []*member {
 	route := data.Route
 	if len(route) == 0 && !data.Counted {
 		for _, m := range p.members {
-			if !m.gone && m.takesFrom(from) {
-				to = append(to, m)
+			if !m.gone && m.permits(from) {
+				to = from.offer(now, to, m, data, 0)
 			}
 		}
 		return to
 	}
 	p.stamp++
+	repeat := (len(p.overhearers) > 0 || p.visible < len(p.members)) && from.recent.isRepeat(data)
 	for len(route) > 0 {
 		var number, count uint64
 		if number, route = route.Next(); data.Counted {
 			count, route = route.Next()
 		}
-		if m := p.connected(number); m != nil && m.stamp != p.stamp && m.takesFrom(from) {
-			m.stamp, m.count = p.stamp, count
-			to = append(to, m)
+		switch m := p.connected(number); {
+		case m == nil || m.stamp == p.stamp || !m.permits(from):
+		case repeat && m.hearing == pipe.HearEverything: // it has overheard the first stretch
+			if m.stamp = p.stamp; data.Counted && !data.Open {
+				from.numbering[data.Delivery].withhold(data, m, count)
+			}
+		default:
+			m.stamp = p.stamp
+			to = from.offer(now, to, m, data, count)
 		}
 	}
-	return to
+	return p.appendOverhearers(now, to, from, data, repeat)
 }
 
-func (m *member) takesFrom(sender *member) bool {
-	return m != sender && m.allowed.Receive && !m.blocked[sender.Player]
+// offer adds a recipient that permits the sender, unless its list or louder speakers keep the message from it.
+func (m *member) offer(now time.Time, to []*member, recipient *member, data *frame.Data, count uint64) []*member {
+	if recipient.sees(m) && (data.Level == 0 || recipient.Loudest == 0 || recipient.picks(now, m)) {
+		recipient.count = count
+		return append(to, recipient)
+	}
+	m.numbering[data.Delivery].withhold(data, recipient, count)
+	return to
 }
 
 // fanOut stamps the sender on one shared copy of the data, and queues that for each recipient.
 func (m *member) fanOut(now time.Time, data frame.Data, to []*member) {
 	stamped := data
-	stamped.Route, stamped.Counted = m.asSender, false
+	stamped.Route, stamped.Counted, stamped.Open, stamped.Level = m.asSender, false, false, 0
 	message := outbox.NewMessage(stamped, nil)
 	message.Charge(now, &m.conn.sent, len(to))
 	for _, recipient := range to {
@@ -116,19 +134,28 @@ func (m *member) fanOut(now time.Time, data frame.Data, to []*member) {
 		case overtaken && data.Delivery == pipe.Sequenced:
 			recipient.conn.box.Drops.Add(drop.Superseded)
 		default:
+			recipient.bytes.Received += uint64(len(data.Payload))
 			recipient.out.Push(now, m.Player, message, seq)
 		}
 	}
 	message.Release(now)
 }
 
+// countRefusal reports whether it is time to tell the member of one.
+func (m *member) countRefusal(now time.Time, reason drop.Reason) bool {
+	m.conn.box.Drops.Add(reason)
+	due := now.Sub(m.refusedAt) >= refusalInterval
+	if due {
+		m.refusedAt = now
+	}
+	return due
+}
+
 // refuse counts a message that the member should not have sent, and now and then tells it.
 func (m *member) refuse(now time.Time, reason drop.Reason) {
-	m.conn.box.Drops.Add(reason)
-	if now.Sub(m.refusedAt) < refusalInterval {
+	if !m.countRefusal(now, reason) {
 		return
 	}
-	m.refusedAt = now
 	var cause *pipe.Error
 	switch reason {
 	case drop.TooLarge:

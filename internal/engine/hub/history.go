@@ -30,7 +30,8 @@ type record struct {
 	bytes    *rate.Limiter // nil without a rate
 	leftAt   time.Time     // zero while the player is a member
 
-	wasted allowance
+	wasted    allowance
+	directing *rate.Limiter // nil until it writes the hearing table
 }
 
 // refusal says why the player may not join just now.

@@ -48,8 +48,10 @@ type Config struct {
 	// DirectMembers is the size of the largest pipe whose members may have direct paths.
 	DirectMembers int
 	// Hold is how long a member may be away. The default is [DefaultHold].
-	Hold   time.Duration
-	Limits Limits
+	Hold time.Duration
+	// LogActivity keeps a log of members for [Hub.Activity].
+	LogActivity bool
+	Limits      Limits
 }
 
 // Hub is safe for concurrent use.
@@ -64,20 +66,26 @@ type Hub struct {
 	nextExpiry  atomic.Pointer[time.Time] // when Expire may next have work, or nil
 
 	mu       sync.Mutex
-	matches  map[string]*match     // by instance; those with members, or with rules to keep
+	matches  map[string]*match     // by instance; those with members, or with rules or lists to keep
 	changes  map[string]MatchState // by instance
 	spent    spentTokens
 	dormant  fifo.Queue[dormant]
 	away     fifo.Queue[absence]
 	moves    fifo.Queue[*move]
 	bySecret map[[sha256.Size]byte]*membership
+	activity activityLog
 }
 
 type match struct {
 	MatchState
 	pipes     map[string]*pipeState
-	move      *move     // nil unless it is about to leave
-	keptUntil time.Time // set while it is among the dormant
+	tables    map[string]*table // by pipe
+	account   *memory.Account   // its app's, set before it has a table
+	stored    grant.Lists       // as the brokers have them
+	offering  bool              // whether the store lacks some of those
+	move      *move             // nil unless it is about to leave
+	countedAt time.Time         // when its members' bytes were last logged
+	keptUntil time.Time         // set while it is among the dormant
 }
 
 func (m *match) roster() (members []*member) {
@@ -92,6 +100,11 @@ type MatchState struct {
 	grant.Match
 	Members int
 	Rules   grant.Rules
+	// Roles says that it has had a role or a list, and Hearing is the digest of the brokers' lists.
+	Roles   bool
+	Hearing uint64
+	// Lists are set only in a change that offers them to a store which lacks some.
+	Lists grant.Lists
 }
 
 // New returns an empty hub.
@@ -124,6 +137,11 @@ func (h *Hub) Changes() []MatchState {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	changes := slices.Collect(maps.Values(h.changes))
+	for i := range changes {
+		if m := h.matches[changes[i].Instance]; m != nil && m.offering {
+			changes[i].Lists, m.offering = m.stored, false
+		}
+	}
 	h.changes = map[string]MatchState{}
 	return changes
 }
@@ -142,6 +160,8 @@ func (h *Hub) dissolve(now time.Time, m *match, cause *pipe.Error) {
 		p.dissolve(now, cause)
 	}
 	clear(m.pipes)
+	m.dropTables()
+	m.stored, m.Hearing = nil, 0
 	h.count(now, m, -m.Members)
 }
 
@@ -170,7 +190,7 @@ func (h *Hub) match(target grant.Match) *match {
 	if m := h.matches[target.Instance]; m != nil {
 		return m
 	}
-	return &match{MatchState: MatchState{Match: target}, pipes: map[string]*pipeState{}}
+	return &match{MatchState: MatchState{Match: target}, pipes: map[string]*pipeState{}, tables: map[string]*table{}}
 }
 
 // admit spends the token and adds its player. A refusal leaves the token as it was.
@@ -190,12 +210,17 @@ func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *p
 		return refusal
 	}
 	h.apply(now, m, pass.Rules)
+	m.account = h.memory.accountOf(m.App)
+	m.place(now, pass.Match.Generation)
 	p := m.pipes[pass.Pipe]
 	if p == nil {
-		p = &pipeState{directMembers: h.config.DirectMembers}
+		p = &pipeState{directMembers: h.config.DirectMembers, table: m.tableOf(pass.Pipe), byPlayer: map[string]*member{}}
 	}
 	who := newMember(c, p, join, pass.Grant)
-	who.allowed, who.joinedAt = m.Rules.Permissions(pass.Grant), now
+	who.allowed, who.hearing, who.joinedAt = m.Rules.Permissions(pass.Grant), m.Rules.Hearing(pass.Grant), now
+	if refusal := who.mayHave(who.hearing); refusal != nil {
+		return refusal
+	}
 	added, refusal := p.add(now, who, join, pass.Renewal, h.priorityOf(m, pass))
 	if refusal != nil {
 		return refusal
@@ -203,8 +228,8 @@ func (h *Hub) admit(now time.Time, c *Conn, join frame.Join, pass grant.Pass) *p
 	if !join.BySecret {
 		h.spent.add(pass, join.Nonce)
 	}
-	m.pipes[pass.Pipe] = p
-	m.Generation = max(m.Generation, pass.Match.Generation)
+	m.pipes[pass.Pipe], m.tables[pass.Pipe] = p, p.table
+	m.Roles, m.countedAt = m.Roles || pass.HasRole(), cmp.Or(m.countedAt, now)
 	h.count(now, m, added)
 	return nil
 }
@@ -223,7 +248,7 @@ func (h *Hub) removeLocked(now time.Time, who *member, reason pipe.Reason) bool 
 	}
 	m := h.matches[who.Match.Instance]
 	if left == 0 {
-		delete(m.pipes, who.Pipe)
+		m.closePipe(who.Pipe)
 	}
 	h.count(now, m, -1)
 	return true
@@ -233,7 +258,7 @@ func (h *Hub) count(now time.Time, m *match, members int) {
 	m.Members += members
 	h.changes[m.Instance] = m.MatchState
 	h.matches[m.Instance] = m
-	if m.Members == 0 && m.Rules.IsZero() {
+	if m.Members == 0 && m.Rules.IsZero() && len(m.tables) == 0 && len(m.stored) == 0 {
 		delete(h.matches, m.Instance)
 	} else if m.Members == 0 {
 		h.keepRules(now, m)

@@ -171,7 +171,7 @@ func TestRejoiningDoesNotResetTheRate(t *testing.T) {
 func TestUnreadControlFramesAreBounded(t *testing.T) {
 	r := newRig(t)
 	deaf, restless := r.connect("deaf").join("lobby"), r.connect(fmt.Sprintf("%0100d", 0))
-	for range 12_000 {
+	for range 24_000 {
 		r.now = r.now.Add(joinInterval)
 		restless.join("lobby").read(unlimited)
 	}

@@ -31,6 +31,10 @@ type membership struct {
 	unsynced map[*membership]uint64
 	// departed are those who have left while messages of theirs waited for it, by player.
 	departed map[string]departure
+	// view is what it believes of the others, by player, while it is listed. That is out of date for those off its list.
+	view map[string]frame.MemberJoined
+	// missed are the senders whose last message it was too far behind for, as it has been told.
+	missed map[string]bool
 }
 
 type departure struct {
@@ -44,6 +48,9 @@ func newMembership(m *member, join frame.Join) *membership {
 		s.token, s.cameFrom = randomID(), join.Membership
 		s.broadcasts, s.firstBroadcasts = join.Broadcasts, join.Broadcasts
 		m.out.Keep()
+	}
+	if m.hearing == pipe.HearListed {
+		s.view = map[string]frame.MemberJoined{}
 	}
 	return s
 }
@@ -64,11 +71,13 @@ func (m *member) continues(old *member, join frame.Join) (received uint64, ok bo
 }
 
 // meet makes two members owe each other a Sync, since one has come from a membership in which it may have missed messages.
-func (s *membership) meet(other *membership) {
-	if s.unsynced == nil {
-		s.unsynced = map[*membership]uint64{}
+func (m *member) meet(now time.Time, other *member) {
+	if m.unsynced == nil {
+		m.unsynced = map[*membership]uint64{}
 	}
-	s.unsynced[other] = s.broadcasts
+	if m.unsynced[other.membership] = m.broadcasts; m.hearing == pipe.HearEverything {
+		m.tellLost(now, other.Player) // nobody sends again what it only overheard
+	}
 }
 
 // suspend cuts a member off from its connection, and keeps its place.
@@ -77,12 +86,17 @@ func (p *pipeState) suspend(now time.Time, m *member, reason pipe.Reason) {
 	m.disconnect(now)
 	m.out.Suspend(now)
 	m.awayFor = reason
-	m.sending.to = slices.DeleteFunc(m.sending.to, func(r recipient) bool { return !r.current.resumes })
+	m.log(now, grant.Away, reason)
+	cannotResume := func(r recipient) bool { return !r.current.resumes }
+	m.sending.to, m.sending.unseen = slices.DeleteFunc(m.sending.to, cannotResume), slices.DeleteFunc(m.sending.unseen, cannotResume)
 	deadline := p.noticeDeadline(now)
 	for _, other := range p.members {
 		switch other.forgetNumbering(m); {
+		case !other.sees(m):
 		case other.gone:
+			other.noteTold(m)
 		case other.resumes:
+			other.noteTold(m)
 			outbox.ControlBy(other.conn.box, deadline, frame.MemberAway{Channel: other.channel, ID: m.id, Reason: reason})
 		default:
 			other.out.PushLast(deadline, m.Player, frame.MemberLeft{Channel: other.channel, Member: m.number, Reason: reason})
@@ -96,13 +110,18 @@ func (p *pipeState) takeOver(now time.Time, m, old *member, received uint64) {
 		p.suspend(now, old, pipe.ErrConnectionLost)
 		old.tellEnded(errResumedElsewhere)
 	}
-	i, _ := p.find(old.number)
-	p.members = slices.Delete(p.members, i, i+1)
+	p.delete(old)
 	m.membership, m.sending, m.joinedAt = old.membership, old.sending, old.joinedAt
+	m.bytes, m.logged = old.bytes, old.logged
 	m.current, old.awayFor, old.sending = m, "", partial{}
 	lost, _ := old.out.MoveTo(now, m.out, received, 0) // the count has been checked
 	for _, player := range lost {
 		m.tellLost(now, player)
+	}
+	for _, told := range m.view {
+		if told.Channel = m.channel; !m.heard[told.Player] { // the others are introduced as they are now
+			outbox.Control(m.conn.box, told)
+		}
 	}
 	m.pruneDeparted()
 	for _, player := range slices.Sorted(maps.Keys(m.departed)) {
@@ -118,7 +137,7 @@ var errResumedElsewhere = &pipe.Error{
 }
 
 // noteDeparture keeps what m must be told again if it loses its connection before it has the other's messages.
-func (m *member) noteDeparture(other *member, reason pipe.Reason) {
+func (m *member) noteDeparture(other frame.MemberJoined, reason pipe.Reason) {
 	if !m.out.Holds(other.Player) {
 		return
 	}
@@ -128,7 +147,7 @@ func (m *member) noteDeparture(other *member, reason pipe.Reason) {
 	if n := len(m.departed); n&(n-1) == 0 { // often enough to bound the map, and seldom enough to be cheap
 		m.pruneDeparted()
 	}
-	m.departed[other.Player] = departure{m.introduction(other), reason}
+	m.departed[other.Player] = departure{other, reason}
 }
 
 func (m *member) pruneDeparted() {

@@ -62,7 +62,7 @@ func (m *queuedMemory) accountOf(app string) *memory.Account {
 	return account
 }
 
-// Queued is the memory that waiting messages take.
+// Queued is the memory that waiting messages and hearing tables take.
 func (h *Hub) Queued() int { return h.memory.total.Held() }
 
 // pressureOn spares an app that holds under half of an even share, so that one app's backlog costs no other anything.

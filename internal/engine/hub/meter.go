@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +21,8 @@ const (
 	// While memory is short, these take the place of a stream's window, and then of every window.
 	moderateWindow = 64 << 10
 	smallestWindow = 16 << 10
+	// leastCredit keeps a rate from paying in crumbs.
+	leastCredit = 1024
 	// throttleInterval is how often a member that is paused by its rate gets credit.
 	throttleInterval = 100 * time.Millisecond
 )
@@ -29,7 +32,8 @@ const (
 type meter struct {
 	conn    *Conn
 	channel uint64
-	stream  bool // the channel is a stream's number
+	stream  bool          // the channel is a stream's number
+	level   *atomic.Int32 // a stream's member's streamLevel
 	window  int
 	limiter *rate.Limiter // nil without a rate
 	// confirmed is set once a member that left has been told that its backlog has gone out.
@@ -39,6 +43,7 @@ type meter struct {
 	mu        sync.Mutex
 	held      int // queued for some recipient
 	owed      int // delivered, and not yet credited
+	prepaid   int // of those two, what the rate is not charged for, as other streams shared it
 	throttled bool
 	stopped   bool
 	leaving   bool
@@ -52,15 +57,15 @@ func (m *meter) init(conn *Conn, channel uint64, limiter *rate.Limiter) {
 }
 
 // initStream starts with the whole window owed, so that many streams are no way around the member's rate.
-func (m *meter) initStream(now time.Time, conn *Conn, id uint64, limiter *rate.Limiter) {
+func (m *meter) initStream(of *member, id uint64) {
+	conn, limiter := of.conn, of.meter.limiter
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.conn, m.channel, m.stream, m.limiter, m.window = conn, id, true, limiter, conn.hub.limits.streamWindow()
 	if limiter != nil {
 		m.window = min(limiter.Burst(), m.window)
 	}
-	m.owed = m.window
-	m.credit(now)
+	m.owed, m.level = m.window, &of.streamLevel
 }
 
 // allowUnreliable counts an empty message as one byte, so that none is free.
@@ -68,14 +73,32 @@ func (m *meter) allowUnreliable(now time.Time, size int) bool {
 	return m.limiter == nil || m.limiter.AllowN(now, max(size, 1))
 }
 
-func (m *meter) charge(cost int) error {
+// charge takes credit. The rate will be charged for this meter's part of data that several share.
+func (m *meter) charge(cost, sharers int) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if credit := m.window - m.held - m.owed; cost > credit {
 		return pipe.ErrProtocol.Errorf("reliable data costing %d was sent with a credit of %d: wait for Credit", cost, credit)
 	}
 	m.held += cost
+	if m.limiter != nil {
+		m.prepaid += cost * (sharers - 1) / sharers
+	}
 	return nil
+}
+
+// balance is the credit that the member has or will get for nothing, and what more the rate could pay it now.
+func (m *meter) balance() (credit, unpaid int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	unpaid = max(m.owed-m.prepaid, 0)
+	return m.window - m.held - unpaid, unpaid
+}
+
+// spareForStreams is only what is about to overflow the bucket, so streams come after all other data.
+func spareForStreams(now time.Time, limiter *rate.Limiter) int {
+	burst := limiter.Burst()
+	return max(int(limiter.TokensAt(now))-(burst-burst/8), 0)
 }
 
 // Refund implements [outbox.Payer].
@@ -101,17 +124,17 @@ func (m *meter) credit(now time.Time) {
 	}
 	if m.limiter != nil {
 		// Half of the bucket is left for unreliable data, so that a member's flood does not cut off its voice.
-		// Streams get only what is about to overflow it, and so come after reliable data too.
-		burst := m.limiter.Burst()
-		reserve := burst / 2
+		free, spare := min(amount, m.prepaid), int(m.limiter.TokensAt(now))-m.limiter.Burst()/2
 		if m.stream {
-			reserve = burst - burst/8
+			credit := m.window - m.held - m.owed + free
+			spare = min(spareForStreams(now, m.limiter), max(cmp.Or(int(m.level.Load()), m.window)-credit, 0))
 		}
-		amount = min(amount, int(m.limiter.TokensAt(now))-reserve)
+		amount = min(amount, free+spare)
 		m.throttled = m.throttled || amount < m.owed
-		if amount < min(m.window/16, 1024) || !m.limiter.AllowN(now, amount) {
+		if amount < min(m.window/16, leastCredit) || amount > free && !m.limiter.AllowN(now, amount-free) {
 			return
 		}
+		m.prepaid -= free
 	}
 	m.owed -= amount
 	if m.stream {
@@ -130,6 +153,12 @@ func (m *meter) windowNow() int {
 		return moderateWindow
 	}
 	return m.window
+}
+
+func (m *meter) pay(now time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.credit(now)
 }
 
 // tick pays what the rate held back, and reports whether it has held any back since the last tick.

@@ -9,6 +9,7 @@ import (
 	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/internal/engine/outbox"
+	"github.com/culvert/culvert/pipe"
 )
 
 // MaxDirectMembers bounds [Config.DirectMembers], since pairs grow as its square.
@@ -32,18 +33,19 @@ type pairing struct {
 // randomID tells players nothing of the relay's other connections.
 func randomID() uint64 { return 1 + rand.Uint64N(1<<53-1) }
 
+// mayGoDirect keeps on the relay those for whom it chooses what they hear.
 func (m *member) mayGoDirect() bool {
-	return !m.gone && m.allowed.Direct && m.conn.capabilities&frame.CanGoDirect != 0
+	return !m.gone && m.hearing == pipe.HearAll && m.Loudest == 0 && m.allowed.Direct && m.conn.capabilities&frame.CanGoDirect != 0
 }
 
 // pairUp follows a change in the pipe's size, or in what its members allow. The pipe must be locked.
 func (p *pipeState) pairUp(now time.Time) {
-	if len(p.members) > p.directMembers+1 {
+	if p.visible > p.directMembers+1 {
 		return // every pair ended when the pipe passed the limit
 	}
-	for i, a := range p.members {
+	for i, a := range p.members[:p.visible] {
 		for _, b := range p.members[:i] {
-			allowed := len(p.members) <= p.directMembers && a.mayGoDirect() && b.mayGoDirect() &&
+			allowed := p.visible <= p.directMembers && a.mayGoDirect() && b.mayGoDirect() &&
 				!a.blocked[b.Player] && !b.blocked[a.Player]
 			switch {
 			case allowed == a.isPairedWith(b):

@@ -24,12 +24,21 @@ type partial struct {
 	listed bool
 	// to is settled by the first part, so that a member gets all of a message or none of it.
 	to []recipient
+	// unseen are the recipients that the sender must not learn of.
+	unseen []recipient
 }
 
 // recipient is a member, and the number by which it knows a message.
 type recipient struct {
 	*membership
 	number uint64
+}
+
+func (r recipient) numberOnWire() uint64 {
+	if !r.current.resumes {
+		return 0
+	}
+	return r.number
 }
 
 // run is the reliable messages that a member has lately sent in a row to the same list.
@@ -90,7 +99,8 @@ func (p *pipeState) forwardReliable(now time.Time, from *member, data frame.Data
 	expelled := p.pushReliable(now, from, data)
 	if message.open = data.More; !message.open {
 		clear(message.to)
-		message.to, message.size = message.to[:0], 0
+		clear(message.unseen)
+		message.to, message.unseen, message.size = message.to[:0], message.unseen[:0], 0
 	}
 	return expelled, nil
 }
@@ -117,17 +127,26 @@ func (p *pipeState) address(now time.Time, from *member, data *frame.Data) error
 	case broadcast:
 		for _, m := range p.members {
 			if _, waits := from.unsynced[m.membership]; !waits && m.takesFrom(from) {
-				from.sending.to = append(from.sending.to, recipient{m.membership, data.Seq})
+				from.addRecipient(now, m, data.Seq)
 			}
 		}
 	default:
-		p.addressList(from, data)
+		p.addressList(now, from, data)
 	}
 	return nil
 }
 
-func (p *pipeState) addressList(from *member, data *frame.Data) {
+func (m *member) addRecipient(now time.Time, to *member, number uint64) {
+	if m.sees(to) {
+		m.sending.to = append(m.sending.to, recipient{to.membership, number})
+	} else {
+		m.addUnseen(now, to, number)
+	}
+}
+
+func (p *pipeState) addressList(now time.Time, from *member, data *frame.Data) {
 	p.stamp++
+	fresh := !data.Notice
 	for route := data.Route; len(route) > 0; {
 		var m *member
 		var name, number uint64
@@ -138,16 +157,26 @@ func (p *pipeState) addressList(from *member, data *frame.Data) {
 				m = s.current
 			}
 		}
-		if m == nil || m.stamp == p.stamp {
+		if m == nil || m.Hidden || m.stamp == p.stamp {
 			continue
 		}
-		wanted := m.takesFrom(from)
-		if data.Notice { // which passes mutes and blocks, so each member gets one at most
-			_, wanted = from.unsynced[m.membership]
+		m.stamp = p.stamp
+		_, owed := from.unsynced[m.membership]
+		switch fresh = fresh && !owed; { // what comes before a Sync has been sent once already
+		case data.Notice && owed: // which passes mutes and blocks, so each member gets one at most
 			delete(from.unsynced, m.membership)
-		}
-		if m.stamp = p.stamp; wanted {
 			from.sending.to = append(from.sending.to, recipient{m.membership, number})
+		case !data.Notice && m.takesFrom(from):
+			from.addRecipient(now, m, number)
+		}
+	}
+	for _, m := range p.overhearers {
+		switch {
+		case data.Notice || m.stamp == p.stamp || !m.takesFrom(from):
+		case fresh:
+			from.addUnseen(now, m, 0)
+		default: // it may have overheard the first sending, but that there was one is only the sender's word
+			m.miss(now, from)
 		}
 	}
 }
@@ -156,6 +185,8 @@ func (p *pipeState) addressList(from *member, data *frame.Data) {
 // slow or absent member falls behind alone, until it is too far behind or memory is short.
 func (p *pipeState) pushReliable(now time.Time, from *member, data frame.Data) (expelled []expulsion) {
 	data.Route, data.Counted = from.asSender, data.Notice
+	from.bytes.Sent += uint64(len(data.Payload))
+	from.pushUnseen(now, data)
 	message, pressure := outbox.NewMessage(data, &from.meter), from.conn.pressure()
 	message.SetSenderID(from.asID)
 	message.Charge(now, &from.conn.sent, len(from.sending.to))
@@ -164,11 +195,9 @@ func (p *pipeState) pushReliable(now time.Time, from *member, data frame.Data) (
 	}
 	anyConnected := false
 	for _, to := range from.sending.to {
-		m, number := to.current, to.number
-		if !m.resumes {
-			number = 0
-		}
-		behind := m.out.PushReliable(now, from.Player, message, number, pressure > lowPressure && !m.gone)
+		m := to.current
+		m.bytes.Received += uint64(len(data.Payload))
+		behind := m.out.PushReliable(now, from.Player, message, to.numberOnWire(), pressure > lowPressure && !m.gone)
 		anyConnected = anyConnected || !m.gone
 		switch {
 		case m.awayFor != "" && (pressure >= highPressure || behind && p.hasAudience(m)):
@@ -180,7 +209,7 @@ func (p *pipeState) pushReliable(now time.Time, from *member, data frame.Data) (
 	}
 	// Credit that waited for one slow recipient would be missing for messages to the others. A bulk transfer has none.
 	bulk := from.run.extend(from.sending.to, data.Cost())
-	forSome := from.sending.listed && len(from.sending.to) < len(p.members)-1
+	forSome := from.sending.listed && len(from.sending.to) < p.visible-1
 	message.Pushed(now, anyConnected && (bulk || !forSome))
 	message.Release(now)
 	return expelled
@@ -189,7 +218,7 @@ func (p *pipeState) pushReliable(now time.Time, from *member, data frame.Data) (
 // hasAudience reports whether anyone would wait if m paced its senders: two others are connected, and one keeps up.
 func (p *pipeState) hasAudience(m *member) bool {
 	others, listener := 0, false
-	for _, other := range p.members {
+	for _, other := range p.members[:p.visible] {
 		if other == m || other.gone {
 			continue
 		}

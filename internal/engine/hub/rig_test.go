@@ -23,7 +23,8 @@ type rig struct {
 	// bytesPerSecond is the rate in its tokens.
 	bytesPerSecond int
 	renewed        bool
-	capabilities   uint64 // of its clients
+	capabilities   uint64               // of its clients
+	roles          map[string]pipe.Role // by player
 }
 
 var (
@@ -41,7 +42,7 @@ func newRig(t testing.TB) *rig {
 		id, _ := strconv.ParseUint(parts[2], 10, 64) // a token that has no number gets the oldest grant
 		return grant.Pass{TokenID: token, Renewed: r.renewed, ValidUntil: now.Add(5 * time.Minute), Grant: grant.Grant{
 			ID: id, Match: r.match, Player: parts[0], Pipe: parts[1], BytesPerSecond: r.bytesPerSecond,
-			Permissions: pipe.Permissions{Send: true, Receive: true},
+			Permissions: pipe.Permissions{Send: true, Receive: true}, Role: r.roles[parts[0]],
 		}}, nil
 	}})
 	return r

@@ -20,11 +20,15 @@ type pipeState struct {
 	directMembers int
 	pairsPutOff   atomic.Bool
 
-	mu         sync.Mutex
-	members    []*member // by rising number
-	byID       map[uint64]*membership
-	lastNumber uint64
-	history    history
+	mu                     sync.Mutex
+	members                []*member // by rising number
+	visible                int       // how many of them, from the first, are not hidden
+	overhearers            []*member // those that hear everything
+	byPlayer               map[string]*member
+	byID                   map[uint64]*membership
+	lastNumber, lastHidden uint64
+	table                  *table
+	history                history
 	// These serve the message being forwarded.
 	recipients []*member
 	stamp      uint64
@@ -35,11 +39,14 @@ type member struct {
 	// All that forwarding needs of a recipient comes first. The pipe's lock guards all but out.
 	out     *outbox.Channel
 	allowed pipe.Permissions // the grant's, as the rules override them
+	hearing pipe.Hearing     // likewise
 	blocked map[string]bool  // by player
+	heard   map[string]bool  // its list, which counts while it is listed
 	stamp   uint64           // of the last message whose list named it
 	count   uint64           // beside its name in that list
 	gone    bool             // it is away, or has left
 	resumes bool             // fixed
+	bytes   grant.Bytes      // since its last entry in the activity log
 	*membership
 
 	grant.Grant
@@ -51,6 +58,7 @@ type member struct {
 	joinedAt time.Time
 
 	// The pipe's lock guards the rest too.
+	logged    grant.Bytes // before that entry
 	number    uint64
 	asSender  frame.Route
 	awayFor   pipe.Reason // empty unless it is away
@@ -61,8 +69,13 @@ type member struct {
 	largeAt   time.Time // when the last large message began
 	numbering [pipe.Sequenced + 1]numbering
 	streams   map[*streamEnd]bool
-	pairs     map[*member]*pairing
-	refusedAt time.Time
+	// streamLevel is the credit up to which its rate pays each stream, or 0 if the rate has enough for all.
+	streamLevel atomic.Int32
+	pairs       map[*member]*pairing
+	refusedAt   time.Time
+	recent      recent
+	voice       *voice  // nil until it sends a level
+	speakers    []place // those that it gets, if it takes only the loudest
 }
 
 func newMember(c *Conn, p *pipeState, join frame.Join, g grant.Grant) *member {
@@ -81,10 +94,10 @@ const (
 
 // noticeDeadline is zero in a small pipe.
 func (p *pipeState) noticeDeadline(now time.Time) time.Time {
-	if len(p.members) < largePipe {
+	if p.visible < largePipe {
 		return time.Time{}
 	}
-	return now.Add(min(time.Duration(len(p.members))*noticeDelayEach, maxNoticeDelay))
+	return now.Add(min(time.Duration(p.visible)*noticeDelayEach, maxNoticeDelay))
 }
 
 // nameOf is what m knows another member by. A client that cannot resume takes one who is away for having left.
@@ -95,8 +108,12 @@ func (m *member) nameOf(other *member) (name uint64, known bool) {
 	return other.number, other.awayFor == ""
 }
 
-// introduce tells m of another member.
+// introduce tells m of another member, if it may know.
 func (m *member) introduce(deadline time.Time, other *member) {
+	if !m.sees(other) {
+		return
+	}
+	m.noteTold(other)
 	if _, known := m.nameOf(other); known && !m.gone {
 		outbox.ControlBy(m.conn.box, deadline, m.introduction(other))
 	}
@@ -104,12 +121,17 @@ func (m *member) introduce(deadline time.Time, other *member) {
 
 func (m *member) introduction(other *member) frame.MemberJoined {
 	f := frame.MemberJoined{Channel: m.channel, Member: other.number, Permissions: other.allowed, Player: other.Player}
+	knowsRoles := m.conn.capabilities&frame.CanHaveRoles != 0
+	if knowsRoles {
+		f.Metadata = other.Metadata
+	}
 	if !m.resumes {
 		return f
 	}
 	f.ID, f.Away, f.Theirs, f.Yours = other.id, other.awayFor != "", other.firstBroadcasts, m.broadcasts
-	if other.resumes {
-		f.Grant = max(other.ID, 1)
+	// An older client reports the same gaps for a member that it takes for one which cannot resume.
+	if replays := m.replaysWith(other); other.resumes && (replays || knowsRoles) {
+		f.Grant, f.NoReplay = max(other.ID, 1), !replays
 	}
 	if other.id < m.id {
 		f.Theirs = other.broadcasts
@@ -145,7 +167,7 @@ func (m *member) retire(now time.Time) {
 		m.disconnect(now)
 	}
 	m.awayFor, m.sending, m.record.leftAt = "", partial{}, now
-	m.unsynced, m.departed = nil, nil
+	m.unsynced, m.departed, m.view, m.missed = nil, nil, nil, nil
 	m.out.Close(now)
 	delete(m.pipe.byID, m.id)
 	delete(m.conn.hub.bySecret, m.secret)
@@ -155,7 +177,7 @@ func (m *member) retire(now time.Time) {
 func (p *pipeState) add(now time.Time, m *member, join frame.Join, renewal string, priority Priority) (added int, refusal *pipe.Error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	before, old, hub := len(p.members), p.memberOf(m.Player), m.conn.hub
+	before, old, hub := len(p.members), p.byPlayer[m.Player], m.conn.hub
 	received, resumed := m.continues(old, join)
 	switch {
 	case join.BySecret && !resumed:
@@ -178,17 +200,24 @@ func (p *pipeState) add(now time.Time, m *member, join frame.Join, renewal strin
 	}
 	m.record = p.history.admit(now, m.Player, m.BytesPerSecond)
 	m.meter.init(m.conn, m.channel, m.record.bytes)
-	p.lastNumber++
-	m.number, m.asSender = p.lastNumber, frame.Route(nil).Add(p.lastNumber)
+	if m.Hidden {
+		p.lastHidden++
+		m.number = firstHiddenNumber + p.lastHidden
+	} else {
+		p.lastNumber++
+		m.number = p.lastNumber
+	}
+	m.asSender, m.heard = frame.Route(nil).Add(m.number), p.table.lists[m.Player].speakers
 	if resumed {
 		p.takeOver(now, m, old, received)
 	} else {
 		p.begin(now, m, old, join)
 	}
 	m.record.leftAt = time.Time{}
+	m.log(now, grant.Joined, "")
 	p.welcome(now, m, renewal)
 	m.out.Grant(join.Window) // only now, so that no held message comes before Joined
-	p.pairUp(now)
+	p.rosterChanged(now)
 	return len(p.members) - before, nil
 }
 
@@ -201,6 +230,11 @@ func (p *pipeState) begin(now time.Time, m, old *member, join frame.Join) {
 		if old.ID == m.ID && old.resumes {
 			reason = pipe.ErrConnectionLost // the others must remember it
 		}
+		if old.ID != m.ID {
+			old.log(now, grant.Left, reason)
+		} else { // to the game server it is still one membership
+			old.log(now, grant.Away, pipe.ErrConnectionLost)
+		}
 		p.removeLocked(now, old, reason)
 		old.tellEnded(errReplaced)
 	}
@@ -210,18 +244,19 @@ func (p *pipeState) begin(now time.Time, m, old *member, join frame.Join) {
 	}
 	p.byID[m.id] = m.membership
 	for _, other := range p.members {
-		if !other.resumes {
+		if m.cameFrom != 0 && other.resumes && m.replaysWith(other) {
+			m.meet(now, other)
+			other.meet(now, m)
+		}
+		if !other.resumes || !other.sees(m) {
 			continue
 		}
 		// The player's earlier leave must be heard before this join, even at the cost of its backlog. Only a member
 		// with the same grant can send that again.
-		if other.out.Forget(now, m.Player) && (m.cameFrom == 0 || other.departed[m.Player].Grant != max(m.ID, 1)) || regranted {
+		if other.out.Forget(now, m.Player) && (m.cameFrom == 0 || !m.replaysWith(other) || other.departed[m.Player].Grant != max(m.ID, 1)) || regranted {
 			other.tellLost(now, m.Player)
 		}
-		if delete(other.departed, m.Player); m.cameFrom != 0 {
-			m.meet(other.membership)
-			other.meet(m.membership)
-		}
+		delete(other.departed, m.Player)
 	}
 }
 
@@ -230,13 +265,13 @@ func (p *pipeState) welcome(now time.Time, m *member, renewal string) {
 	m.conn.attach(m)
 	deadline := p.noticeDeadline(now)
 	for _, other := range p.members {
-		if !other.resumes {
+		if !other.resumes && !m.Hidden {
 			other.out.Forget(now, m.Player)
 		}
 		other.introduce(deadline, m)
 		m.introduce(deadline, other)
 	}
-	p.members = append(p.members, m)
+	p.insert(m)
 	joined := frame.Joined{Channel: m.channel, Member: m.number, Permissions: m.allowed, Window: uint64(m.meter.window), Renewal: renewal}
 	if hub := m.conn.hub; m.resumes {
 		joined.Membership, joined.ID, joined.Hold = m.token, m.id, hub.hold
@@ -245,6 +280,9 @@ func (p *pipeState) welcome(now time.Time, m *member, renewal string) {
 			m.secret = sha256.Sum256([]byte(renewal))
 			hub.bySecret[m.secret] = m.membership
 		}
+	}
+	if m.conn.capabilities&frame.CanHaveRoles != 0 {
+		joined.Director, joined.Hidden, joined.Metadata = m.Director, m.Hidden, m.Metadata
 	}
 	outbox.Control(m.conn.box, joined)
 	if m.resumes {
@@ -267,11 +305,20 @@ func (p *pipeState) knows(player string) bool {
 	return p.history.records[player] != nil
 }
 
-func (p *pipeState) memberOf(player string) *member {
-	if i := slices.IndexFunc(p.members, func(m *member) bool { return m.Player == player }); i >= 0 {
-		return p.members[i]
+// insert and delete keep the members in order, with the hidden ones last.
+func (p *pipeState) insert(m *member) {
+	i, _ := p.find(m.number)
+	if p.members, p.byPlayer[m.Player] = slices.Insert(p.members, i, m), m; !m.Hidden {
+		p.visible++
 	}
-	return nil
+}
+
+func (p *pipeState) delete(m *member) {
+	i, _ := p.find(m.number)
+	p.members = slices.Delete(p.members, i, i+1)
+	if delete(p.byPlayer, m.Player); !m.Hidden {
+		p.visible--
+	}
 }
 
 // remove reports whether m was a member, and how many are left.
@@ -279,26 +326,26 @@ func (p *pipeState) remove(now time.Time, m *member, reason pipe.Reason) (remove
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if removed = !m.gone || m.awayFor != ""; removed {
+		m.log(now, grant.Left, reason)
 		p.removeLocked(now, m, reason)
-		p.pairUp(now)
+		p.rosterChanged(now)
 	}
 	return removed, len(p.members)
 }
 
 func (p *pipeState) removeLocked(now time.Time, m *member, reason pipe.Reason) {
-	i, _ := p.find(m.number)
-	p.members = slices.Delete(p.members, i, i+1)
+	p.delete(m)
 	if !m.gone {
 		m.disconnect(now)
 	}
 	deadline := p.noticeDeadline(now)
 	for _, other := range p.members {
-		other.forgetNumbering(m)
-		if name, known := other.nameOf(m); known {
-			other.out.PushLast(deadline, m.Player, frame.MemberLeft{Channel: other.channel, Member: name, Reason: reason})
-		}
-		if other.resumes {
-			other.noteDeparture(m, reason)
+		switch other.forgetNumbering(m); {
+		case !other.sees(m):
+		case other.resumes:
+			other.tellLeft(deadline, other.introduction(m), reason)
+		case m.awayFor == "":
+			other.out.PushLast(deadline, m.Player, frame.MemberLeft{Channel: other.channel, Member: m.number, Reason: reason})
 		}
 		delete(other.unsynced, m.membership)
 	}
@@ -308,6 +355,7 @@ func (p *pipeState) removeLocked(now time.Time, m *member, reason pipe.Reason) {
 func (m *member) forgetNumbering(other *member) {
 	for delivery := range m.numbering {
 		delete(m.numbering[delivery].addressed, other)
+		delete(m.numbering[delivery].shift, other)
 	}
 }
 
@@ -319,15 +367,17 @@ func (p *pipeState) dissolve(now time.Time, cause *pipe.Error) {
 		m.tracker.ReportTo(now, nil) // or what is discarded next would pass for delivered
 	}
 	for _, m := range p.members {
+		m.log(now, grant.Left, cause.Reason)
 		m.retire(now)
 		m.tellEnded(cause)
 	}
-	p.members = nil
+	p.members, p.visible, p.overhearers = nil, 0, nil
+	clear(p.byPlayer)
 }
 
-// connected returns the member with a number, unless it is away.
+// connected returns the member with a number, unless it is away or hidden.
 func (p *pipeState) connected(number uint64) *member {
-	if i, found := p.find(number); found && !p.members[i].gone {
+	if i, found := p.find(number); found && i < p.visible && !p.members[i].gone {
 		return p.members[i]
 	}
 	return nil

@@ -46,35 +46,41 @@ func (h *Hub) apply(now time.Time, m *match, rules grant.Rules) {
 	}
 	if m.Rules = merged; merged.Ended {
 		h.dissolve(now, m, merged.Refusal(grant.Grant{}))
+		h.log(now, grant.Activity{Kind: grant.Ended, Match: m.Match, Message: merged.Message})
 		return
 	}
 	for _, who := range m.roster() {
-		if cause := merged.Refusal(who.Grant); cause != nil {
+		hearing := merged.Hearing(who.Grant)
+		if cause := cmp.Or(merged.Refusal(who.Grant), who.mayHave(hearing)); cause != nil {
 			h.expel(now, who, cause)
 		} else {
-			who.pipe.permit(now, who, merged.Permissions(who.Grant))
+			who.pipe.permit(now, who, merged.Permissions(who.Grant), hearing)
 		}
 	}
 	h.count(now, m, 0)
 }
 
-// permit changes what a member may do, and tells the whole pipe.
-func (p *pipeState) permit(now time.Time, m *member, allowed pipe.Permissions) {
+// permit changes what a member may do, and tells all who see it.
+func (p *pipeState) permit(now time.Time, m *member, allowed pipe.Permissions, hearing pipe.Hearing) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if m.allowed == allowed {
+	if m.setHearing(now, hearing); m.allowed == allowed {
 		return
 	}
 	m.allowed = allowed
 	m.closeForbiddenStreams(now)
 	for _, other := range p.members {
+		if other != m && !other.sees(m) {
+			continue
+		}
+		other.noteTold(m)
 		if name, known := other.nameOf(m); known && !other.gone {
 			outbox.Control(other.conn.box, frame.Permitted{Channel: other.channel, Member: name, Permissions: allowed})
 		}
 	}
 }
 
-// dormant is a match that is kept, with no members, for its rules.
+// dormant is a match that is kept, with no members, for its rules or its hearing tables.
 type dormant struct {
 	match *match
 	until time.Time
@@ -96,6 +102,7 @@ func (h *Hub) forgetRules(now time.Time) {
 		case !expired:
 			h.keepRules(now, m)
 		case h.matches[m.Instance] == m:
+			m.dropTables()
 			delete(h.matches, m.Instance)
 		}
 	}
@@ -109,6 +116,8 @@ func (h *Hub) Members(instance string) []api.MatchMember {
 	for i, who := range roster {
 		// Permissions and records change only with the hub locked too.
 		members[i] = api.MatchMember{Player: who.Player, Pipe: who.Pipe, Permissions: who.allowed, JoinedAt: who.joinedAt, Away: who.gone}
+		members[i].Role = who.Role
+		members[i].Hearing = who.hearing
 		members[i].Link.Reconnects = who.record.admitted - 1
 	}
 	h.mu.Unlock()

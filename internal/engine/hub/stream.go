@@ -62,11 +62,14 @@ func (p *pipeState) openStream(from *member, open frame.StreamOpen) *pipe.Error 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	to := p.connected(open.Member)
-	if to == nil || from.gone || to == from {
+	if to == nil || from.gone || to == from || !from.sees(to) {
 		return pipe.ErrNoSuchMember.Errorf("that player is not in the pipe: wait for it to join")
 	}
 	if refusal := from.mayReach(to); refusal != nil {
 		return refusal
+	}
+	if !to.takesFrom(from) {
+		return errTakesNoStreams
 	}
 	between := 0
 	for end := range to.streams {
@@ -89,13 +92,16 @@ func (p *pipeState) openStream(from *member, open frame.StreamOpen) *pipe.Error 
 	return nil
 }
 
-// mayReach says why a member may not have a stream that it opened. The other member may always answer on it.
+var errTakesNoStreams = pipe.ErrRefused.Errorf("that member takes no streams from this one")
+
+// mayReach says why a member may not keep a stream that it opened. The other member may always answer on it. A list
+// concerns only new streams, or a file would end as its two players moved apart.
 func (m *member) mayReach(to *member) *pipe.Error {
 	switch {
 	case !m.allowed.Send:
 		return errMayNotSend
-	case !to.takesFrom(m) || to.conn.capabilities&frame.CanStream == 0:
-		return pipe.ErrRefused.Errorf("that member takes no streams from this one")
+	case !to.permits(m) || to.conn.capabilities&frame.CanStream == 0:
+		return errTakesNoStreams
 	}
 	return nil
 }
@@ -164,18 +170,24 @@ func (e *streamEnd) accept(now time.Time) {
 	}
 	for _, end := range []*streamEnd{e, e.peer} {
 		if end.accepted = true; !end.closed {
-			end.meter.initStream(now, end.member.conn, end.id, end.member.meter.limiter)
+			end.meter.initStream(end.member, end.id)
+			if end.opener {
+				end.member.levelStreams(now, true)
+			}
+			end.meter.pay(now)
 		}
 	}
 }
 
 func (e *streamEnd) forward(now time.Time, payload []byte) error {
 	data := frame.Data{Payload: payload}
-	if err := e.meter.charge(data.Cost()); err != nil {
+	if err := e.meter.charge(data.Cost(), 1); err != nil {
 		return err
 	}
 	message := outbox.NewMessage(data, &e.meter)
 	message.Charge(now, &e.member.conn.sent, 1)
+	e.member.bytes.Sent += uint64(len(payload))
+	e.peer.member.bytes.Received += uint64(len(payload))
 	e.peer.out.Push(message)
 	message.Release(now)
 	return nil

@@ -37,10 +37,11 @@ func TestRelayHoldsAFixedAmountOfAStream(t *testing.T) {
 func TestStreamFramesOutOfPlace(t *testing.T) {
 	end := frame.Stream{Type: frame.TypeStreamEnd, Stream: 1}
 	for name, frames := range map[string][]frame.Appender{
-		"an even number":      {frame.StreamOpen{Channel: 1, Stream: 4, Member: 2, Label: "map"}},
-		"a number in use":     {frame.StreamOpen{Channel: 1, Stream: 1, Member: 2, Label: "map"}},
-		"accepting one's own": {frame.Stream{Type: frame.TypeStreamAccept, Stream: 1}},
-		"data after the end":  {end, frame.Stream{Type: frame.TypeStreamData, Stream: 1}},
+		"an even number":            {frame.StreamOpen{Channel: 1, Stream: 4, Member: 2, Label: "map"}},
+		"a number in use":           {frame.StreamOpen{Channel: 1, Stream: 1, Member: 2, Label: "map"}},
+		"accepting one's own":       {frame.Stream{Type: frame.TypeStreamAccept, Stream: 1}},
+		"data after the end":        {end, frame.Stream{Type: frame.TypeStreamData, Stream: 1}},
+		"shared data after the end": {end, frame.SharedData{Streams: []uint64{1, 9}}},
 		"data before the accept": {
 			frame.StreamOpen{Channel: 1, Stream: 3, Member: 2, Label: "map"}, frame.Stream{Type: frame.TypeStreamData, Stream: 3},
 		},
@@ -116,6 +117,11 @@ func TestRandomStreamsLeaveNothingBehind(t *testing.T) {
 				t.Fatalf("seed %d: %d bytes and %d streams are left", seed, e.meter.held, len(conn.streams))
 			}
 		}
+		for _, e := range ends {
+			if held := e.member.conn.sent.Held(); held != 0 {
+				t.Fatalf("seed %d: %d bytes of memory are still charged", seed, held)
+			}
+		}
 		if len(ends) < 50 {
 			t.Fatalf("seed %d made only %d streams", seed, len(ends))
 		}
@@ -136,6 +142,14 @@ func randomStreamFrame(random *rand.Rand, e *streamEnd, id uint64, other *member
 		return frame.Stream{Type: frame.TypeStreamCredit, Stream: id, Credit: uint64(random.IntN(5000))}
 	case op < 8:
 		return frame.Stream{Type: frame.TypeStreamEnd, Stream: id}
+	case op < 14:
+		shared := frame.SharedData{Payload: make([]byte, random.IntN(3000))}
+		for other := range uint64(7) {
+			if end := e.member.conn.stream(other); end == nil || end.accepted && !end.ended || random.IntN(20) == 0 {
+				shared.Streams = append(shared.Streams, other)
+			}
+		}
+		return shared
 	}
 	return frame.Stream{Type: frame.TypeStreamData, Stream: id, Payload: make([]byte, random.IntN(3000))}
 }

@@ -71,6 +71,7 @@ type flight struct {
 
 	origin, ackedAt time.Time
 	queue           time.Duration // how long the last ping waited on its way out
+	leastOut        recentLeast   // the way out, plus the difference between the two clocks
 	baseBack        time.Duration // the way back on a trip with no queue, plus the difference between the two clocks
 
 	// These are for a lossy path.
@@ -174,7 +175,9 @@ func (f *flight) answered(now time.Time, pong frame.Pong) bool {
 	f.baseBack += now.Sub(f.ackedAt) / maxDrift
 	oldBase := f.base
 	queue := f.measureDelay(now.Sub(m.at), now.Sub(f.origin)-pong.ReadAt, quiet)
-	f.queue = queue
+	// Voice alone is light enough to pass for quiet, and so raises the base even when it has filled a narrow link.
+	out := pong.ReadAt - m.at.Sub(f.origin)
+	f.queue = max(queue, min(out-f.leastOut.add(now, out), now.Sub(m.at)))
 	f.filled = !quiet && (f.filled || queue >= fullQueue)
 
 	if m.alone {

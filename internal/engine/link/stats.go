@@ -34,6 +34,20 @@ func (l *Link) Sealed() (up bool, loss float64) {
 	return p.up, p.flight.loss()
 }
 
+// RecentLoss is the share that a sealed path has lost in about the last second of sending, if it is up.
+func (l *Link) RecentLoss() (share float64, up bool) {
+	p := l.path.Load()
+	if p == nil {
+		return 0, false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.flight.lostShare, p.up
+}
+
+// PathHealthy reports whether a sealed path is up, with no answer late.
+func (l *Link) PathHealthy() bool { return l.path.Load().isHealthy() }
+
 // SealedBytes counts the frames that a sealed path has carried.
 func (l *Link) SealedBytes() (in, out uint64) {
 	p := l.path.Load()

@@ -32,7 +32,7 @@ func (s *Stream) ByteSeconds(now time.Time) (byteSeconds float64) {
 	s.box.mu.Lock()
 	defer s.box.mu.Unlock()
 	for i := range s.queue.Len() {
-		byteSeconds += (*s.queue.At(i)).byteSeconds(now)
+		byteSeconds += s.queue.At(i).byteSeconds(now)
 	}
 	return byteSeconds
 }

@@ -67,7 +67,7 @@ func NewMessage(data frame.Data, payer Payer) *Message {
 	end := split + copy(m.buf[split:], data.Payload)
 	m.data = frame.Data{
 		Delivery: data.Delivery, More: data.More, Large: data.Large, Counted: data.Counted, Notice: data.Notice, Broadcasts: data.Broadcasts,
-		Route: m.buf[:split], Payload: m.buf[split:end],
+		Open: data.Open, Level: data.Level, Route: m.buf[:split], Payload: m.buf[split:end],
 	}
 	m.payer, m.senderID = payer, nil
 	m.refs.Store(1)

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// maxControl holds the rosters of several full pipes. A peer that leaves more unread is not reading.
-	maxControl = 1 << 20
+	// maxControl holds the roster of a full pipe with the longest metadata. A peer that leaves more unread is not reading.
+	maxControl = 2 << 20
 	// idleControl is the most control buffer that an idle connection keeps.
 	idleControl = 512
 	// maxHeld is as many control frames as are worth waiting for.
@@ -47,6 +47,8 @@ type Outbox struct {
 	large      fifo.Queue[*unreliableQueue] // large ones instead, while the others are diverted
 	reliable   fifo.Queue[*Channel]         // channels with reliable messages and credit, in turn
 	streams    fifo.Queue[*Stream]          // those with something that can go, in turn
+	sharers    []*Stream
+	sharersDue time.Time // when the first of their waits ends
 	writer     Writer
 	wakeAt     time.Time // when the writer will be woken for frames that can wait
 	acksDue    time.Time
@@ -105,6 +107,13 @@ func (o *Outbox) wakeSoon(now time.Time) {
 		o.writer.WakeSoon(now)
 	}
 	o.gathering = true
+}
+
+// ControlBytes is how much of control frames is waiting.
+func (o *Outbox) ControlBytes() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.control)
 }
 
 // Control queues a control frame. It is generic so that the frame stays off the heap.
@@ -204,7 +213,7 @@ func (o *Outbox) Take(now time.Time, budget Budget, b *Batch) {
 			b.heavyWaits = o.large.Len() > 0
 		}
 		o.takeReliable(now, budget.Reliable, b)
-		o.takeStreams(budget.Bulk, b)
+		o.takeStreams(now, budget.Bulk, b)
 	}
 	b.BulkWaits, b.reliableWaits = o.streams.Len() > 0, o.reliable.Len() > 0
 	o.unlockAndRelease(now, b)

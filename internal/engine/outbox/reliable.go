@@ -5,6 +5,7 @@ import (
 
 	"github.com/culvert/culvert/internal/engine/drop"
 	"github.com/culvert/culvert/internal/engine/frame"
+	"github.com/culvert/culvert/internal/limit/memory"
 )
 
 const (
@@ -82,11 +83,52 @@ func (c *Channel) makeRoom(done []*Message, due []refund) ([]*Message, []refund)
 	return done, due
 }
 
+// Disown swaps the reliable messages that a sender has here for copies on another account. They still go, but the sender's
+// credit and acknowledgements no longer wait for this channel.
+func (c *Channel) Disown(now time.Time, sender string, account *memory.Account) {
+	var d discarded
+	copies := map[*Message]*Message{}
+	swap := func(q *queued) {
+		if m := q.message; m.payer != nil {
+			d.messages, d.due = append(d.messages, m), q.settle(d.due)
+			q.message = NewMessage(m.data, nil)
+			q.message.SetSenderID(m.senderID)
+			q.message.Charge(m.queuedAt, account, 1)
+			copies[m] = q.message
+		}
+	}
+	c.box.mu.Lock()
+	if l := c.find(sender); l != nil {
+		for i := range l.sent.Len() {
+			swap(l.sent.At(i))
+		}
+		for i := range l.reliable.Len() {
+			swap(l.reliable.At(i))
+		}
+	}
+	for i := 0; len(copies) > 0 && i < c.excess.Len(); i++ {
+		if m := *c.excess.At(i); copies[m] != nil {
+			d.messages, d.due = append(d.messages, m), m.settle(d.due, 1, false)
+			*c.excess.At(i) = copies[m]
+			copies[m].refs.Add(1)
+		}
+	}
+	c.box.mu.Unlock()
+	d.release(now)
+}
+
 // Behind reports whether the channel is [MaxBehind], and the cost of all the reliable data that it has sent.
 func (c *Channel) Behind() (behind bool, sent uint64) {
 	c.box.mu.Lock()
 	defer c.box.mu.Unlock()
 	return c.behind(), c.progress.total
+}
+
+// Backlog is the cost of the reliable data that waits for the peer, or for its acknowledgement.
+func (c *Channel) Backlog() int {
+	c.box.mu.Lock()
+	defer c.box.mu.Unlock()
+	return c.queuedBytes + c.unackedBytes
 }
 
 func (l *lane) pushReliable(now time.Time, q queued) {

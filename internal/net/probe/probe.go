@@ -1,5 +1,5 @@
 // Package probe is the wire format of the small packets that share a port with QUIC: latency probes, which
-// docs/regions.md describes, and the address requests and knocks of docs/direct-protocol.md.
+// docs/region-protocol.md describes, and the address requests and knocks of docs/direct-protocol.md.
 package probe
 
 // Path is where a relay's WebSocket port answers probes.

@@ -93,6 +93,17 @@ func (h *Host) CutTCP() {
 	}
 }
 
+// StallTCP silences the host's TCP connections both ways, as a change of network does. New ones work.
+func (h *Host) StallTCP() {
+	h.network.mu.Lock()
+	defer h.network.mu.Unlock()
+	for _, c := range h.conns {
+		if c.stalled = true; c.peer != nil {
+			c.peer.stalled = true
+		}
+	}
+}
+
 // Rebind gives each UDP socket a new outside port, as a NAT may. The sockets cannot tell, and packets to their
 // old ports are lost.
 func (h *Host) Rebind() {

@@ -15,6 +15,7 @@ type tcpConn struct {
 	peer          *tcpConn // nil until the SYN has arrived
 	established   bool     // the dialler has had its answer
 	broken        error    // a reset or refusal, after which nothing is sent or received
+	stalled       bool     // nothing that it sends arrives any more
 	writing       bool     // a Write is under way, and others wait so that their bytes do not mix
 	out           tcpSender
 	in            tcpReceiver

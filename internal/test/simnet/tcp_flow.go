@@ -48,7 +48,7 @@ type tcpReceiver struct {
 
 // transmit sends all that the congestion window and the peer's buffer allow.
 func (c *tcpConn) transmit() {
-	for c.broken == nil && c.out.inFlight < c.out.window {
+	for c.broken == nil && !c.stalled && c.out.inFlight < c.out.window {
 		s := c.out.take(c.closed)
 		if s == nil {
 			return

@@ -98,7 +98,7 @@ func TestJoinsAndLeavesLeaveNothingBehind(t *testing.T) {
 	// A rare reason may get its first series late, and goroutines are counted in the whole process. One that is left
 	// by each abrupt leave of a single kind would still be well over this.
 	const slack = 5
-	waves, heapSlack := 20_000/perWave, 7<<18 // bounded tables take 1 MB to fill, most of it the resident's memory of who has left
+	waves, heapSlack := 20_000/perWave, 3<<20 // bounded tables take 2.5 MB to fill: the resident's memory of who has left, and the broker's totals
 	if e2e.Racing() {
 		waves, heapSlack = 4, 512<<10
 	}

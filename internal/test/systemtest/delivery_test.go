@@ -28,7 +28,7 @@ func randomBytes(size int) []byte {
 
 func TestSizesAroundEachLimit(t *testing.T) {
 	t.Parallel()
-	onEveryPair(t, func(w *world, from, to string) {
+	whenRacing(onEveryPair, onThreePairs)(t, func(w *world, from, to string) {
 		alice, bob := w.pair(from, to)
 		for _, delivery := range deliveries {
 			limit, span := delivery.MaxSize(), 16
@@ -62,7 +62,7 @@ func TestSizesAroundEachLimit(t *testing.T) {
 
 func TestReliableOnceAndInOrderThroughLossAndReordering(t *testing.T) {
 	t.Parallel()
-	const count = 100_000
+	count := fewerWhenRacing(100_000)
 	onEachTransport(t, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		bad := simnet.Link{Delay: 10 * time.Millisecond, Jitter: 10 * time.Millisecond, Loss: 0.05, Duplicate: 0.01}

@@ -281,7 +281,7 @@ func TestNoAddressPassesWithoutDirectOnBothTickets(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			farRelay(t, func(w *world) {
-				first := w.player("alice", "", func(config *sdk.Config) { config.RelayOnly = c.relayOnly })
+				first := w.player("alice", sealedQUIC, func(config *sdk.Config) { config.RelayOnly = c.relayOnly })
 				machine := w.player("mallory", "")
 				alice := first.joinWith(w.ticketFor(api.Member{Player: "alice", Pipe: "voice", Direct: c.alice}))
 				ticket := w.ticketFor(api.Member{Player: "mallory", Pipe: "voice", Direct: c.mallory})

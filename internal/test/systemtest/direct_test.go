@@ -79,7 +79,7 @@ func (w *world) goDirect(first, second *player, name string) (a, b *member) {
 
 func (w *world) directPair() (alice, bob *member) {
 	w.Helper()
-	return w.goDirect(w.player("alice", ""), w.player("bob", ""), "voice")
+	return w.goDirect(w.player("alice", sealedQUIC), w.player("bob", sealedQUIC), "voice")
 }
 
 // cut drops the UDP from one player to another, and with both set the other way too.
@@ -225,13 +225,13 @@ func TestOneDirectConnectionServesEveryPipe(t *testing.T) {
 		w.must(alice.Close())
 		bob.expect(sdk.EventLeft, "alice")
 
-		before, frame := w.net.Host(relayIP).Stats().BytesReceived, randomBytes(100_000)
+		before, frame := w.net.Host(relayIP).Stats().BytesSent, randomBytes(100_000)
 		w.must(camera.Broadcast(frame, pipe.Sequenced))
 		if got := screen.expect(sdk.EventMessage, "alice"); !slices.Equal(got.Data, frame) || got.Path != sdk.PathDirect {
 			w.Fatalf("%d bytes came by the %v path", len(got.Data), got.Path)
 		}
-		if relayed := w.net.Host(relayIP).Stats().BytesReceived - before; relayed > 5000 {
-			w.Fatalf("the relay got %d bytes meanwhile", relayed)
+		if relayed := w.net.Host(relayIP).Stats().BytesSent - before; relayed > 10_000 {
+			w.Fatalf("the relay sent %d bytes meanwhile", relayed)
 		}
 		if stats := camera.StatsTo("bob"); stats.Path != sdk.PathDirect || stats.RTT < 40*time.Millisecond {
 			w.Fatalf("got %+v", stats)

@@ -61,7 +61,8 @@ func (w *world) longestGap(from, to *member) func() time.Duration {
 
 func TestManyClientsReturnSpreadOut(t *testing.T) {
 	t.Parallel()
-	const clients = 500
+	const crowd = 500 // a smaller one spreads less, so only this one is held to that
+	clients := fewerWhenRacing(crowd)
 	inWorld(t, func(w *world) {
 		var members []*member
 		for n := range clients {
@@ -87,7 +88,7 @@ func TestManyClientsReturnSpreadOut(t *testing.T) {
 					together++
 				}
 			}
-			if from > 15*time.Second || together >= clients/2 {
+			if from > 15*time.Second || together >= crowd/2 {
 				w.Fatalf("%d clients returned within 100 ms, %v after the restart", together, from)
 			}
 		}
@@ -310,7 +311,9 @@ func TestDrainCanBeUndoneUnlessItIsAShutdown(t *testing.T) {
 		alice.hearsNothing()
 
 		r.Shutdown()
-		w.must(w.admin(http.MethodDelete, drainPath(r), nil))
+		if w.admin(http.MethodDelete, drainPath(r), nil) == nil {
+			w.Fatal("a shutdown was said to be undone")
+		}
 		w.wantErr(newMatch("third"), api.ErrNoRelay)
 		w.must(alice.Close())
 		if time.Sleep(time.Second); !stopped.Load() {

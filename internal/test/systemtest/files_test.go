@@ -100,7 +100,7 @@ func midway(do func()) func(files.Progress) {
 	}
 }
 
-// offerBob writes an offer of map.bin as docs/files.md says to, and returns the offset that bob asks for.
+// offerBob writes an offer of map.bin as docs/file-protocol.md says to, and returns the offset that bob asks for.
 func (m *member) offerBob(data []byte) (stream *sdk.Stream, offset int) {
 	stream, err := m.OpenStream(m.w.Context(), "bob", "culvert.file")
 	m.w.must(err)
@@ -359,9 +359,9 @@ func TestFileResumesAfterAnOutage(t *testing.T) {
 			inWorld(t, func(w *world) {
 				alice, bob := w.pair("websocket", "quic")
 				bob.host.SetLink(nearby, slow(20_000_000))
-				saved, data := bob.saveFiles(w.TempDir(), files.ReceiveOptions{}), randomBytes(12<<20)
+				saved, data := bob.saveFiles(w.TempDir(), files.ReceiveOptions{}), randomBytes(whenRacing(12<<20, 4<<20))
 				result := alice.sendBob(w.fileOf(data), files.SendOptions{Progress: midway(func() { outage(w, alice, bob) })})
-				if result.Err != nil || result.Sent > 15<<20 {
+				if result.Err != nil || result.Sent > int64(len(data))+3<<20 {
 					w.Fatalf("got %+v", result)
 				}
 				saved.wantFailure(files.ErrInterrupted)

@@ -235,7 +235,7 @@ func TestJoinStopsWithItsContext(t *testing.T) {
 		_, err := alice.client.Join(ctx, ticket)
 		w.wantErr(err, context.DeadlineExceeded)
 		w.must(alice.client.Close())
-		if took := time.Since(began); took != time.Second {
+		if took := time.Since(began); took.Round(time.Millisecond) != time.Second {
 			w.Fatalf("it took %v", took)
 		}
 		alice.refused(ticket, pipe.ErrLeft)
@@ -321,7 +321,7 @@ func TestLaterClientIsUnderstood(t *testing.T) {
 	onEachTransport(t, func(w *world, via string) {
 		bob, ticket := w.player("bob", via).join("voice"), w.ticket("alice", "voice")
 		c := w.player("alice", via).dialRaw(ticket.Relay, via)
-		c.send(rawBytes{byte(frame.TypeHello), 5, 1, 9, 0x7f, 0xaa, 0xbb}, rawBytes{0x7e, 3, 1, 2, 3},
+		c.send(rawBytes{byte(frame.TypeHello), 6, 1, 9, 0xff, 0x7f, 0xaa, 0xbb}, rawBytes{0x7e, 3, 1, 2, 3},
 			frame.Join{Channel: 1, Window: frame.MinWindow, Token: ticket.Token})
 		if welcome, err := frame.ParseWelcome(c.read().Body); err != nil || welcome != (frame.Welcome{Version: 1, Capabilities: frame.Capabilities}) {
 			w.Fatalf("got %+v, %v", welcome, err)

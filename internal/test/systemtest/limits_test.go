@@ -242,6 +242,31 @@ func TestACrowdThatComesAtOnceIsRetriedAndThenToldThatTheRelayIsBusy(t *testing.
 	}
 }
 
+func TestARelayThatDropsHandshakesButAnswersProbesIsBusy(t *testing.T) {
+	t.Parallel()
+	isHandshake := func(payload []byte) bool { return len(payload) > 0 && payload[0]&0x80 != 0 }
+	for _, test := range []struct {
+		dropsFor, within time.Duration
+		drops            func(payload []byte) bool
+		want             error
+	}{
+		{12 * time.Second, 14 * time.Second, isHandshake, nil},
+		{time.Hour, 35 * time.Second, isHandshake, pipe.ErrBusy},
+		{time.Hour, 6 * time.Second, func([]byte) bool { return true }, pipe.ErrUnreachable},
+		{time.Hour, 6 * time.Second, func(payload []byte) bool { return len(payload) > 1000 }, pipe.ErrUnreachable},
+	} {
+		inWorld(t, func(w *world) {
+			ticket, began := w.ticket("alice", "voice"), time.Now()
+			w.net.Filter(func(_, _ netip.AddrPort, payload []byte) bool {
+				return time.Since(began) > test.dropsFor || !test.drops(payload)
+			})
+			if _, err := w.player("alice", "quic").client.Join(w.Context(), ticket); !errors.Is(err, test.want) || time.Since(began) > test.within {
+				w.Errorf("after %v: %v, want %v within %v", time.Since(began), err, test.want, test.within)
+			}
+		})
+	}
+}
+
 func TestRoomsCountConnectionsByAddress(t *testing.T) {
 	t.Parallel()
 	withLimits(t, relay.Limits{MaxConnectionsPerAddress: 2}, func(w *world) {

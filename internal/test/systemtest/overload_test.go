@@ -34,7 +34,7 @@ func heapInUse() int {
 }
 
 func TestUnreliableIsDroppedRatherThanLate(t *testing.T) {
-	onEveryTransport(t, func(w *world, via string) {
+	onTransports(t, oneWhenRacing(everyTransport, sealed), func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		time.Sleep(200 * time.Millisecond) // for a sealed path to come up
 		bob.host.SetLink(nearby, slow(200_000))
@@ -55,7 +55,7 @@ func TestFloodOnASlowLinkEvictsNobodyAndSparesVoice(t *testing.T) {
 	t.Parallel()
 	for _, slowSide := range []string{"receiver", "sender"} {
 		t.Run(slowSide, func(t *testing.T) {
-			onEachTransport(t, func(w *world, via string) {
+			onTransports(t, oneWhenRacing(transportNames, map[string]string{"receiver": "quic", "sender": "websocket"}[slowSide]), func(w *world, via string) {
 				alice, bob := w.pair(via, via)
 				if slowSide == "receiver" {
 					bob.host.SetLink(nearby, slow(300_000))
@@ -82,7 +82,7 @@ func TestFloodOnASlowLinkEvictsNobodyAndSparesVoice(t *testing.T) {
 
 func TestUnreliableFloodStarvesNeitherVoiceNorReliableData(t *testing.T) {
 	t.Parallel()
-	onEachTransport(t, func(w *world, via string) {
+	onTransports(t, oneWhenRacing(transportNames, "quic"), func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		carol := w.player("carol", via).join("voice")
 		w.must(carol.Block("alice"))
@@ -105,7 +105,7 @@ func TestUnreliableFloodStarvesNeitherVoiceNorReliableData(t *testing.T) {
 // The transports' own acknowledgements queue in the flood too, so the other way is slowed, but no more.
 func TestFloodOneWayDoesNotStarveTheOther(t *testing.T) {
 	t.Parallel()
-	onEachTransport(t, func(w *world, via string) {
+	onTransports(t, oneWhenRacing(transportNames, "websocket"), func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		bob.host.SetLink(slow(2_000_000), slow(500_000))
 		atAlice := alice.record()
@@ -275,7 +275,7 @@ func TestManySendersToOneWebSocketMemberWhoIsThenKicked(t *testing.T) {
 
 func TestLongFastLinkIsFilled(t *testing.T) {
 	t.Parallel()
-	onEachTransport(t, func(w *world, via string) {
+	onTransports(t, oneWhenRacing(transportNames, "websocket"), func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		far := simnet.Link{Delay: 75 * time.Millisecond, BitsPerSecond: 4_000_000}
 		bob.host.SetLink(far, far)

@@ -98,6 +98,7 @@ func TestOwnerRefusesReplaysClaimsAndWrongPins(t *testing.T) {
 		w.must(alice.owner.Expect(api.Admission{Token: ticket.Token, Member: api.Member{Player: "bob", Pipe: "camera"}}))
 		w.player("thief", via).refused(ticket, pipe.ErrTokenExpired)
 		for _, bad := range []api.Admission{
+			{Token: ticket.Token + "2", Member: api.Member{Player: "bob", Pipe: "camera", Hidden: true}},
 			{Token: "short", Member: api.Member{Player: "bob", Pipe: "camera"}},
 			{Token: forged.Token, Member: api.Member{Player: "alice", Pipe: "camera"}},
 			{Token: forged.Token, Member: api.Member{Player: "bob", Pipe: "another"}},

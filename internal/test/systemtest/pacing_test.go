@@ -59,9 +59,9 @@ func percentile(delays []time.Duration, percent int) time.Duration {
 func TestFileTakesTheLinkAndSparesVoice(t *testing.T) {
 	t.Parallel()
 	const rate = 10_000_000
-	for _, side := range []string{"sender", "receiver"} {
+	for _, side := range oneWhenRacing([]string{"sender", "receiver"}, "sender") {
 		t.Run(side, func(t *testing.T) {
-			onBuiltInTransports(t, func(w *world, via string) {
+			onTransports(t, oneWhenRacing(transportNames[:2], "websocket"), func(w *world, via string) {
 				first, second := w.player("alice", via), w.player("bob", via)
 				map[string]*player{"sender": first, "receiver": second}[side].host.SetLink(shaped(rate), shaped(rate))
 				alice, bob := w.meet(first, second, "voice")
@@ -84,7 +84,7 @@ func TestFileTakesTheLinkAndSparesVoice(t *testing.T) {
 
 func TestPacingFollowsTheLink(t *testing.T) {
 	t.Parallel()
-	onBuiltInTransports(t, func(w *world, via string) {
+	onTransports(t, oneWhenRacing(transportNames[:2], "websocket"), func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		recording := bob.record()
 		alice.speak(voiceInterval, 100)
@@ -107,7 +107,7 @@ func TestPacingFollowsTheLink(t *testing.T) {
 
 func TestPacingFollowsALongerPathBesideVideo(t *testing.T) {
 	t.Parallel()
-	onBuiltInTransports(t, func(w *world, via string) {
+	onTransports(t, oneWhenRacing(transportNames[:2], "quic"), func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		link := shaped(10_000_000)
 		bob.host.SetLink(link, link)
@@ -148,7 +148,7 @@ func TestFileKeepsMovingBesideATCPDownload(t *testing.T) {
 
 func TestListenerOnABadLinkSlowsNoOther(t *testing.T) {
 	t.Parallel()
-	onBuiltInTransports(t, func(w *world, via string) {
+	onTransports(t, oneWhenRacing(transportNames[:2], "websocket"), func(w *world, via string) {
 		alice, bob, carol := w.player("alice", via), w.player("bob", via), w.player("carol", via)
 		bad := shaped(300_000)
 		bad.Loss = 0.05

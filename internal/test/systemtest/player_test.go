@@ -30,7 +30,7 @@ func (w *world) player(name, via string, adjust ...func(*sdk.Config)) *player {
 	config := sdk.Config{Network: p.host}
 	if via != "" {
 		config.Transports = append(config.Transports, clientTransport(p.host, via))
-		config.NoSealedDatagrams = via != sealed
+		config.NoSealedDatagrams = via != sealed && via != sealedQUIC
 	}
 	for _, f := range adjust {
 		f(&config)

@@ -133,7 +133,7 @@ func TestExpiredTicketIsReplacedByTheGame(t *testing.T) {
 func TestShortOutageLosesNothingReliable(t *testing.T) {
 	t.Parallel()
 	for _, side := range []int{0, 1} {
-		onEveryTransport(t, func(w *world, via string) {
+		onTransports(t, oneWhenRacing(everyTransport, []string{"quic", sealed}[side]), func(w *world, via string) {
 			alice, bob := w.pair(via, via)
 			offline := []*member{alice, bob}[side]
 			for n := range 1000 {
@@ -201,7 +201,7 @@ func TestLeavingInAGapReportsTheLoss(t *testing.T) {
 
 func TestLinkCutAfterTheTokenHasExpired(t *testing.T) {
 	t.Parallel()
-	onEachTransport(t, func(w *world, via string) {
+	onTransports(t, oneWhenRacing(transportNames, "websocket"), func(w *world, via string) {
 		ticket := w.ticket("alice", "voice")
 		alice, bob := w.player("alice", via).joinWith(ticket), w.player("bob", via).join("voice")
 		carol := w.player("carol", via).join("voice")

@@ -65,7 +65,7 @@ func TestJitterAndMildLossMoveNobody(t *testing.T) {
 		w.startRegion("far", 120*time.Millisecond)
 		p := w.prober(simnet.Link{Jitter: 8 * time.Millisecond, Loss: 0.05, DropUDP: blockUDP})
 		current := ""
-		for round := range 100 {
+		for round := range fewerWhenRacing(100) {
 			report := p.findRegion(current)
 			if len(report.Ranking) != 3 || report.Ranking[2].Region != "far" || round > 0 && report.Best != current {
 				w.Fatalf("round %d, in %q: got %+v", round, current, report.Ranking)

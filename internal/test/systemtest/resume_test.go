@@ -253,11 +253,12 @@ func TestADeadConnectionToALiveRelayIsReplaced(t *testing.T) {
 	inWorld(t, func(w *world) {
 		alice, bob := w.pair("quic", "quic")
 		var dead atomic.Pointer[netip.AddrPort]
-		w.net.Filter(func(from, _ netip.AddrPort, _ []byte) bool {
+		w.net.Filter(func(from, to netip.AddrPort, _ []byte) bool {
 			if from.Addr().String() == bob.ip {
 				dead.CompareAndSwap(nil, &from)
 			}
-			return dead.Load() == nil || from != *dead.Load()
+			// Both ways, since each of the relay's heartbeats that got through would start the wait again.
+			return dead.Load() == nil || from != *dead.Load() && to != *dead.Load()
 		})
 		began := time.Now()
 		bob.says("on the next one")

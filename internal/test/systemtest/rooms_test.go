@@ -28,7 +28,7 @@ func TestRoomDataThroughHeavyLoss(t *testing.T) {
 		host.host.SetLink(bad, bad)
 		client.host.SetLink(bad, bad)
 
-		const count = 34_000 // one to a packet, so that sequences wrap on both legs
+		count := fewerWhenRacing(34_000) // one to a packet, so that sequences wrap on both legs
 		w.spawn(func(context.Context) {
 			for n := range count {
 				client.say(numbered(n, 700), pipe.Reliable)

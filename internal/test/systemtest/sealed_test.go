@@ -14,6 +14,7 @@ import (
 	"github.com/culvert/culvert/internal/test/simnet"
 	"github.com/culvert/culvert/pipe"
 	"github.com/culvert/culvert/relay"
+	"github.com/culvert/culvert/sdk"
 )
 
 func isSealed(payload []byte) bool { return len(payload) > 0 && payload[0]&^1 == 0x0e }
@@ -21,7 +22,7 @@ func isSealed(payload []byte) bool { return len(payload) > 0 && payload[0]&^1 ==
 // onSealedPaths runs a test with two members whose paths are up, beside WebSocket and then beside QUIC.
 func onSealedPaths(t *testing.T, test func(w *world, alice, bob *member)) {
 	t.Helper()
-	onTransports(t, []string{sealed, ""}, func(w *world, via string) {
+	onTransports(t, []string{sealed, sealedQUIC}, func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		time.Sleep(200 * time.Millisecond)
 		w.wantSealed(true, alice, bob)
@@ -107,7 +108,7 @@ func TestVoiceFallsBackWhileSealedDatagramsAreBlocked(t *testing.T) {
 						w.net.Filter(func(from, to netip.AddrPort, payload []byte) bool {
 							return !isSealed(payload) || !blocked(from.Addr().String(), to.Addr().String(), bob)
 						})
-						time.Sleep(40 * time.Second)
+						time.Sleep(whenRacing(40*time.Second, 5*time.Second))
 						w.wantSealed(false, bob)
 						w.net.Filter(nil)
 						time.Sleep(1200 * time.Millisecond)
@@ -148,6 +149,40 @@ func TestSealedPathFollowsARebinding(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestDefaultIsWebSocketOnlyBesideSealedDatagrams(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		stripped := w.ticket("carol", "voice") // as from a relay that cannot seal
+		for i := range stripped.Relay.Endpoints {
+			stripped.Relay.Endpoints[i].Preferred = false
+		}
+		for m, want := range map[*member]string{
+			w.player("alice", "").join("voice"):                                                   "websocket",
+			w.player("bob", "", func(c *sdk.Config) { c.NoSealedDatagrams = true }).join("voice"): "quic",
+			w.player("carol", "").joinWith(stripped):                                              "quic",
+		} {
+			if got := m.Stats().Transport; got != want {
+				w.Fatalf("%s is on %s, want %s", m.name, got, want)
+			}
+		}
+	})
+}
+
+func TestAChangeOfNetworkReplacesADeadStreamBesideALivePath(t *testing.T) {
+	t.Parallel()
+	inWorld(t, func(w *world) {
+		alice, bob := w.pair("", "")
+		time.Sleep(17 * time.Second)
+		bob.host.Rebind()
+		bob.host.StallTCP()
+		began := time.Now()
+		alice.says("still there?")
+		if got := bob.skipTo(sdk.EventMessage); string(got.Data) != "still there?" || time.Since(began) > 7*time.Second {
+			w.Fatalf("%q took %v", got.Data, time.Since(began))
+		}
+	})
 }
 
 func TestASleepingStreamFollowsARebinding(t *testing.T) {

@@ -51,7 +51,7 @@ func (w *world) wantBroken(s *sdk.Stream, want pipe.Reason) {
 
 func TestStreamBothWaysWithAHalfClose(t *testing.T) {
 	t.Parallel()
-	onEachPair(t, func(w *world, from, to string) {
+	whenRacing(onEachPair, onThreePairs)(t, func(w *world, from, to string) {
 		near, far := w.connect(w.pair(from, to))
 		if far.Player() != "alice" || far.Label() != "a label" || near.Player() != "bob" {
 			w.Fatalf("the stream is from %q, labelled %q", far.Player(), far.Label())
@@ -72,7 +72,7 @@ func TestStreamBothWaysWithAHalfClose(t *testing.T) {
 
 func TestSlowReaderSlowsItsWriterAlone(t *testing.T) {
 	t.Parallel()
-	onEachTransport(t, func(w *world, via string) {
+	onTransports(t, oneWhenRacing(transportNames, "websocket"), func(w *world, via string) {
 		alice, bob := w.pair(via, via)
 		near, far := w.connect(alice, bob)
 		data := randomBytes(8 << 20)

@@ -1,6 +1,7 @@
 package systemtest
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/culvert/culvert/internal/test/simnet"
@@ -10,13 +11,15 @@ import (
 // webTransport is not among transportNames, because a relay serves it from QUIC's listener.
 const webTransport = "webtransport"
 
-// sealed is WebSocket with sealed datagrams beside it. A player on any other named transport has none, and one with
-// the SDK's own choice has them beside QUIC.
-const sealed = "sealed"
+// These two have sealed datagrams beside the transport, as the SDK's own choice does. A player on any other has none.
+const sealed, sealedQUIC = "sealed", "sealed quic"
 
 func clientTransport(host *simnet.Host, name string) transport.Transport {
-	if name == sealed {
+	switch name {
+	case sealed:
 		name = "websocket"
+	case sealedQUIC:
+		name = "quic"
 	}
 	if name == webTransport {
 		return transport.WebTransport{Network: host}
@@ -26,15 +29,14 @@ func clientTransport(host *simnet.Host, name string) transport.Transport {
 
 func onWebTransport(t *testing.T, test func(w *world, via string)) {
 	t.Helper()
-	t.Run(webTransport, func(t *testing.T) { withDefaultTransports(t, func(w *world) { test(w, webTransport) }) })
+	onTransports(t, []string{webTransport}, test)
 }
 
-// onEveryTransport adds WebTransport and sealed datagrams to onEachTransport.
+var everyTransport = slices.Concat(transportNames, []string{sealed, webTransport})
+
 func onEveryTransport(t *testing.T, test func(w *world, via string)) {
 	t.Helper()
-	onEachTransport(t, test)
-	onTransports(t, []string{sealed}, test)
-	onWebTransport(t, test)
+	onTransports(t, everyTransport, test)
 }
 
 func onDatagramTransports(t *testing.T, test func(w *world, via string)) {

@@ -97,7 +97,11 @@ func onBuiltInTransports(t *testing.T, test func(w *world, via string)) {
 func onTransports(t *testing.T, names []string, test func(w *world, via string)) {
 	t.Helper()
 	for _, via := range names {
-		t.Run(via, func(t *testing.T) { inWorld(t, func(w *world) { test(w, via) }) })
+		start := inWorld
+		if via == webTransport {
+			start = withDefaultTransports
+		}
+		t.Run(via, func(t *testing.T) { start(t, func(w *world) { test(w, via) }) })
 	}
 }
 

@@ -5,6 +5,7 @@ package testneed
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 )
 
@@ -31,6 +32,17 @@ func Program(t testing.TB, name string) string {
 	path, err := exec.LookPath(name)
 	if err != nil {
 		Missing(t, name+" on the PATH")
+	}
+	return path
+}
+
+// NodeTool returns the path of a program from the repository's package.json, to a package beside this one.
+func NodeTool(t testing.TB, name string) string {
+	t.Helper()
+	Program(t, "node")
+	path, err := filepath.Abs(filepath.Join("../../../node_modules/.bin", name))
+	if _, missing := os.Stat(path); err != nil || missing != nil {
+		Missing(t, "Node's packages: run npm ci")
 	}
 	return path
 }

@@ -55,6 +55,17 @@ func Value(text string) (string, error) {
 // Line is [Value] for a line of a file, which may end in a comment.
 func Line(line string) (string, error) { return Value(cutComment(line)) }
 
+// AsLine returns a value as a line that [Line] reads back whole. It is not ok if the value needs quotes and holds every kind.
+func AsLine(value string) (line string, ok bool) {
+	for _, pair := range [][2]string{{"", ""}, {`"`, `"`}, {"'", "'"}, {"`", "`"}, {"“", "”"}} {
+		line = pair[0] + value + pair[1]
+		if read, err := Line(WithoutComments(line)); err == nil && read == value {
+			return line, true
+		}
+	}
+	return "", false
+}
+
 func cutComment(line string) string {
 	line = strings.TrimSpace(line)
 	if inside, quoted := Unquote(line); quoted {

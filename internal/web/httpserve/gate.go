@@ -53,10 +53,13 @@ func (g *gate) refuse(conn net.Conn, limit string) {
 	if _ = conn.SetWriteDeadline(time.Now().Add(time.Millisecond)); g.config.TLS != nil {
 		_, _ = conn.Write(userCanceled)
 	} else {
-		_, _ = fmt.Fprintf(conn, "HTTP/1.1 429 Too Many Requests\r\nRetry-After: 1\r\nConnection: close\r\n\r\n"+
-			"too many connections (--%s): try again shortly\n", limit)
+		_, _ = fmt.Fprintf(conn, "HTTP/1.1 429 Too Many Requests\r\nRetry-After: 1\r\nConnection: close\r\n\r\n%s\n", tooManyConnections(limit))
 	}
 	_ = conn.Close()
+}
+
+func tooManyConnections(limit string) string {
+	return "too many connections (--" + limit + "): try again shortly"
 }
 
 func (g *gate) track(conn net.Conn, state http.ConnState) {

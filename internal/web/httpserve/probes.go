@@ -12,9 +12,12 @@ const maxProbingTime = 10 * time.Second
 
 // WithProbes answers latency probes, and leaves other requests to the handler. The result is for [Run].
 func WithProbes(handler http.Handler) http.Handler {
-	routes := http.NewServeMux()
-	routes.Handle("/", handler)
-	routes.HandleFunc("GET "+probe.Path, func(w http.ResponseWriter, r *http.Request) {
+	// A mux would redirect unclean paths, which a broker behind it must see.
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != probe.Path || r.Method != http.MethodGet && r.Method != http.MethodHead {
+			handler.ServeHTTP(w, r)
+			return
+		}
 		w.Header().Set("Access-Control-Allow-Origin", "*")
 		w.Header().Set("Timing-Allow-Origin", "*") // lets a page time the request apart from its own event loop
 		w.Header().Set("Cache-Control", "no-store")
@@ -23,5 +26,4 @@ func WithProbes(handler http.Handler) http.Handler {
 		}
 		w.WriteHeader(http.StatusNoContent)
 	})
-	return routes
 }

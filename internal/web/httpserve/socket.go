@@ -17,7 +17,8 @@ import (
 type socket struct {
 	net.Conn
 	config     *Config
-	place      *limit.Slot
+	place      *limit.Slot // once it is served, only its own goroutine touches this and the next
+	recounted  bool
 	acceptedAt time.Time
 	inHandler  atomic.Bool // stays set once it is hijacked
 

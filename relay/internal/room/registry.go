@@ -1,4 +1,4 @@
-// Package room is the state of every Blitz room on one relay, as docs/rooms.md describes it.
+// Package room is the state of every Blitz room on one relay, as docs/room-protocol.md describes it.
 //
 // It has no sockets, goroutines or clock: messages and the time go in, and messages come out through each
 // connection's [Link]. Forwarding locks one room. Everything else takes the registry's lock and then the room's.
@@ -205,4 +205,16 @@ func (t token) matches(given []byte) bool {
 func wellFormedCode(code []byte) bool {
 	const anyCase = blitz.CodeAlphabet + "abcdefghjklmnpqrstuvwxyz"
 	return len(code) == blitz.CodeLength && len(bytes.Trim(code, anyCase)) == 0
+}
+
+// InUse counts the rooms that have a host or a client.
+func (g *Registry) InUse() (count int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, r := range g.rooms {
+		if r.host != nil || len(r.clients) > 0 {
+			count++
+		}
+	}
+	return count
 }

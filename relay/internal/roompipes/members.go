@@ -36,6 +36,9 @@ func (ms *Matches) SetPermissions(now time.Time, rooms *room.Registry, code, pla
 	if err != nil {
 		return err
 	}
+	if (grant.Rules{List: rules}).ChangeHearing() {
+		return reply.Invalid("hearing is a role, which only a game server's tickets can have: give send, receive or both")
+	}
 	// The room cannot end meanwhile, so no rule is left behind for a match that is over.
 	return rooms.WithParticipants(code, func(code string, _ room.FindParticipant) error {
 		match, err := ms.ticketed(code, player, pipeName)

@@ -1,5 +1,5 @@
 // Package roomsocket lets browsers into rooms. After the connection key, each binary WebSocket message is one Blitz
-// message, as docs/rooms.md describes.
+// message, as docs/room-protocol.md describes.
 //
 // A connection has three goroutines. The reader hands messages to the room, and the writer alone writes. Both may
 // block on the socket, so the third, which owns them, does what the room asks for meanwhile.

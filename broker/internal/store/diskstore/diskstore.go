@@ -1,4 +1,4 @@
-// Package diskstore is the memory store with a copy of its matches in a file, for a broker that has no Redis.
+// Package diskstore is the memory store with a copy of its matches and journals in a file, for a broker that has no Redis.
 // Relays and rooms are left out, since they stop with that broker.
 package diskstore
 
@@ -11,12 +11,18 @@ import (
 	"sync"
 	"time"
 
+	"github.com/culvert/culvert/broker/internal/journal"
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/util/wait"
 )
 
-// retryInterval is how often a write that failed is tried again.
-const retryInterval = time.Second
+const (
+	// retryInterval is how often a write that failed is tried again.
+	retryInterval = time.Second
+	// journalDelay is how long a journal waits to share a match's commit. A ticket would wait behind one of its own.
+	journalDelay = 25 * time.Millisecond
+)
 
 // ErrUnwritable is why changes are refused, from a failed write until one succeeds. Such an error is also a
 // [store.ErrFull], so it does not cost a relay its heartbeat.
@@ -28,7 +34,8 @@ var errClosed = errors.New("the store is closed")
 type Store struct {
 	*store.Memory
 	file    *file
-	wake    chan struct{}
+	wake    wait.Signal
+	soon    wait.Signal // asks for a commit within journalDelay
 	stop    chan struct{}
 	stopped chan struct{}
 	close   func() error
@@ -41,19 +48,19 @@ type Store struct {
 
 // batch is one commit. It has at most one entry for each match.
 type batch struct {
-	matches map[string]store.Match // the zero value deletes
-	done    chan struct{}
-	err     error
+	records
+	done chan struct{}
+	err  error
 }
 
-func newBatch() *batch { return &batch{matches: map[string]store.Match{}, done: make(chan struct{})} }
+func newBatch() *batch { return &batch{records: newRecords(), done: make(chan struct{})} }
 
 // Open locks a directory and loads its matches. One that had members is kept for at least grace from now, however
 // long the broker was down. The others expire when they would have.
 func Open(dir string, grace time.Duration) (*Store, error) {
 	s := &Store{
-		Memory: store.NewMemory(), wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{}),
-		next: newBatch(), unsaved: map[string]*batch{},
+		Memory: store.NewMemory(), wake: wait.NewSignal(), soon: wait.NewSignal(),
+		stop: make(chan struct{}), stopped: make(chan struct{}), next: newBatch(), unsaved: map[string]*batch{},
 	}
 	now := time.Now()
 	var err error
@@ -68,11 +75,21 @@ func Open(dir string, grace time.Duration) (*Store, error) {
 		// It cannot be full, as the file holds only what such a store held.
 		match, _ = s.Memory.UpdateMatch(context.Background(), app, name, func(store.Match) store.Match { return match })
 		return match
+	}, func(j journal.Journal) journal.Journal {
+		if j.LeasedUntil = (time.Time{}); !j.Due().IsZero() && j.Expires.Before(now.Add(grace)) {
+			j.Expires = now.Add(grace)
+		}
+		if !now.Before(j.Expires) {
+			return journal.Journal{}
+		}
+		j, _ = s.Memory.UpdateJournal(context.Background(), j.App, j.Name, func(journal.Journal) journal.Journal { return j })
+		return j
 	})
 	if err != nil {
 		return nil, err
 	}
 	s.OnMatchChange(s.queue)
+	s.OnJournalChange(s.queueJournal)
 	s.close = sync.OnceValue(func() error {
 		close(s.stop)
 		<-s.stopped
@@ -125,10 +142,42 @@ func (s *Store) UpdateMatch(ctx context.Context, app, name string, change func(s
 	return match, nil
 }
 
+// UpdateHearing implements [store.Store].
+func (s *Store) UpdateHearing(ctx context.Context, app, name string, change func(store.Match) store.Match) (store.Match, error) {
+	return s.UpdateMatch(ctx, app, name, change)
+}
+
+// UpdateJournal implements [store.Store]. It waits for the disk only when a broker leases events to deliver. Otherwise a
+// crash could take back a leave that a backend has heard of, and the member would leave, and be billed, a second time.
+// Events still go out while the disk cannot be written.
+func (s *Store) UpdateJournal(ctx context.Context, app, name string, change func(journal.Journal) journal.Journal) (journal.Journal, error) {
+	var leased bool
+	j, err := s.Memory.UpdateJournal(ctx, app, name, func(current journal.Journal) journal.Journal {
+		next := change(current)
+		leased = len(next.Events) > 0 && next.LeasedUntil.After(current.LeasedUntil)
+		return next
+	})
+	if err != nil || !leased {
+		return j, err
+	}
+	s.mu.Lock()
+	commit, failure := s.next, s.failure
+	s.soon.Raise() // the commit under way may have taken the journal, and left this one empty
+	s.mu.Unlock()
+	if failure == nil {
+		err = s.await(ctx, commit)
+	}
+	if errors.Is(err, ErrUnwritable) {
+		return j, nil
+	}
+	return j, err
+}
+
 // mustSave reports whether a change may be answered only once it is on disk. What heartbeats usually bring need not
 // be, so a slow disk does not make the relay look silent.
 func mustSave(app string, old, next store.Match) bool {
 	old.Members, old.Expires, old.EndConfirmed = next.Members, next.Expires, next.EndConfirmed
+	old.Lists, next.Lists = nil, nil // their digest stands for them
 	return app != grant.RoomApp && next.Exists() && !reflect.DeepEqual(old, next)
 }
 
@@ -150,10 +199,16 @@ func (s *Store) queue(app, name string, old, next store.Match) {
 	if s.next.matches[key] = next; awaited {
 		s.unsaved[key] = s.next
 	}
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	s.wake.Raise()
+}
+
+// queueJournal adds a journal to the next commit, for which no heartbeat waits: the relay that could send its entries
+// again stops with this broker.
+func (s *Store) queueJournal(app, name string, next journal.Journal) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.next.journals[store.SortKey(app, name)] = next
+	s.soon.Raise()
 }
 
 func (s *Store) failed() error {
@@ -172,6 +227,10 @@ func (s *Store) awaitSaved(ctx context.Context, app, name string) error {
 	case failure != nil:
 		return failure
 	}
+	return s.await(ctx, commit)
+}
+
+func (s *Store) await(ctx context.Context, commit *batch) error {
 	select {
 	case <-commit.done:
 		return commit.err
@@ -185,17 +244,22 @@ func (s *Store) awaitSaved(ctx context.Context, app, name string) error {
 // write commits until the store is closed.
 func (s *Store) write() {
 	defer close(s.stopped)
-	wake, retry := s.wake, (<-chan time.Time)(nil)
+	wake, due := s.wake, (<-chan time.Time)(nil)
 	for {
 		select {
 		case <-wake:
-		case <-retry:
+		case <-due:
+		case <-s.soon:
+			if due == nil {
+				due = time.After(journalDelay)
+			}
+			continue
 		case <-s.stop:
 			_ = s.commit() // whoever waits for it is told
 			return
 		}
-		if wake, retry = s.wake, nil; s.commit() != nil {
-			wake, retry = nil, time.After(retryInterval)
+		if wake, due = s.wake, nil; s.commit() != nil {
+			wake, due = nil, time.After(retryInterval)
 		}
 	}
 }
@@ -205,7 +269,7 @@ func (s *Store) commit() error {
 	b := s.next
 	s.next = newBatch()
 	s.mu.Unlock()
-	if err := s.file.write(b.matches); err != nil {
+	if err := s.file.write(b.records); err != nil {
 		b.err = fmt.Errorf("%w (%w: %s: %w)", ErrUnwritable, store.ErrFull, s.file.path, err)
 	}
 
@@ -223,7 +287,8 @@ func (s *Store) commit() error {
 	// Those who wait for the next commit fail with this one, and all that is unwritten goes into the retry.
 	later := s.next
 	maps.Copy(b.matches, later.matches)
-	s.next = &batch{matches: b.matches, done: make(chan struct{})}
+	maps.Copy(b.journals, later.journals)
+	s.next = &batch{records: b.records, done: make(chan struct{})}
 	for key := range s.unsaved {
 		s.unsaved[key] = s.next
 	}

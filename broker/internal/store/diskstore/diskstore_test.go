@@ -13,6 +13,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"go.etcd.io/bbolt"
+
+	"github.com/culvert/culvert/broker/internal/journal"
 	"github.com/culvert/culvert/broker/internal/store"
 	"github.com/culvert/culvert/broker/internal/store/storetest"
 	"github.com/culvert/culvert/internal/control/grant"
@@ -104,6 +107,53 @@ func TestWhatWasAnsweredIsOnDisk(t *testing.T) {
 	}
 }
 
+func TestEventsAreOnDiskBeforeTheyAreDelivered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, t.TempDir())
+		lease := func(name, id string) {
+			_, err := s.UpdateJournal(t.Context(), "app", name, func(journal.Journal) journal.Journal {
+				return journal.Journal{
+					App: "app", Name: name, Backlog: journal.Backlog{Events: []journal.Event{{ID: id}}},
+					LeasedUntil: time.Now().Add(time.Second), Expires: time.Now().Add(time.Hour),
+				}
+			})
+			must(t, err)
+		}
+		lease("m", "e1")
+		if j, err := open(t, crash(t, s)).Journal(t.Context(), "app", "m"); err != nil || len(j.Events) != 1 {
+			t.Errorf("a crash left %+v, %v", j, err)
+		}
+		s.file.db.MaxSize = 1 // a full disk stops no event
+		lease("first", strings.Repeat("e", 1<<20))
+		lease("second", "e2")
+	})
+}
+
+func TestAJournalSharesTheNextTicketsCommit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, t.TempDir())
+		record := func(name string) {
+			_, err := s.UpdateJournal(t.Context(), "app", name, func(journal.Journal) journal.Journal {
+				return journal.Journal{App: "app", Name: name, Expires: time.Now().Add(time.Hour)}
+			})
+			must(t, err)
+			synctest.Wait()
+		}
+		before := commits(t, s)
+		record("shared")
+		mustUpdate(t, s, "m", issue)
+		record("alone")
+		if made := commits(t, s) - before; made != 1 {
+			t.Errorf("two journals and a ticket made %d commits", made)
+		}
+		time.Sleep(journalDelay)
+		synctest.Wait()
+		if all, err := load(filepath.Join(crash(t, s), fileName)); err != nil || len(all.journals) != 2 {
+			t.Errorf("the file holds %v, %v", all.journals, err)
+		}
+	})
+}
+
 func TestChangesDuringACommitShareTheNext(t *testing.T) {
 	s := open(t, t.TempDir())
 	held, err := s.file.db.Begin(true)
@@ -173,8 +223,8 @@ func TestTheFileHoldsNoExpiredMatchAndNoRoom(t *testing.T) {
 		room := mustUpdate(t, s, "live", issue)
 		_, err := s.UpdateMatch(t.Context(), grant.RoomApp, "ROOM", func(store.Match) store.Match { return room })
 		must(t, errors.Join(err, s.Close()))
-		if matches, err := load(s.file.path); err != nil || len(matches) != 1 {
-			t.Errorf("the file holds %v, %v", matches, err)
+		if all, err := load(s.file.path); err != nil || len(all.matches) != 1 {
+			t.Errorf("the file holds %v, %v", all, err)
 		}
 	})
 }
@@ -228,4 +278,34 @@ func TestOneProcessHoldsAPrivateDirectory(t *testing.T) {
 	}
 	must(t, os.WriteFile(filepath.Join(dir, fileName+".new"), []byte("left by a killed start"), 0o600))
 	open(t, dir)
+}
+
+func TestListsOutliveACrashAndCloseTheFileToOlderBuilds(t *testing.T) {
+	s := open(t, t.TempDir())
+	wantFormat := func(want string) {
+		t.Helper()
+		must(t, s.file.db.View(func(tx *bbolt.Tx) error {
+			if got := string(tx.Bucket(metaBucket).Get(formatKey)); got != want {
+				t.Errorf("the format is %s, want %s", got, want)
+			}
+			return nil
+		}))
+	}
+	mustUpdate(t, s, "m", issue)
+	wantFormat("1")
+	for _, lists := range []grant.Lists{
+		{{Pipe: "p", Listener: "a", Speakers: []string{"b"}, At: 1}}, {{Pipe: "p", Listener: "a", At: 2}}, nil,
+	} {
+		_, err := s.UpdateHearing(t.Context(), "app", "m", func(m store.Match) store.Match {
+			m.Roles, m.Lists, m.Hearing = true, lists, lists.Digest()
+			return m
+		})
+		must(t, err)
+		mustUpdate(t, s, "m", issue)
+		s = open(t, crash(t, s))
+		if got, err := s.Hearing(t.Context(), "app", "m"); err != nil || !reflect.DeepEqual(got.Lists, lists) {
+			t.Errorf("got %v, %v; want %v", got.Lists, err, lists)
+		}
+		wantFormat("2")
+	}
 }

@@ -1,6 +1,7 @@
 package diskstore
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/culvert/culvert/broker/internal/journal"
 	"github.com/culvert/culvert/broker/internal/store"
 )
 
@@ -24,36 +26,36 @@ func (v laterFormat) Error() string {
 	return fmt.Sprintf("has format %d, and this build reads %d", uint64(v), formatVersion)
 }
 
-// load returns the matches in a database by key, or none if there is no file. It never changes the file.
-func load(path string) (map[string]store.Match, error) {
+// load returns the records in a database, or none if there is no file. It never changes the file.
+func load(path string) (records, error) {
 	raw, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return records{}, nil
 	} else if err != nil {
-		return nil, fmt.Errorf("read the matches in --data-dir (it must belong to this user): %w", err)
+		return records{}, fmt.Errorf("read the matches in --data-dir (it must belong to this user): %w", err)
 	}
 	defer raw.Close()
 	const discard = "delete it to start without its matches, kicks and mutes"
-	matches, err := read(raw)
+	all, err := read(raw)
 	if _, later := errors.AsType[laterFormat](err); later {
-		return nil, fmt.Errorf("%s %w: upgrade culvert, or %s", path, err, discard)
+		return records{}, fmt.Errorf("%s %w: upgrade culvert, or %s", path, err, discard)
 	} else if err != nil {
-		return nil, fmt.Errorf("%s is damaged (%w): restore it, or %s", path, err, discard)
+		return records{}, fmt.Errorf("%s is damaged (%w): restore it, or %s", path, err, discard)
 	}
-	return matches, nil
+	return all, nil
 }
 
-func read(raw *os.File) (matches map[string]store.Match, err error) {
+func read(raw *os.File) (all records, err error) {
 	// bbolt trusts the file that it maps, so damage can show as a panic or a memory fault.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if recover() != nil {
-			matches, err = nil, errors.New("a page cannot be read")
+			all, err = records{}, errors.New("a page cannot be read")
 		}
 	}()
 	db, err := bbolt.Open(raw.Name(), 0, &bbolt.Options{ReadOnly: true})
 	if err != nil {
-		return nil, errors.New("it does not open as a database")
+		return records{}, errors.New("it does not open as a database")
 	}
 	defer db.Close()
 	err = db.View(func(tx *bbolt.Tx) error {
@@ -64,19 +66,19 @@ func read(raw *os.File) (matches map[string]store.Match, err error) {
 		if !pages.isTree(tx.Cursor().Bucket()) || !pages.isTree(tx.Bucket(metaBucket)) {
 			return errors.New("its format cannot be found")
 		}
-		meta, records := tx.Bucket(metaBucket), tx.Bucket(matchesBucket)
+		meta, bucket := tx.Bucket(metaBucket), tx.Bucket(matchesBucket)
 		switch version, err := number(meta, formatKey); {
 		case err != nil:
 			return err
 		case version > formatVersion:
 			return laterFormat(version)
-		case version != formatVersion || !pages.isTree(records):
+		case version < firstFormat || !pages.isTree(bucket):
 			return errors.New("its matches cannot be found")
 		}
-		matches, err = readMatches(meta, records)
+		all, err = readMatches(meta, bucket)
 		return err
 	})
-	return matches, err
+	return all, err
 }
 
 // number checks the length first, since a damaged one can be gigabytes.
@@ -90,23 +92,36 @@ func number(meta *bbolt.Bucket, key []byte) (uint64, error) {
 	return 0, fmt.Errorf("its %s is not a number", key)
 }
 
-func readMatches(meta, records *bbolt.Bucket) (map[string]store.Match, error) {
+func readMatches(meta, bucket *bbolt.Bucket) (records, error) {
 	var sum uint64
-	cursor := records.Cursor()
+	cursor := bucket.Cursor()
 	for key, value := cursor.First(); key != nil; key, value = cursor.Next() {
-		if int64(len(key))+int64(len(value)) > records.Tx().Size() {
-			return nil, errors.New("a record is longer than the file")
+		if int64(len(key))+int64(len(value)) > bucket.Tx().Size() {
+			return records{}, errors.New("a record is longer than the file")
 		}
 		sum += checksum(key, value)
 	}
 	if want, err := number(meta, checksumKey); err != nil || sum != want {
-		return nil, errors.New("its checksum is wrong")
+		return records{}, errors.New("its checksum is wrong")
 	}
-	matches := map[string]store.Match{}
-	return matches, records.ForEach(func(key, value []byte) error {
+	all := newRecords()
+	return all, bucket.ForEach(func(key, value []byte) error {
+		if name, ok := bytes.CutSuffix(key, []byte(journalSuffix)); ok && bytes.Count(name, []byte{0}) == 1 {
+			var j journal.Journal
+			err := json.Unmarshal(value, &j)
+			all.journals[string(name)] = j
+			return err
+		}
+		if bytes.Count(key, []byte{0}) > 1 {
+			return nil // lists, which are read with their match
+		}
 		var match store.Match
 		err := json.Unmarshal(value, &match)
-		matches[string(key)] = match
+		if err == nil && match.Hearing != 0 {
+			_, lists, _ := bytes.Cut(bucket.Get([]byte(string(key)+listsSuffix)), []byte(" "))
+			err = json.Unmarshal(lists, &match.Lists)
+		}
+		all.matches[string(key)] = match
 		return err
 	})
 }

@@ -28,7 +28,7 @@ func sample(t *testing.T) (path string, data []byte, matches map[string]store.Ma
 		matches[match.SortKey()] = match
 	}
 	path = filepath.Join(t.TempDir(), fileName)
-	must(t, replace(path, matches))
+	must(t, replace(path, records{matches: matches}))
 	data, err := os.ReadFile(path)
 	must(t, err)
 	return path, data, matches
@@ -72,8 +72,8 @@ func TestAnUnreadableFileIsNamedAndLeftAsItIs(t *testing.T) {
 		}), "damaged"},
 		"another program's": {changed(func(tx *bbolt.Tx) error { return tx.DeleteBucket(metaBucket) }), "damaged"},
 		"a later format": {changed(func(tx *bbolt.Tx) error {
-			return errors.Join(tx.Bucket(metaBucket).Put(formatKey, []byte("2")), tx.DeleteBucket(matchesBucket))
-		}), "has format 2, and this build reads 1: upgrade"},
+			return errors.Join(tx.Bucket(metaBucket).Put(formatKey, []byte("3")), tx.DeleteBucket(matchesBucket))
+		}), "has format 3, and this build reads 2: upgrade"},
 	} {
 		must(t, os.WriteFile(path, test.data, 0o600))
 		s, err := Open(filepath.Dir(path), grace)
@@ -105,8 +105,8 @@ func TestAChangedByteIsReportedOrHarmless(t *testing.T) {
 		}
 		for _, mask := range []byte{0x01, 0x43} {
 			set(at, value^mask)
-			if got, err := load(path); err == nil && !reflect.DeepEqual(got, want) {
-				t.Fatalf("with byte %d changed, %d of %d matches loaded and no error", at, len(got), len(want))
+			if got, err := load(path); err == nil && !reflect.DeepEqual(got.matches, want) {
+				t.Fatalf("with byte %d changed, %d of %d matches loaded and no error", at, len(got.matches), len(want))
 			}
 		}
 		set(at, value)
@@ -130,7 +130,7 @@ func TestFormat1StillOpens(t *testing.T) {
 		Rules:   grant.Rules{List: []grant.Rule{{Player: "p", Pipe: "v", Effect: grant.Send, At: 3}}},
 		Expires: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 	}
-	if got, err := load(path); err != nil || !reflect.DeepEqual(got[want.SortKey()], want) {
+	if got, err := load(path); err != nil || !reflect.DeepEqual(got.matches[want.SortKey()], want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

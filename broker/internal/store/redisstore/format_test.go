@@ -92,7 +92,7 @@ func TestARecordThatIsNotUnderstoodIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t, redistest.Options{})
 	s, key := open(t, server.URL()), newLayout("culvert").match("app", "m").key()
-	for data, advice := range map[string]string{`{"version":2,"record":[]}`: "upgrade", `{}`: "prefix", `?`: "prefix"} {
+	for data, advice := range map[string]string{`{"version":3,"record":[]}`: "upgrade", `{}`: "prefix", `?`: "prefix"} {
 		must(server.Client().HSet(t.Context(), key, "revision", "r", "json", data).Result())
 		_, readErr := s.Match(t.Context(), "app", "m")
 		_, writeErr := s.UpdateMatch(t.Context(), "app", "m", countUp)
@@ -103,6 +103,14 @@ func TestARecordThatIsNotUnderstoodIsLeftAlone(t *testing.T) {
 		}
 		if got := must(server.Client().HGet(t.Context(), key, "json").Result()); got != data {
 			t.Errorf("%s became %s", data, got)
+		}
+	}
+}
+
+func TestARecordWithRolesIsClosedToOlderBrokers(t *testing.T) {
+	for _, record := range []any{store.Match{Roles: true}, store.Relay{Orders: []heartbeat.Order{{Action: heartbeat.Hear}}}} {
+		if data := string(must(encode(record))); !strings.HasPrefix(data, `{"version":2,`) {
+			t.Errorf("got %s", data)
 		}
 	}
 }

@@ -55,6 +55,11 @@ func (l layout) match(app, name string) place {
 	return l.spread("match:" + url.QueryEscape(app) + ":" + name)
 }
 
+// journal keeps all of an app's in one space, so that one call finds those that are due.
+func (l layout) journal(app, name string) place {
+	return place{l.spread(app).space, "journal:" + url.QueryEscape(app) + ":" + name}
+}
+
 func (l layout) snapshot(instance string) place { return l.spread("snapshot:" + instance) }
 func (l layout) relay(id string) place          { return place{l.relays, id} }
 func (l layout) room(code string) place         { return place{l.rooms, code} }
@@ -67,5 +72,7 @@ const (
 	noticeChannel   = "changed"
 )
 
-func readyRelays(region string) string { return "ready:" + region }
-func listedRooms(region string) string { return "listed:" + region }
+func readyRelays(region string) string  { return "ready:" + region }
+func listedRooms(region string) string  { return "listed:" + region }
+func dueJournals(app string) string     { return "journals:" + app }
+func waitingJournals(app string) string { return "undelivered:" + app }

@@ -32,15 +32,25 @@ type filing struct {
 	region string
 	// evenIfFull makes a new record in a Redis that has reached its maxmemory.
 	evenIfFull bool
+	// hearing, if set, replaces the lists that are kept beside a match.
+	hearing []byte
 }
 
-func (s *redisStore) fetch(ctx context.Context, at place) (current stored, _ error) {
-	err := s.client.call(ctx, func(ctx context.Context) error {
-		fields, err := s.client.redis.HGetAll(ctx, at.key()).Result()
-		current = stored{fields["revision"], fields["json"]}
+func (s *redisStore) fetch(ctx context.Context, at place) (stored, error) {
+	fields, err := s.fields(ctx, at, "revision", "json")
+	return stored{fields[0], fields[1]}, err
+}
+
+// fields has an empty string for each that is absent.
+func (s *redisStore) fields(ctx context.Context, at place, names ...string) ([]string, error) {
+	fields := make([]string, len(names))
+	return fields, s.client.call(ctx, func(ctx context.Context) error {
+		values, err := s.client.redis.HMGet(ctx, at.key(), names...).Result()
+		for i, value := range values {
+			fields[i], _ = value.(string)
+		}
 		return err
 	})
-	return current, err
 }
 
 func read[R any](ctx context.Context, s *redisStore, at place) (none R, _ error) {
@@ -94,7 +104,7 @@ func (s *redisStore) swap(
 	keys := []string{at.key(), at.space.key("wrote:" + nonce)}
 	args := []any{
 		string(at.space), cmp.Or(how.entry, at.id), revision, nonce, data,
-		time.Until(how.expires).Milliseconds(), receiptLifetime.Milliseconds(), how.region, how.evenIfFull,
+		time.Until(how.expires).Milliseconds(), receiptLifetime.Milliseconds(), how.region, how.evenIfFull, how.hearing,
 	}
 	for index, score := range how.scores {
 		args = append(args, index, score)
@@ -141,15 +151,20 @@ func list[R any](ctx context.Context, s *redisStore, q query) (page []R, _ error
 }
 
 // formatVersion must rise when an older broker would do harm by rewriting a record, which drops the fields that
-// it does not know.
-const formatVersion = 1
+// it does not know. A record that needs no roles is written in firstFormat, which all brokers can share.
+const firstFormat, formatVersion = 1, 2
 
 type envelope[R any] struct {
 	Version int `json:"version"`
 	Record  R   `json:"record"`
 }
 
-func encode[R any](record R) ([]byte, error) { return json.Marshal(envelope[R]{formatVersion, record}) }
+func encode[R any](record R) ([]byte, error) {
+	if r, ok := any(record).(interface{ NeedsRoles() bool }); ok && r.NeedsRoles() {
+		return json.Marshal(envelope[R]{formatVersion, record})
+	}
+	return json.Marshal(envelope[R]{firstFormat, record})
+}
 
 // decode returns the zero value for no data.
 func decode[R any](data string) (R, error) {
@@ -163,7 +178,7 @@ func decode[R any](data string) (R, error) {
 	case stored.Version > formatVersion:
 		return none, fmt.Errorf("a record in redis has format %d, and this broker knows only %d: upgrade it",
 			stored.Version, formatVersion)
-	case err != nil || stored.Version < 1:
+	case err != nil || stored.Version < firstFormat:
 		return none, errForeignRecord
 	}
 	return stored.Record, nil

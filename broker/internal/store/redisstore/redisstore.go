@@ -11,7 +11,11 @@
 //	listed:REGION  listed room codes                            likewise
 //	in-use         room codes, but for spares                   likewise
 //	occupied       "NAME NUL APP" of each match with members    likewise
+//	journals:APP   journals, by when they are due               likewise
+//	undelivered:APP  journals that hold events                  likewise
 //	filed, due     each id's indexes, and when to remove it     likewise
+//
+// The hash of a match has its hearing lists in a third field.
 //
 // The ids of relays whose orders have changed are published on the channel "prefix:{relays}:changed".
 //
@@ -63,16 +67,19 @@ func (s *redisStore) UpdateMatch(
 	ctx context.Context, app, name string, change func(store.Match) store.Match,
 ) (store.Match, error) {
 	return update(ctx, s, s.keys.match(app, name), func(current store.Match) (store.Match, *filing) {
-		next := change(current)
-		if !next.Exists() {
-			return store.Match{}, nil
-		}
-		how := &filing{expires: next.Expires, entry: store.SortKey(app, name)}
-		if next.Occupied() {
-			how.scores = map[string]int64{occupiedMatches: 0}
-		}
-		return next, how
+		return fileMatch(app, name, change(current))
 	})
+}
+
+func fileMatch(app, name string, next store.Match) (store.Match, *filing) {
+	if !next.Exists() {
+		return store.Match{}, nil
+	}
+	how := &filing{expires: next.Expires, entry: store.SortKey(app, name)}
+	if next.Occupied() {
+		how.scores = map[string]int64{occupiedMatches: 0}
+	}
+	return next, how
 }
 
 func (s *redisStore) Relay(ctx context.Context, id string) (store.Relay, error) {

@@ -33,7 +33,7 @@ end
 // finds its receipt, even if others have written since.
 var swapScript = redis.NewScript(indexLua + `
 local record, receipt = KEYS[1], KEYS[2]
-local id, expected, nonce, json, life, receiptLife, region, evenIfFull = unpack(ARGV, 2, 9)
+local id, expected, nonce, json, life, receiptLife, region, evenIfFull, hearing = unpack(ARGV, 2, 10)
 if redis.call('EXISTS', receipt) == 1 then
 	return {}
 end
@@ -56,6 +56,9 @@ end
 local expires = now + life
 local expiresText = string.format('%.0f', expires) -- Redis 7.2.0 to 7.2.4 write a round number with an exponent
 redis.call('HSET', record, 'revision', nonce, 'json', json)
+if hearing ~= '' then
+	redis.call('HSET', record, 'hearing', hearing)
+end
 redis.call('PEXPIREAT', record, expiresText)
 
 local function outlive(key)
@@ -64,7 +67,7 @@ local function outlive(key)
 	end
 end
 local indexes = {}
-for i = 10, #ARGV, 2 do
+for i = 11, #ARGV, 2 do
 	redis.call('ZADD', space .. ARGV[i], ARGV[i + 1], id)
 	outlive(space .. ARGV[i])
 	table.insert(indexes, ARGV[i])

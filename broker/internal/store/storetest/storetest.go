@@ -33,6 +33,8 @@ var Contract = map[string]func(*testing.T, store.Store){
 	"spare codes are not in use":      spareCodesAreNotInUse,
 	"occupied matches are paged":      occupiedMatchesArePaged,
 	"only occupied matches are paged": onlyOccupiedMatchesArePaged,
+	"lists stay with their match":     listsStayWithTheirMatch,
+	"journals fall due":               journalsFallDue,
 	"every listener hears":            everyListenerHears,
 }
 
@@ -208,4 +210,30 @@ func highestSnapshotIsKept(t *testing.T, s store.Store) {
 	}
 	got, err := s.Snapshot(t.Context(), "other")
 	expect(t, got, err, heartbeat.Snapshot{})
+}
+
+func listsStayWithTheirMatch(t *testing.T, s store.Store) {
+	putMatch(t, s, "app", "m", long)
+	var writers sync.WaitGroup
+	for _, listener := range []string{"a", "b", "c"} {
+		writers.Go(func() {
+			_, err := s.UpdateHearing(t.Context(), "app", "m", func(m store.Match) store.Match {
+				m.Lists = m.Lists.Merge(grant.Lists{{Pipe: "p", Listener: listener, Speakers: []string{"x"}, At: 1}})
+				m.Hearing = m.Lists.Digest()
+				return m
+			})
+			expect(t, true, err, true)
+		})
+	}
+	writers.Wait()
+	match, err := s.UpdateMatch(t.Context(), "app", "m", func(m store.Match) store.Match {
+		m.LastGrant = 7
+		return m
+	})
+	expect(t, match.LastGrant, err, 7)
+	match, err = s.Hearing(t.Context(), "app", "m")
+	expect(t, len(match.Lists), err, 3)
+	putMatch(t, s, "app", "m", long)
+	match, err = s.Hearing(t.Context(), "app", "m")
+	expect(t, len(match.Lists), err, 0)
 }

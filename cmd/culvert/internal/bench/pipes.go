@@ -78,18 +78,7 @@ func (l Pipes) Run(ctx context.Context, r *Run) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	var speakers []Speaker
-	for group, members := range p.pipes {
-		for member, joined := range members {
-			listening.Go(func() { l.listen(ctx, r, group, joined) })
-			if member < l.Speakers {
-				speakers = append(speakers, Speaker{Group: group, Member: member, Listeners: l.Members - 1, Send: func(data []byte) error {
-					return joined.SendMessage(ctx, sdk.Message{Data: data, Delivery: l.Delivery, NoWait: true})
-				}})
-			}
-		}
-	}
-	report, err := r.Play(ctx, speakers, l.Rate, l.Size)
+	report, err := r.Play(ctx, l.speakers(ctx, r, p, &listening), l.Rate, l.Size)
 	transports := map[string]bool{}
 	for _, joined := range slices.Concat(p.pipes...) {
 		stats := joined.Stats()
@@ -100,6 +89,21 @@ func (l Pipes) Run(ctx context.Context, r *Run) (Report, error) {
 	delete(transports, "") // a player who is reconnecting
 	report.Transport = strings.Join(slices.Sorted(maps.Keys(transports)), " and ")
 	return report, err
+}
+
+// speakers also starts every member listening.
+func (l Pipes) speakers(ctx context.Context, r *Run, p *party, listening *sync.WaitGroup) (speakers []Speaker) {
+	for group, members := range p.pipes {
+		for member, joined := range members {
+			listening.Go(func() { l.listen(ctx, r, group, joined) })
+			if member < l.Speakers {
+				speakers = append(speakers, Speaker{Group: group, Member: member, Listeners: l.Members - 1, Send: func(data []byte) error {
+					return joined.SendMessage(ctx, sdk.Message{Data: data, Delivery: l.Delivery, NoWait: true})
+				}})
+			}
+		}
+	}
+	return speakers
 }
 
 func (l Pipes) listen(ctx context.Context, r *Run, group int, member *sdk.Pipe) {

@@ -11,8 +11,16 @@ import (
 	"github.com/culvert/culvert/pipe"
 )
 
-// An authority's certificate is usually renewed with a third of its life left, so a tenth means that renewal is stuck.
-const overdueShare = 10
+// An authority's certificate is usually renewed with a third of its life left, so a quarter means that renewal is stuck.
+const overdueShare = 4
+
+const otherCertificateCure = "something else answers there: check the relay's --public-host and where the port is forwarded, " +
+	"and give it --public-pipe-url if a proxy ends TLS"
+
+// mayBeStalePin picks the findings that a pin's mismatch leads to.
+func mayBeStalePin(f Finding) bool {
+	return f.Cure == otherCertificateCure || f.Cure == otherRelayCure || f.Check == "sealed" && f.Verdict == Warned
+}
 
 func isCertificateError(err error) bool {
 	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
@@ -31,9 +39,7 @@ func (e *examination) relayTrust(r *target) (*tls.Config, error) {
 func checkRelayCertificate(c *chart, r *target, where string, shown *x509.Certificate, err error) {
 	switch {
 	case errors.Is(err, pipe.ErrPinMismatch):
-		c.fail("certificate", where+" shows a certificate that is not the one the relay announced",
-			"something else answers there: check the relay's --public-host and where the port is forwarded, "+
-				"and give it --public-pipe-url if a proxy ends TLS")
+		c.fail("certificate", where+" shows a certificate that is not the one the relay announced", otherCertificateCure)
 	case err != nil:
 		c.fail("certificate", fmt.Sprintf("%s: %v", where, err),
 			authorityCure(err)+", or leave out --tls-cert to have the relay pin its own")
@@ -74,7 +80,8 @@ func checkAcceptedCertificate(c *chart, where string, shown *x509.Certificate, p
 	case pinned:
 		c.pass("certificate", where+" matches its pin")
 	case shown.NotAfter.Sub(now) < shown.NotAfter.Sub(shown.NotBefore)/overdueShare:
-		c.warn("certificate", where+" expires on "+until, "renew the certificate in --tls-cert")
+		c.warn("certificate", where+" expires on "+until+", and should have been renewed by now",
+			"with --domain the server's log names the cause; otherwise renew the certificate in --tls-cert")
 	default:
 		c.pass("certificate", where+" is trusted until "+until)
 	}

@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/culvert/culvert/internal/control/brokerclient"
+	"github.com/culvert/culvert/internal/control/heartbeat"
+	"github.com/culvert/culvert/internal/util/wait"
 	"github.com/culvert/culvert/pipe/transport"
 )
 
@@ -65,7 +67,14 @@ func Examine(ctx context.Context, config Config) (Report, error) {
 	broker := &chart{subject: "broker"}
 	var relays []Finding
 	if e.checkBroker(ctx, broker, brokerURL) {
-		relays = e.checkFleet(ctx, broker)
+		first := &chart{subject: broker.subject}
+		var stalePins bool
+		// A relay shows its first certificate at once, but the broker gives out its pins until the next heartbeat.
+		if relays, stalePins = e.checkFleet(ctx, first); stalePins && wait.Sleep(ctx, 2*heartbeat.Interval) == nil {
+			relays, _ = e.checkFleet(ctx, broker)
+		} else {
+			broker.findings = append(broker.findings, first.findings...)
+		}
 	} else {
 		broker.skip("relays", "only the broker knows where they are")
 	}
@@ -75,15 +84,19 @@ func Examine(ctx context.Context, config Config) (Report, error) {
 	return slices.Concat(broker.findings, relays), nil
 }
 
-// checkFleet adds what it learns of the broker to that chart, and returns the rest.
-func (e *examination) checkFleet(ctx context.Context, broker *chart) []Finding {
+// checkFleet adds what it learns of the broker to that chart, and returns the rest, and whether a relay may have
+// had its first certificate meanwhile.
+func (e *examination) checkFleet(ctx context.Context, broker *chart) (_ []Finding, stalePins bool) {
 	fleet := e.discover(ctx, broker)
 	defer e.endMatches(ctx, fleet.matches)
 	if fleet.sample != nil {
 		e.checkRenewalURL(ctx, broker, *fleet.sample)
 	}
 	findings := mapBounded(fleet.relays, func(r *target) []Finding { return e.checkRelay(ctx, r) })
-	return slices.Concat(append(findings, fleet.gaps())...)
+	for i, r := range fleet.relays {
+		stalePins = stalePins || r.pinsName() && slices.ContainsFunc(findings[i], mayBeStalePin)
+	}
+	return slices.Concat(append(findings, fleet.gaps())...), stalePins
 }
 
 func (e *examination) call(ctx context.Context, method, path, bearer string, in, out any) error {

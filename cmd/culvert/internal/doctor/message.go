@@ -25,7 +25,8 @@ const (
 	// maxEndpoints bounds what one ticket can have dialled.
 	maxEndpoints = 8
 
-	seeRelayLog = "see the relay's log, and check that it runs the same version as this command"
+	seeRelayLog    = "see the relay's log, and check that it runs the same version as this command"
+	otherRelayCure = "another relay answers there, or this one has just restarted: " + publicHostCure
 )
 
 var errNoTickets = errors.New("the broker gave no tickets")
@@ -91,7 +92,7 @@ func messageCure(err error) string {
 	case errors.Is(err, pipe.ErrClockSkew), errors.Is(err, pipe.ErrTokenExpired):
 		return clockCure
 	case errors.Is(err, pipe.ErrWrongRelay), errors.Is(err, pipe.ErrPinMismatch):
-		return "another relay answers there, or this one has just restarted: " + publicHostCure
+		return otherRelayCure
 	case errors.Is(err, pipe.ErrTokenInvalid):
 		return "give every broker the same --signing-key, and check that the address leads to a relay of this fleet"
 	case errors.Is(err, errNoTickets):
@@ -121,7 +122,7 @@ func (e *examination) sendThrough(
 		if ticket.Relay.ID != r.id {
 			return fmt.Errorf("the relay went silent, and the broker moved the match to %s", ticket.Relay.ID)
 		}
-		ticket.Relay.Endpoints = endpoints
+		ticket.Relay.Endpoints, ticket.Relay.CertificateHashes = endpoints, r.pins // a first certificate changes both
 		client := sdk.NewClient(sdk.Config{
 			Transports: []transport.Transport{t}, RootCAs: e.RootCAs, Network: e.Network, RelayOnly: true, NoSealedDatagrams: !sealed,
 		})

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/ed25519"
@@ -10,6 +11,7 @@ import (
 	"encoding/pem"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -50,7 +52,7 @@ func runUntilCleanup(t *testing.T, run func(context.Context) error) {
 }
 
 func startBroker(t *testing.T, config broker.Config) *broker.Broker {
-	config.Bind, config.SoleRelay, config.Logger = "127.0.0.1", true, slog.New(slog.DiscardHandler)
+	config.Bind, config.SoleRelay, config.Logger = "127.0.0.1", true, cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.SigningKeys, config.RelaySecrets = []ed25519.PrivateKey{token.GenerateKey()}, []string{relaySecret}
 	config.APIKeys, config.AdminToken = []broker.APIKey{{App: "game", Key: apiKey}}, adminToken
 	b := must(broker.New(config))
@@ -61,7 +63,7 @@ func startBroker(t *testing.T, config broker.Config) *broker.Broker {
 // startRelay returns the relay's advertised address. Unlike the default on loopback, its WebSocket has TLS.
 func startRelay(t *testing.T, b *broker.Broker, config relay.Config) (address string) {
 	config.Bind, config.Region, config.Logger = "127.0.0.1", "eu", slog.New(slog.DiscardHandler)
-	config.LocalBroker, config.RelaySecret = b, relaySecret
+	config.LocalBroker, config.RelaySecret = cmp.Or(config.LocalBroker, http.Handler(b)), relaySecret
 	config.Transports = []transport.Transport{transport.QUIC{WebTransport: true}, transport.WebSocket{Plaintext: config.Plaintext}}
 	r := must(relay.New(config))
 	runUntilCleanup(t, r.Run)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"github.com/culvert/culvert/broker/api"
@@ -33,9 +34,13 @@ type target struct {
 func targetOfTicket(ticket api.Ticket) *target {
 	r := &target{
 		id: ticket.Relay.ID, region: ticket.Relay.Region, pins: ticket.Relay.CertificateHashes, pinsKnown: true,
-		match: ticket.Match, endpoints: ticket.Relay.Endpoints,
+		match: ticket.Match,
 	}
-	for _, endpoint := range r.endpoints {
+	for _, endpoint := range ticket.Relay.Endpoints {
+		if slices.ContainsFunc(r.endpoints, func(e transport.Endpoint) bool { return e.URL == endpoint.URL }) {
+			continue // it is listed again for when its domain has a certificate
+		}
+		r.endpoints = append(r.endpoints, endpoint)
 		u := parseEndpoint(endpoint.URL)
 		switch {
 		case u == nil:
@@ -105,3 +110,9 @@ func (r *target) address() string {
 }
 
 func (r *target) where() string { return cmp.Or(r.address(), "the relay") }
+
+// pinsName reports whether the relay is pinned under a name, which an authority may certify at any moment.
+func (r *target) pinsName() bool {
+	host, _, _ := net.SplitHostPort(r.address())
+	return len(r.pins) > 0 && net.ParseIP(host) == nil
+}

@@ -34,7 +34,7 @@ func (p Playground) Wrap(broker http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == ticketsPath {
 			p.issue(w, r, broker)
-		} else if !(pages.Page{Name: "playground", Connect: p.origins}).Serve(w, r) {
+		} else if !(pages.Page{Name: "playground", Voice: true, Connect: p.origins}).Serve(w, r) {
 			broker.ServeHTTP(w, r)
 		}
 	})

@@ -14,7 +14,18 @@ import (
 
 // APIKeys returns the keys that a broker accepts, if any are set. Commas or line ends separate them.
 func APIKeys() ([]broker.APIKey, error) {
-	entries, err := readList(APIKeysVariable, cleanAPIKey)
+	text, err := Text(APIKeysVariable)
+	if errors.Is(err, textfile.ErrOnlyComments) {
+		return nil, nil
+	} else if err != nil || text == "" {
+		return nil, err
+	}
+	return ParseAPIKeys(text)
+}
+
+// ParseAPIKeys takes the text of the variable or its file.
+func ParseAPIKeys(text string) ([]broker.APIKey, error) {
+	entries, err := parseList(text, sourceOf(APIKeysVariable), cleanAPIKey)
 	if err != nil && !errors.Is(err, textfile.ErrOnlyComments) { // commenting out the last key revokes it too
 		return nil, err
 	}

@@ -21,6 +21,8 @@ const (
 	SigningKeyVariable  = "CULVERT_SIGNING_KEY"
 	BrokerAdminVariable = "CULVERT_ADMIN_TOKEN"
 
+	brokerPinVariable = "CULVERT_BROKER_PIN" // no secret, but it is handed out with one
+
 	redisVariable            = "CULVERT_REDIS"
 	RedisPasswordVariable    = "CULVERT_REDIS_PASSWORD"
 	SentinelPasswordVariable = "CULVERT_REDIS_SENTINEL_PASSWORD"
@@ -86,6 +88,10 @@ func readList(name string, clean func(string) (string, error)) ([]string, error)
 	if err != nil || text == "" {
 		return nil, err
 	}
+	return parseList(text, source, clean)
+}
+
+func parseList(text, source string, clean func(string) (string, error)) ([]string, error) {
 	items, err := textfile.List(text, clean)
 	switch {
 	case err != nil:
@@ -97,6 +103,12 @@ func readList(name string, clean func(string) (string, error)) ([]string, error)
 }
 
 var assignment = regexp.MustCompile(`(?m)^\s*(export )?(CULVERT|BLITZ_RELAY)_[A-Z_]+\s*=`)
+
+// Text returns a variable's text, or that of its twin's file, as it was written.
+func Text(name string) (string, error) {
+	text, _, err := readText(name)
+	return text, err
+}
 
 // readText returns the text of a variable or of its twin's file, and the name of whichever is set.
 func readText(name string) (text, source string, _ error) {

@@ -24,6 +24,9 @@ func FillFlags(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := variableOf(flag.Name)
 		value := lookup(name)
+		if name == brokerPinVariable && sourceOf(name) != name && err == nil && !flag.Changed {
+			value, err = readOne(name, textfile.Value, textfile.Line)
+		}
 		if err != nil || flag.Changed || value == "" || name == redisVariable || isMeantForOthers(flag.Name, value) {
 			return
 		}

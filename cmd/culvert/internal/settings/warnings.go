@@ -13,7 +13,7 @@ import (
 
 var secretVariables = []string{
 	APIKeyVariable, APIKeysVariable, RelaySecretVariable, SigningKeyVariable, BrokerAdminVariable,
-	redisVariable, RedisPasswordVariable, SentinelPasswordVariable,
+	redisVariable, RedisPasswordVariable, SentinelPasswordVariable, webhooksVariable,
 }
 
 // notSettings matches what Kubernetes sets for each Service, and the switches of this project's tests.
@@ -21,7 +21,7 @@ var notSettings = regexp.MustCompile(`_SERVICE_(HOST|PORT)|_PORT_\d+_|^CULVERT_T
 
 // UnknownVariables has a line for each CULVERT_ variable that is set, and is neither a secret nor one of the flags.
 func UnknownVariables(flags []string) (warnings []string) {
-	var known []string // without the prefix, which would make every name resemble every other
+	known := []string{"BROKER_PIN_FILE"} // without the prefix, which would make every name resemble every other
 	for _, flag := range flags {
 		known = append(known, strings.TrimPrefix(variableOf(flag), prefix))
 	}

@@ -14,6 +14,8 @@ import (
 
 	"github.com/culvert/culvert/broker"
 	"github.com/culvert/culvert/internal/control/brokerclient"
+	"github.com/culvert/culvert/internal/control/domain"
+	"github.com/culvert/culvert/internal/control/trust"
 	"github.com/culvert/culvert/internal/net/netaddr"
 	"github.com/culvert/culvert/internal/web/monitor"
 	"github.com/culvert/culvert/relay"
@@ -50,6 +52,9 @@ func New(config Config) (*Server, error) {
 		return nil, err
 	}
 	config.Broker.SoleRelay, config.Broker.DataDir = true, config.DataDir
+	if config.Broker.Domain.DataDir = config.DataDir; config.Broker.Domain.Name != "" {
+		config.Broker.PublicPort = cmp.Or(config.Relay.PublicPort, config.Relay.PipePort) // the relay serves the broker there too
+	}
 	b, err := broker.New(config.Broker)
 	if err != nil {
 		return nil, err
@@ -104,6 +109,9 @@ func (c *Config) fillPublicHost() error {
 		}
 		host = public.Hostname()
 	}
+	if host == "" {
+		host = PinnedHost(c.Broker.Domain.Name, c.Relay.Bind)
+	}
 	host, err := netaddr.PublicHost(host, c.Relay.Bind, cmp.Or(c.Relay.Logger, slog.Default()))
 	c.Relay.PublicHost, c.Broker.PublicHost = host, cmp.Or(c.Broker.PublicHost, host)
 	return err
@@ -129,10 +137,15 @@ func (s *Server) Rekey(config broker.Config) error {
 	return s.Relay.Rekey(config.RelaySecrets[0])
 }
 
-// Run serves until ctx ends or either half fails.
+// Run serves until ctx ends, the relay shuts down or either half fails.
 func (s *Server) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.Relay.Run(ctx) })
+	group.Go(func() error {
+		defer stop()
+		return s.Relay.Run(ctx)
+	})
 	group.Go(func() error {
 		// Early callers wait in the listen queue, so that none is told there is no relay.
 		select {
@@ -147,3 +160,21 @@ func (s *Server) Run(ctx context.Context) error {
 
 // Close frees the ports of a server that will not be run.
 func (s *Server) Close() error { return errors.Join(s.Broker.Close(), s.Relay.Close()) }
+
+// PinnedHost is the default public host of a server with a domain, for the time when that has no certificate. An address
+// works even if the domain leads elsewhere, but behind a NAT only the domain can. It is empty for the address.
+func PinnedHost(domainName, bind string) string {
+	name, err := domain.CheckName(domainName)
+	if own := netaddr.Listening(netaddr.BareHost(bind)); err != nil || trust.IsLoopback(bind) || len(own) > 0 && netaddr.ScopeOf(own[0]) == netaddr.Global {
+		return ""
+	}
+	return name
+}
+
+// DataDir returns the one given, or else the default.
+func DataDir(given string) (dir string, err error) {
+	if dir = given; dir == "" {
+		dir, _, err = defaultDir()
+	}
+	return dir, err
+}
