@@ -5,7 +5,7 @@ import tseslint from "typescript-eslint";
 const markup = "Users' text stays text: build elements, and set textContent.";
 
 export default defineConfig(
-  { ignores: ["**/dist/", "internal/web/pages/"] },
+  { ignores: ["**/dist/", "internal/web/pages/", "sdk/js/src/voice/scripts.ts"] },
   {
     files: ["**/*.ts"],
     extends: [js.configs.recommended, tseslint.configs.strictTypeChecked],
@@ -20,6 +20,11 @@ export default defineConfig(
         ...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({ property, message: markup })),
       ],
     },
+  },
+  {
+    files: ["examples/**/*.mjs"],
+    extends: [js.configs.recommended],
+    languageOptions: { globals: { console: "readonly", process: "readonly" } },
   },
   {
     files: ["sdk/js/test/**/*.ts"],

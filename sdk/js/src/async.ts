@@ -68,6 +68,21 @@ export async function withDeadline<T>(
   }
 }
 
+/** Runs a task with a signal that aborts with any of these. `AbortSignal.any` would need Safari 17.4 or Node 20.3. */
+export async function withSignals<T>(signals: (AbortSignal | undefined)[], task: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const controller = new AbortController();
+  const abort = (): void => controller.abort(signals.find((signal) => signal?.aborted)?.reason);
+  for (const signal of signals) {
+    if (signal?.aborted) abort();
+    signal?.addEventListener("abort", abort);
+  }
+  try {
+    return await task(controller.signal);
+  } finally {
+    for (const signal of signals) signal?.removeEventListener("abort", abort);
+  }
+}
+
 /** Lets tasks wait for something to change. They wake in the order in which they began to wait. */
 export class Condition {
   readonly #waiting = new Set<() => void>();

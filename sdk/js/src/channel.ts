@@ -1,13 +1,14 @@
 import { Deferred } from "./async.js";
 import type { Connection } from "./connection.js";
 import { CulvertError, protocolError } from "./error.js";
-import type { Membership } from "./membership.js";
+import { type Membership, noRole } from "./membership.js";
 import type { Peer } from "./peer.js";
 import { Receiver } from "./receiver.js";
 import { Sender } from "./sender.js";
+import { Sharers } from "./share.js";
 import { StreamEnd } from "./stream.js";
 import type { Permissions } from "./types.js";
-import type { ChannelFrame, Join, Joined, MemberJoined, StreamOpen } from "./wire/frames.js";
+import { canHaveRoles, canShare, type ChannelFrame, type Join, type Joined, type MemberJoined, type StreamOpen } from "./wire/frames.js";
 
 /** Far above what credit lets in, so only joins and leaves that nobody reads can reach it. */
 const maxKeptEvents = 1 << 16;
@@ -28,13 +29,14 @@ export class Channel {
   renewal: string | undefined;
   /** True from the relay's Joined until the channel ends. */
   live = false;
-  /** The highest member number introduced. */
-  newest = 0;
 
+  /** The highest member number introduced. */
+  #newest = 0;
   /** The members introduced before Joined. */
   readonly #introduced: MemberJoined[] = [];
   /** Whether the join goes on with the grant of the one before. */
   readonly #sameGrant: boolean;
+  readonly #sharers = new Sharers();
   #ownId = 0;
 
   constructor(
@@ -51,6 +53,11 @@ export class Channel {
     connection.outbox.control({ type: "join", channel: this.number, ...join, resumption });
   }
 
+  /** Whether a number may yet be introduced. A listed member hears of earlier members late. */
+  mayIntroduce(number: number): boolean {
+    return number > this.#newest || ((this.connection.capabilities ?? 0) & canHaveRoles) !== 0;
+  }
+
   /** The first cause stands. */
   end(cause: CulvertError): void {
     if (this.ended.settled) return;
@@ -58,6 +65,7 @@ export class Channel {
     if (this.live) {
       this.live = false;
       this.membership.roster.pause();
+      this.membership.hearing.attach(undefined);
       const confirmed = cause.reason === "left" && cause.remote;
       if (this.sender.unconfirmed && !confirmed) this.membership.gap = cause;
     }
@@ -119,6 +127,7 @@ export class Channel {
     const { membership, number: channel } = this;
     [this.renewal, this.#ownId] = [joined.renewal, joined.resumption?.id ?? joined.member];
     [this.live, membership.gap, membership.permissions] = [true, undefined, joined.permissions];
+    membership.role = joined.role ?? noRole;
     if (membership.established.settled) membership.inbox.push({ type: "rejoined" });
     membership.established.resolve(undefined);
     this.#takeUpMembership(joined);
@@ -126,6 +135,7 @@ export class Channel {
 
     this.sender.reliable.grant(joined.window);
     for (const player of membership.blocked) this.connection.outbox.control({ type: "block", channel, blocked: true, player });
+    membership.hearing.attach((lists) => this.connection.outbox.control({ type: "hearing", channel, lists }));
     for (const message of membership.held.splice(0)) this.sender.send(message);
     membership.release();
   }
@@ -166,8 +176,8 @@ export class Channel {
   #onMemberJoined(entry: MemberJoined): void {
     const { membership } = this;
     if (!entry.resumption?.away) {
-      if (entry.member <= this.newest) throw protocolError(`member ${entry.member} was introduced twice, or out of order`);
-      this.newest = entry.member;
+      if (!this.mayIntroduce(entry.member)) throw protocolError(`member ${entry.member} was introduced twice, or out of order`);
+      this.#newest = Math.max(this.#newest, entry.member);
     }
     if (!this.live) {
       if (this.#introduced.push(entry) > maxRoster) throw protocolError(`the roster has over ${maxRoster} members`);
@@ -208,7 +218,8 @@ export class Channel {
   }
 
   #addStream({ stream: number, label }: StreamOpen, player: string): StreamEnd {
-    const stream = new StreamEnd(this.connection.outbox, number, player, label);
+    const shares = ((this.connection.capabilities ?? 0) & canShare) !== 0;
+    const stream = new StreamEnd(this.connection.outbox, number, player, label, shares ? this.#sharers : undefined);
     this.streams.add(stream);
     this.connection.streams.set(number, stream);
     void stream.finished.promise.then(() => {

@@ -1,17 +1,17 @@
 import { abortable } from "./async.js";
+import { browser } from "./browser.js";
 import { BrokerContact } from "./contact.js";
 import { Connection } from "./connection.js";
 import { CulvertError, messageOf } from "./error.js";
 import { Membership } from "./membership.js";
 import { onPageHide } from "./page.js";
 import { Pipe } from "./pipe.js";
+import type { Platform } from "./platform.js";
 import { leftError, Reconnector, type ReconnectorOptions } from "./reconnector.js";
 import { checkTicket } from "./ticket.js";
 import { connectorFor, defaultTransports } from "./transport/race.js";
 import type { TransportName } from "./transport/transport.js";
 import type { Abortable, Ticket } from "./types.js";
-
-const transportNames: readonly TransportName[] = ["webtransport", "websocket"];
 
 export interface ClientOptions {
   /**
@@ -22,29 +22,34 @@ export interface ClientOptions {
   newTicket?: (old: Ticket, options: { signal: AbortSignal }) => Ticket | Promise<Ticket>;
   /** How long a lost pipe is tried for before it closes, in milliseconds. The default is 5 minutes. */
   reconnectTimeout?: number;
-  /** Tried in order, each shortly after the one before. The default is WebTransport, then WebSocket, and the reverse in WebKit. */
+  /** Tried in order, each shortly after the one before. The default is WebTransport, then WebSocket, and the reverse in WebKit. Node has only WebSocket. */
   transports?: readonly TransportName[];
+  /** @internal */
+  platform?: Platform;
 }
 
 /** Holds a player's pipes. Those on one relay share a connection, which is opened by the first and closed after the last. */
 export class Client {
   readonly #reconnecting: ReconnectorOptions;
   readonly #transports: readonly TransportName[];
+  readonly #platform: Platform;
   readonly #connections = new Map<string, Connection>();
   readonly #contacts = new Map<string, BrokerContact>();
   readonly #pipes = new Set<Pipe>();
   #closed = false;
 
-  constructor({ newTicket, reconnectTimeout = 300_000, transports = defaultTransports() }: ClientOptions = {}) {
+  constructor(options: ClientOptions = {}) {
+    const { newTicket, reconnectTimeout = 300_000, transports = defaultTransports(), platform = browser } = options;
+    const transportNames = Object.keys(platform.dials);
     if (transports.length === 0 || transports.some((name) => !transportNames.includes(name))) {
       throw new TypeError(`transports must list some of ${transportNames.join(", ")}`);
     }
-    this.#transports = [...transports];
+    [this.#transports, this.#platform] = [[...transports], platform];
     this.#reconnecting = {
       newTicket,
       reconnectTimeout,
       connectionFor: (ticket) => this.#connectionFor(ticket),
-      contactWith: (broker) => this.#contactWith(broker),
+      contactWith: (broker, pin) => this.#contactWith(broker, pin),
     };
   }
 
@@ -79,9 +84,10 @@ export class Client {
     await Promise.all(closing);
   }
 
-  #contactWith(broker: string): BrokerContact {
-    const contact = this.#contacts.get(broker) ?? new BrokerContact(broker);
-    this.#contacts.set(broker, contact);
+  #contactWith(broker: string, pin: string | undefined): BrokerContact {
+    const key = JSON.stringify([broker, pin]);
+    const contact = this.#contacts.get(key) ?? new BrokerContact(broker, { platform: this.#platform, pin });
+    this.#contacts.set(key, contact);
     return contact;
   }
 
@@ -90,7 +96,7 @@ export class Client {
     const key = JSON.stringify([relay.run, relay.endpoints.map(({ transport, url }) => [transport, url]), app, player]);
     const pooled = this.#connections.get(key);
     if (pooled) return pooled;
-    const connection: Connection = new Connection(connectorFor(relay, this.#transports), () => {
+    const connection: Connection = new Connection(connectorFor(relay, this.#transports, this.#platform), () => {
       if (this.#connections.get(key) === connection) this.#connections.delete(key);
     });
     this.#connections.set(key, connection);

@@ -4,7 +4,7 @@ import { Link } from "./link/link.js";
 import { Outbox } from "./link/outbox.js";
 import type { StreamEnd } from "./stream.js";
 import type { Connect } from "./transport/race.js";
-import { canCount, canJoinParts, canResume, canStream, type ChannelFrame, type Incoming, version } from "./wire/frames.js";
+import { canCount, canHaveRoles, canJoinParts, canResume, canShare, canStream, type ChannelFrame, type Incoming, version } from "./wire/frames.js";
 
 interface ChannelHandler {
   handle(frame: ChannelFrame): void;
@@ -31,7 +31,7 @@ export class Connection {
 
   constructor(connect: Connect, unpool: () => void) {
     this.#unpool = unpool;
-    this.outbox.control({ type: "hello", capabilities: canStream | canJoinParts | canCount | canResume });
+    this.outbox.control({ type: "hello", capabilities: canStream | canJoinParts | canCount | canResume | canHaveRoles | canShare });
     void this.#run(connect).then((cause) => {
       unpool();
       this.welcomed.reject(cause);

@@ -7,19 +7,23 @@ import { CulvertError } from "./error.js";
  * reports a broker that is down, so only an answer in better times shows that waiting can help.
  */
 export class BrokerContact {
-  answered = false;
+  answered: boolean;
 
   readonly #url: string;
   #checks = 0;
   #checkDue = 0;
 
-  constructor(url: string) {
+  constructor(
+    url: string,
+    private readonly via: Pick<Call, "platform" | "pin"> = {},
+  ) {
     this.#url = url;
+    this.answered = via.platform?.checksPins ?? false; // such a platform says which it is
   }
 
   async call<T>(path: string, call?: Call): Promise<T> {
     try {
-      const reply = await fetchJSON<T>(this.#url, path, call);
+      const reply = await fetchJSON<T>(this.#url, path, { ...call, ...this.via });
       this.answered = true;
       return reply;
     } catch (error) {

@@ -1,7 +1,9 @@
 export { Client, type ClientOptions } from "./client.js";
 export { CulvertError, type CulvertErrorOptions } from "./error.js";
 export type { PipeEvent, PipeMessage } from "./events.js";
+export type { Hears } from "./hearing.js";
 export type { Pipe, SendOptions, Stats } from "./pipe.js";
+export { type Position, Proximity } from "./proximity.js";
 export { findRegion, type FindRegionOptions, type Measurement, type Region, type RegionReport } from "./regions.js";
 export type { PipeStream, StreamOffer } from "./stream.js";
 export type { TransportName } from "./transport/transport.js";

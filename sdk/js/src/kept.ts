@@ -130,7 +130,7 @@ export class Kept {
   }
 
   #isOwedToMissing(message: KeptMessage): boolean {
-    for (const peer of this.missing) if (numberFor(peer, message) !== undefined) return true;
+    for (const peer of this.missing) if (!peer.noReplay && numberFor(peer, message) !== undefined) return true;
     return false;
   }
 

@@ -1,6 +1,7 @@
 import { Condition, Deferred } from "./async.js";
 import type { CulvertError } from "./error.js";
 import type { PipeEvent } from "./events.js";
+import { HearingTable } from "./hearing.js";
 import { Inbox } from "./inbox.js";
 import { Kept } from "./kept.js";
 import type { Peer } from "./peer.js";
@@ -11,9 +12,12 @@ export interface Message {
   data: Bytes;
   delivery: Delivery;
   to: readonly string[] | undefined;
+  level?: number;
   /** Counts the game's reliable messages, from 1. */
   serial: number;
 }
+
+export const noRole = { director: false, hidden: false, metadata: "" };
 
 /** The state of a pipe that outlasts its connections. */
 export class Membership {
@@ -30,7 +34,9 @@ export class Membership {
     () => this.release(),
   );
   readonly kept = new Kept(this.roster.missing);
+  readonly hearing = new HearingTable();
 
+  role = noRole;
   permissions: Permissions = { send: false, receive: false };
   /** Whether the relay of the last join has resumption. */
   resumable = false;

@@ -108,6 +108,9 @@ export class Peer {
   grant = 0;
   /** Whether the game has been told that it is away. */
   away = false;
+  metadata = "";
+  /** Whether the two members are owed nothing on another relay. */
+  noReplay = false;
   /** When a change of relay left it behind. */
   missingSince: number | undefined;
 

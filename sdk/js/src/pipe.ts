@@ -2,12 +2,13 @@ import { abortable, Deferred, ignore, sleep, withDeadline } from "./async.js";
 import { checkName, copyOf } from "./bytes.js";
 import { CulvertError } from "./error.js";
 import type { PipeEvent } from "./events.js";
+import type { Hears } from "./hearing.js";
 import type { Membership } from "./membership.js";
 import { leftError, type Reconnector } from "./reconnector.js";
 import type { PipeStream } from "./stream.js";
 import type { TransportName } from "./transport/transport.js";
 import type { Abortable, Delivery, Member, Sendable } from "./types.js";
-import { canStream, costOf, deliveries, maxReliableSize, maxUnreliableSize } from "./wire/frames.js";
+import { canStream, costOf, deliveries, maxLevel, maxReliableSize, maxUnreliableSize } from "./wire/frames.js";
 
 /** How much reliable data may wait before a send does. */
 const backlogRoom = 2 << 20;
@@ -25,6 +26,8 @@ export interface SendOptions extends Abortable {
   delivery?: Delivery;
   /** The players who get it, skipping any that are not in the pipe. The default is every other member. */
   to?: readonly string[];
+  /** How loud an unreliable or sequenced message is, from 1 to 127, for members that take only the loudest speakers. */
+  level?: number;
 }
 
 /** Describes the connection under a pipe, which other pipes may share. Times are in milliseconds. */
@@ -34,6 +37,8 @@ export interface Stats {
   rtt: number;
   /** How long the latest ping queued on its way out. When it stays high, more is being sent than the link carries. */
   queueDelay: number;
+  /** How long the relay has owed an answer. It grows while a relay is dead or hung and the connection has yet to end. */
+  silence: number;
   /** The messages that this end has discarded, by reason. For those that the relay dropped, see a message's `missed`. */
   drops: Record<string, number>;
 }
@@ -61,14 +66,14 @@ export class Pipe {
     return this.#membership.name;
   }
 
-  get self(): Member {
-    const { player, permissions, error } = this.#membership;
-    return { player, permissions, away: !error && !this.#reconnector.channel };
+  get self(): Member & { readonly director: boolean; readonly hidden: boolean } {
+    const { player, permissions, role, error } = this.#membership;
+    return { player, permissions, away: !error && !this.#reconnector.channel, ...role };
   }
 
   /** The other members, away or not, in order of joining. It may be ahead of the events that have been taken. */
   get members(): Member[] {
-    return [...this.#membership.roster.members.values()].map(({ player, permissions, away }) => ({ player, permissions, away }));
+    return [...this.#membership.roster.members.values()].map(({ player, permissions, away, metadata }) => ({ player, permissions, away, metadata }));
   }
 
   /** Resolves with why the pipe has closed for good. After `leave` its reason is `left`. */
@@ -88,8 +93,8 @@ export class Pipe {
 
   /** Undefined while there is no connection. */
   get stats(): Stats | undefined {
-    const { link, outbox } = this.#reconnector.channel?.connection ?? {};
-    return link && { transport: link.transport.name, rtt: link.flight.rtt, queueDelay: link.flight.queue, drops: { ...outbox?.drops } };
+    const { link, outbox, silence = 0 } = this.#reconnector.channel?.connection ?? {};
+    return link && { transport: link.transport.name, rtt: link.flight.rtt, queueDelay: link.flight.queue, silence, drops: { ...outbox?.drops } };
   }
 
   /**
@@ -98,13 +103,14 @@ export class Pipe {
    *
    * It rejects with `too_large`, `not_permitted`, `backlog_full`, or the reason that the pipe closed for.
    */
-  async send(data: Sendable, { delivery = "reliable", to, signal }: SendOptions = {}): Promise<void> {
+  async send(data: Sendable, { delivery = "reliable", to, level = 0, signal }: SendOptions = {}): Promise<void> {
     if (!deliveries.includes(delivery)) throw new TypeError(`unknown delivery "${delivery}": use ${deliveries.join(", ")}`);
     if (typeof to === "string") throw new TypeError("to must be a list of players");
+    if (!Number.isInteger(level) || level < 0 || level > maxLevel) throw new RangeError(`level must be a whole number from 0 to ${maxLevel}`);
     signal?.throwIfAborted();
     this.#checkMaySend();
     const membership = this.#membership;
-    const message = { data: copyOf(data), delivery, to: to && [...to], serial: 0 };
+    const message = { data: copyOf(data), delivery, to: to && [...to], level, serial: 0 };
     const limit = delivery === "reliable" ? maxReliableSize : maxUnreliableSize;
     if (message.data.length > limit) {
       throw new CulvertError("too_large", `the message is ${message.data.length} bytes, and ${delivery} messages are at most ${limit}: split it`);
@@ -224,6 +230,17 @@ export class Pipe {
       throw error;
     }
     return end.asStream();
+  }
+
+  /**
+   * Replaces the named listeners' lists in the pipe's hearing table, as a director may do each tick. Only what has changed is
+   * sent, and the whole table again after a reconnection. It throws `not_permitted` or `limit_reached`, and then changes nothing.
+   */
+  setHearing(hears: Hears): void {
+    const { error, role, hearing } = this.#membership;
+    if (error) throw error;
+    if (!role.director) throw new CulvertError("not_permitted", 'only a member whose ticket says "director": true may write the hearing table');
+    hearing.set(hears);
   }
 
   /** Has the relay stop sending this member what a player sends. The player need not be in the pipe, and is not told. */

@@ -19,7 +19,7 @@ const ackDelay = 40;
 interface ChannelState {
   readonly number: number;
   readonly live: boolean;
-  readonly newest: number;
+  mayIntroduce(number: number): boolean;
 }
 
 /** Turns one channel's Data into events, and returns credit and acknowledgements for it. */
@@ -108,7 +108,7 @@ export class Receiver {
   #receiveWhole(data: Data, at: number): void {
     const [number = 0] = data.route;
     const from = this.membership.roster.byNumber.get(number);
-    if (!this.channel.live || number > this.channel.newest) {
+    if (!this.channel.live || (!from && this.channel.mayIntroduce(number))) {
       this.#early.push({ data, at });
       if (this.#early.length > maxEarly && this.#early.shift()) this.outbox.countDrop("backlog");
     } else if (!from) {

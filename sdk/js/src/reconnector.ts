@@ -25,7 +25,7 @@ const unheardBrokerGrace = 10_000;
 /** These end a pipe wherever they come from: no ticket will change them. */
 const finalReasons = ["left", "replaced", "kicked", "match_ended", "too_large", "protocol_error", "unsupported_version", "ticket_invalid"];
 /** These say that a ticket was overtaken before its first use. */
-const staleReasons = ["token_expired", "wrong_relay", "moved", "unreachable"];
+const staleReasons = ["pin_mismatch", "token_expired", "wrong_relay", "moved", "unreachable"];
 /** These leave a relay holding the membership, if it is alive. */
 const passingReasons = ["connection_lost", "timeout", "slow_receiver", "unreachable", "busy", "limit_reached"];
 /** These say that a relay may be dead, which the broker then checks. */
@@ -35,7 +35,7 @@ const isFinal = (error: unknown): error is CulvertError => finalReasons.includes
 
 export interface ReconnectorOptions {
   connectionFor: (ticket: Ticket) => Connection;
-  contactWith: (broker: string) => BrokerContact;
+  contactWith: (broker: string, pin: string | undefined) => BrokerContact;
   newTicket: ((old: Ticket, options: Required<Abortable>) => Ticket | Promise<Ticket>) | undefined;
   reconnectTimeout: number;
 }
@@ -196,8 +196,8 @@ export class Reconnector {
   }
 
   #checkBroker(): void {
-    const { broker } = this.#attempt.ticket;
-    if (broker && !this.#dependsOnGame) this.#options.contactWith(broker).check();
+    const { broker, brokerPin } = this.#attempt.ticket;
+    if (broker && !this.#dependsOnGame) this.#options.contactWith(broker, brokerPin).check();
   }
 
   /** Returns whether a channel that had joined is worth getting back, and if so tells the game. */
@@ -260,7 +260,7 @@ export class Reconnector {
       return new Attempt({ ...(fresh?.ticket ?? ticket), token: this.#renewal ?? "" }, true);
     }
     if (this.#dependsOnGame) return this.#askGame(signal);
-    const contact = this.#options.contactWith(ticket.broker);
+    const contact = this.#options.contactWith(ticket.broker, ticket.brokerPin);
     try {
       const call = { method: "POST", secret: this.#renewal, signal };
       const query = lostReasons.includes(loss) ? `?lost=${encodeURIComponent(ticket.relay.run)}` : "";

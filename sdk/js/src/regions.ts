@@ -1,6 +1,8 @@
 import { abortable, Deferred, ignore, withDeadline } from "./async.js";
 import { fetchJSON } from "./broker.js";
-import { dialWebTransport } from "./transport/webtransport.js";
+import { browser } from "./browser.js";
+import type { Platform } from "./platform.js";
+import type { Dial } from "./transport/transport.js";
 import type { Abortable } from "./types.js";
 import { encode, FrameReader } from "./wire/frames.js";
 
@@ -39,26 +41,34 @@ export interface RegionReport {
 export interface FindRegionOptions extends Abortable {
   /** The region in use, which is kept unless another is clearly better. */
   current?: string;
+  /** The hash of the key of a broker with no certificate. Only Node can check it. */
+  brokerPin?: string | undefined;
 }
 
 /** Fetches a broker's regions, probes them all at once, within 2 s, and ranks them for this player. It needs no ticket. */
-export async function findRegion(brokerURL: string, { current, signal }: FindRegionOptions = {}): Promise<RegionReport> {
-  const listed = await fetchJSON<Pick<RegionReport, "regions">>(brokerURL, "/v1/regions", { signal });
+export function findRegion(brokerURL: string, options?: FindRegionOptions): Promise<RegionReport> {
+  return findRegionOn(browser, brokerURL, options);
+}
+
+/** @internal */
+export async function findRegionOn(platform: Platform, brokerURL: string, { current, brokerPin: pin, signal }: FindRegionOptions = {}): Promise<RegionReport> {
+  const listed = await fetchJSON<Pick<RegionReport, "regions">>(brokerURL, "/v1/regions", { platform, pin, signal });
   const regions = listed.regions.slice(0, maxRegions);
-  const measurements = { regions: await Promise.all(regions.map((region) => measure(region, signal))) };
-  const call = { method: "POST", body: { players: [measurements], current }, signal };
+  const measurements = { regions: await Promise.all(regions.map((region) => measure(platform, region, signal))) };
+  const call = { method: "POST", body: { players: [measurements], current }, platform, pin, signal };
   const { best, ranking } = await fetchJSON<Pick<RegionReport, "best" | "ranking">>(brokerURL, "/v1/regions/best", call);
   return { best, ranking, regions, measurements };
 }
 
 type Probe = () => Promise<void>;
 
-async function measure({ id, probe: { udp, http, certificateHashes = [] } }: Region, outer?: AbortSignal): Promise<Measurement> {
+async function measure(platform: Platform, { id, probe: { udp, http, certificateHashes = [] } }: Region, outer?: AbortSignal): Promise<Measurement> {
   const times: number[] = [];
   await withDeadline(patience, Error, outer, async (signal) => {
     // A page can pin a relay's own certificate only for WebTransport.
-    const pinned = udp !== undefined && (certificateHashes.length > 0 || http === undefined);
-    const probe = pinned ? await overWebTransport(udp, certificateHashes, signal) : overHTTP(http ?? "", signal);
+    const dial = platform.dials.webtransport;
+    const pinned = dial && udp !== undefined && (certificateHashes.length > 0 || http === undefined);
+    const probe = pinned ? await overWebTransport(dial, udp, certificateHashes, signal) : overHTTP(platform, http ?? "", certificateHashes, signal);
     await probe(); // it pays for the handshakes
     while (times.length < probes) {
       const began = performance.now();
@@ -70,16 +80,16 @@ async function measure({ id, probe: { udp, http, certificateHashes = [] } }: Reg
   return median === undefined ? { id, rttMs: 0, loss: 1 } : { id, rttMs: Math.round(median * 10) / 10, loss: 0 };
 }
 
-function overHTTP(url: string, signal: AbortSignal): Probe {
+function overHTTP(platform: Platform, url: string, certificates: string[], signal: AbortSignal): Probe {
   return async () => {
-    const { status } = await fetch(url, { cache: "no-store", redirect: "error", signal });
+    const { status } = await platform.fetch(url, { signal }, { certificates });
     if (status !== 204) throw new Error(`the probe got ${status}`); // a proxy's error page is no region close by
   };
 }
 
 /** Pings on a connection that joins nothing. */
-async function overWebTransport(address: string, hashes: string[], signal: AbortSignal): Promise<Probe> {
-  const transport = await dialWebTransport(`https://${address}/v1/pipes`, hashes, signal);
+async function overWebTransport(dial: Dial, address: string, hashes: string[], signal: AbortSignal): Promise<Probe> {
+  const transport = await dial(`https://${address}/v1/pipes`, hashes, signal);
   signal.addEventListener("abort", () => transport.close());
   const reader = new FrameReader();
   let [id, answered] = [0, new Deferred<undefined>()];

@@ -1,5 +1,5 @@
 // Rooms are not encrypted, so a page announces a public key as it enters one, and signs what could let someone into
-// the room's pipes. docs/rooms.md has the formats.
+// the room's pipes. docs/room-protocol.md has the formats.
 import { toHex } from "./bytes.js";
 import { CulvertError } from "./error.js";
 import type { Bytes, Ticket } from "./types.js";

@@ -110,6 +110,11 @@ export class Roster {
     const { resumption } = entry;
     const peer = this.#find(entry);
     const arrived = peer.id !== idOf(entry); // as opposed to back in the same membership, whose Sync is under way
+    if (resumption?.noReplay && this.missing.has(peer)) {
+      if (peer.received) this.emit({ type: "gap", from: peer.player });
+      [peer.received, peer.addressed, peer.grant] = [undefined, 1, 0];
+    }
+    [peer.metadata, peer.noReplay] = [entry.metadata ?? "", resumption?.noReplay ?? false];
     if (!this.members.has(peer.player)) this.emit({ type: "joined", from: peer.player });
     this.members.set(peer.player, peer);
     this.missing.delete(peer);
@@ -141,7 +146,7 @@ export class Roster {
   /** Returns the member that an introduction is of, which may be a new one. */
   #find(entry: MemberJoined): Peer {
     const [known, remembered] = [this.members.get(entry.player), this.#remembered.get(entry.player)];
-    if (known && (!entry.resumption || known.grant === 0 || isReturnOf(known, entry))) return known;
+    if (known && (!entry.resumption || known.grant === 0 || (entry.resumption.noReplay && this.missing.has(known)) || isReturnOf(known, entry))) return known;
     if (known) this.remove(known);
     this.#remembered.delete(entry.player);
     if (!remembered || !isReturnOf(remembered, entry)) return new Peer(entry.player, entry.permissions);

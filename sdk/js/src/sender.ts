@@ -3,7 +3,7 @@ import type { Transmission } from "./kept.js";
 import { ReliableLane, UnreliableLane } from "./link/lanes.js";
 import type { Membership, Message } from "./membership.js";
 import type { Bytes } from "./types.js";
-import { canCount, costOf, type Data, encode, maxDatagramSize, maxPacketPayload } from "./wire/frames.js";
+import { canCount, canHaveRoles, costOf, type Data, encode, maxDatagramSize, maxPacketPayload } from "./wire/frames.js";
 
 /** How long small sequenced messages take the path of a large one, which as datagrams they would overtake. */
 const followTime = 1000;
@@ -36,7 +36,7 @@ export class Sender {
   }
 
   /** The cost of a reliable message must have been added to what the membership has queued. */
-  send({ data: payload, delivery, to, serial }: Message): void {
+  send({ data: payload, delivery, to, level, serial }: Message): void {
     const { channel, connection, membership } = this;
     const members = [...new Set(to)].flatMap((player) => membership.roster.members.get(player) ?? []);
     if (delivery === "reliable" && membership.resumable) {
@@ -47,6 +47,7 @@ export class Sender {
     const peers = members.filter((peer) => peer.number !== 0);
     const route = peers.map((peer) => peer.number);
     const data: Data = { type: "data", channel, delivery, more: false, large: false, seq: 0, route, payload };
+    if (delivery !== "reliable" && (connection.capabilities ?? 0) & canHaveRoles) data.level = level;
     if (to && route.length === 0) {
       if (delivery === "reliable") this.#refund(payload);
     } else if (delivery === "reliable") {

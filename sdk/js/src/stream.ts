@@ -4,6 +4,7 @@ import { CulvertError, messageOf, protocolError } from "./error.js";
 import { minPart } from "./link/lanes.js";
 import type { Outbox, Source } from "./link/outbox.js";
 import { Queue } from "./queue.js";
+import type { Sharer, Sharers } from "./share.js";
 import type { Bytes, Sendable } from "./types.js";
 import { encode, maxPartSize, partOverhead, type StreamFrame } from "./wire/frames.js";
 
@@ -11,6 +12,8 @@ import { encode, maxPartSize, partOverhead, type StreamFrame } from "./wire/fram
 const receiveWindow = 1 << 20;
 /** The most that waits to be sent before a write does. */
 const sendBacklog = 256 << 10;
+/** More credit than two receivers of the same speed differ by. */
+const leastIdle = 64 << 10;
 
 /**
  * Bytes to and from one other member. It takes what the link has spare, and a slow reader slows its writer.
@@ -28,6 +31,12 @@ export interface PipeStream {
   close(): void;
   /** Ends the stream and discards what it has yet to send. The other member gets `refused` with the message. */
   refuse(message?: string): void;
+  /**
+   * Says that what is written from now on is the named content, from an offset. Streams of one pipe that reach the same offset
+   * of the same content are uploaded once, so a name must always mean the same bytes, as a hash does. They wait briefly for each other.
+   * It returns false, and the stream goes by itself, if the relay cannot share or an earlier write has yet to leave.
+   */
+  share(content: string, offset: number): boolean;
 }
 
 /** Another member's offer of a stream. */
@@ -40,14 +49,15 @@ export interface StreamOffer {
 }
 
 /** This member's end of a stream. */
-export class StreamEnd implements Source {
+export class StreamEnd implements Source, Sharer {
   /** Settles when the other member accepts or refuses. */
   readonly accepted = new Deferred<undefined>();
   /** Resolves once its last frame has been handed to the link. */
   readonly finished = new Deferred<undefined>();
 
   readonly #outbox: Outbox;
-  readonly #id: number;
+  readonly id: number;
+  readonly #sharers: Sharers | undefined;
   readonly #player: string;
   readonly #label: string;
   readonly #changed = new Condition();
@@ -69,15 +79,18 @@ export class StreamEnd implements Source {
   #offset = 0;
   #backlog = 0;
   #credit = 0;
+  /** The most credit that it has had. */
+  #window = 0;
   #ending = false;
   /** The writes that have been made, those of them that the writable has passed on, and the last before a close. */
   readonly #writes = { made: 0, queued: 0, last: Infinity };
   /** Frames that follow the data. */
   #tail: StreamFrame[] = [];
 
-  constructor(outbox: Outbox, id: number, player: string, label: string) {
+  constructor(outbox: Outbox, id: number, player: string, label: string, sharers?: Sharers) {
     this.#outbox = outbox;
-    this.#id = id;
+    this.#sharers = sharers;
+    this.id = id;
     this.#player = player;
     this.#label = label;
   }
@@ -92,7 +105,7 @@ export class StreamEnd implements Source {
   asOffer(): StreamOffer {
     const accept = (): PipeStream => {
       if (!this.accepted.settled) {
-        this.#outbox.control({ type: "streamAccept", stream: this.#id });
+        this.#outbox.control({ type: "streamAccept", stream: this.id });
         this.#start();
       }
       return this.asStream();
@@ -120,6 +133,10 @@ export class StreamEnd implements Source {
       ),
       close: () => this.#close(),
       refuse: (message) => this.refuse(message),
+      share: (content, offset) => {
+        const empty = this.#outbound.length === 0 && this.#writes.queued === this.#writes.made;
+        return empty && !this.#ending && !this.#error && (this.#sharers?.add(this, content, offset) ?? false);
+      },
     });
   }
 
@@ -130,11 +147,12 @@ export class StreamEnd implements Source {
         break;
       case "streamCredit":
         this.#credit += frame.bytes;
-        this.#outbox.schedule("stream", this);
+        this.#window = Math.max(this.#window, this.#credit);
+        this.schedule();
         break;
       case "streamData":
         this.#uncredited += frame.payload.length + partOverhead;
-        if (this.#uncredited > receiveWindow) throw protocolError(`stream ${this.#id} had no credit`);
+        if (this.#uncredited > receiveWindow) throw protocolError(`stream ${this.id} had no credit`);
         // After our close the other's may be behind this data, as ours is behind our own.
         if (this.#doneReading) this.#repay(frame.payload);
         else this.#inbound.push(frame.payload.slice());
@@ -160,30 +178,52 @@ export class StreamEnd implements Source {
     this.#cutShort(closedHere(), new CulvertError("refused", message));
   }
 
-  take(_now: number, room: number): Bytes | undefined {
-    const chunk = this.#outbound.first;
-    if (!chunk) {
+  take(now: number, room: number): Bytes | undefined {
+    if (this.#outbound.length === 0) {
       const frame = this.#tail.shift();
+      if (frame) this.#sharers?.remove(this);
       if (frame?.type === "streamClose") this.finished.resolve(undefined);
       return frame && encode(frame);
     }
-    if (this.#credit < partOverhead + minPart) return undefined;
-    const size = Math.min(Math.max(room, minPart / 4), maxPartSize, this.#credit - partOverhead);
-    const payload = chunk.subarray(this.#offset, this.#offset + size);
-    if ((this.#offset += payload.length) === chunk.length) {
+    if (!this.canSend) return undefined;
+    room = Math.max(room, minPart / 4);
+    if (this.#sharers?.has(this)) return this.#sharers.take(this, now, room);
+    const payload = this.nextPart(room);
+    this.advance(payload.length);
+    return encode({ type: "streamData", stream: this.id, payload });
+  }
+
+  get canSend(): boolean {
+    return this.#outbound.length > 0 && this.#credit >= partOverhead + minPart;
+  }
+
+  get idle(): boolean {
+    return this.#credit >= Math.max(this.#window / 2, leastIdle);
+  }
+
+  nextPart(room: number): Bytes {
+    const size = Math.min(room, maxPartSize, this.#credit - partOverhead);
+    return this.#outbound.first?.subarray(this.#offset, this.#offset + size) ?? new Uint8Array();
+  }
+
+  advance(size: number): void {
+    if ((this.#offset += size) === this.#outbound.first?.length) {
       this.#outbound.shift();
       this.#offset = 0;
       this.#backlog -= partOverhead;
     }
-    this.#credit -= payload.length + partOverhead;
-    this.#backlog -= payload.length;
-    this.#changed.notify();
-    return encode({ type: "streamData", stream: this.#id, payload });
+    this.#credit -= size + partOverhead;
+    this.#backlog -= size;
+    if (this.#backlog < sendBacklog) this.#changed.notify();
+  }
+
+  schedule(): void {
+    this.#outbox.schedule("stream", this);
   }
 
   #start(): void {
     this.accepted.resolve(undefined);
-    this.#outbox.control({ type: "streamCredit", stream: this.#id, bytes: receiveWindow });
+    this.#outbox.control({ type: "streamCredit", stream: this.id, bytes: receiveWindow });
   }
 
   async #pull(to: ReadableStreamDefaultController<Bytes>): Promise<void> {
@@ -203,7 +243,7 @@ export class StreamEnd implements Source {
   #repay(chunk: Bytes): void {
     this.#owed += chunk.length + partOverhead;
     if (this.#owed >= receiveWindow / 8 && !this.finished.settled) {
-      this.#outbox.control({ type: "streamCredit", stream: this.#id, bytes: this.#owed });
+      this.#outbox.control({ type: "streamCredit", stream: this.id, bytes: this.#owed });
       this.#uncredited -= this.#owed;
       this.#owed = 0;
     }
@@ -222,7 +262,7 @@ export class StreamEnd implements Source {
     if (chunk.length > 0) {
       this.#outbound.push(chunk);
       this.#backlog += chunk.length + partOverhead;
-      this.#outbox.schedule("stream", this);
+      this.schedule();
     }
     this.#writes.queued++;
     this.#closeAfterLastWrite();
@@ -237,8 +277,8 @@ export class StreamEnd implements Source {
   #queueEnd(): void {
     if (this.#ending) return;
     this.#ending = true;
-    this.#tail.push({ type: "streamEnd", stream: this.#id });
-    this.#outbox.schedule("stream", this);
+    this.#tail.push({ type: "streamEnd", stream: this.id });
+    this.schedule();
   }
 
   #close(): void {
@@ -253,8 +293,8 @@ export class StreamEnd implements Source {
     if (this.#error || this.#writes.queued < this.#writes.last) return;
     this.#setError(closedHere());
     this.#queueEnd();
-    this.#tail.push({ type: "streamClose", stream: this.#id, cause: new CulvertError("stream_closed") });
-    this.#outbox.schedule("stream", this);
+    this.#tail.push({ type: "streamClose", stream: this.id, cause: new CulvertError("stream_closed") });
+    this.schedule();
   }
 
   #finishReading(): void {
@@ -280,8 +320,9 @@ export class StreamEnd implements Source {
     this.#setError(error);
     this.accepted.reject(error);
     this.#outbound.drain();
+    this.#sharers?.remove(this);
     this.#tail = [];
-    if (!this.finished.settled) this.#outbox.control({ type: "streamClose", stream: this.#id, cause: told });
+    if (!this.finished.settled) this.#outbox.control({ type: "streamClose", stream: this.id, cause: told });
     this.finished.resolve(undefined);
   }
 }

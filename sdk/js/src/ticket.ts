@@ -2,7 +2,7 @@ import { CulvertError } from "./error.js";
 import type { Ticket } from "./types.js";
 
 /** Several times the largest token, and well within a frame. */
-const maxTokenSize = 8 << 10;
+const maxTokenSize = 16 << 10;
 
 /** Throws unless a value, which has usually come as JSON, has what a join needs. */
 export function checkTicket(value: unknown): Ticket {

@@ -45,6 +45,8 @@ export interface Member {
   readonly permissions: Permissions;
   /** Whether it has lost its connection, and may be back. */
   readonly away: boolean;
+  /** The game server's own text about it, such as a display name, or empty. Treat it as text, never as markup. */
+  readonly metadata: string;
 }
 
 export interface Abortable {

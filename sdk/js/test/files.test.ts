@@ -1,11 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { sleep } from "../src/async.js";
 import { fromHex, toHex, utf8 } from "../src/bytes.js";
 import { safeName } from "../src/files/name.js";
 import { Downloads } from "../src/files/receive.js";
+import { sendFile } from "../src/files/send.js";
 import { encodeOffer, fileLabel, replies, TransferReader } from "../src/files/wire.js";
+import type { Pipe } from "../src/pipe.js";
 import type { StreamOffer } from "../src/stream.js";
-import type { Bytes } from "../src/types.js";
+import type { Abortable, Bytes } from "../src/types.js";
 import { Page } from "./relay.js";
 
 const offer = { name: "a.bin", size: 258, sha256: fromHex("aa".padEnd(64, "0")), metadata: utf8.encode("hi") };
@@ -56,7 +59,7 @@ async function start(downloads: Downloads, player: string, size: number, sent = 
   const write = (reply: Bytes): void => {
     if (reply[0] === replies.start) offset = Number(new DataView(reply.buffer).getBigUint64(1));
   };
-  const stream = { player, label: fileLabel, readable, writable: new WritableStream({ write }), close: () => undefined, refuse: () => undefined };
+  const stream = { player, label: fileLabel, readable, writable: new WritableStream({ write }), close: () => undefined, refuse: () => undefined, share: () => false };
   const offered: StreamOffer = { ...stream, accept: () => stream };
   const cancel = new AbortController();
   const outcome = downloads.receive(offered, { signal: cancel.signal }).catch((error: unknown) => error);
@@ -99,7 +102,7 @@ test("a receiver that is deciding keeps its sender waiting with no timer running
   t.mock.method(performance, "now", () => now);
   const readable = new ReadableStream<Bytes>({ start: (to) => to.enqueue(encodeOffer(offer)) });
   const writable = new WritableStream({ write: () => void (heardAt = now) });
-  const stream = { player: "b", label: fileLabel, readable, writable, close: () => undefined, refuse: () => undefined };
+  const stream = { player: "b", label: fileLabel, readable, writable, close: () => undefined, refuse: () => undefined, share: () => false };
   const cancel = new AbortController();
   const undecided = (): Promise<boolean> => new Promise(() => undefined);
   const receiving = new Downloads().receive({ ...stream, accept: () => stream }, { accept: undecided, signal: cancel.signal });
@@ -112,4 +115,23 @@ test("a receiver that is deciding keeps its sender waiting with no timer running
   cancel.abort();
   await assert.rejects(receiving, { name: "AbortError" });
   assert.equal(longestSilence, 5000);
+});
+
+test("a player's signal stops that transfer alone, even while it waits for a stream, and the send's signal stops all", async () => {
+  const unanswered = { openStream: (_player: string, _label: string, { signal }: Abortable) => sleep(60_000, signal) } as unknown as Pipe;
+  const players = Array.from({ length: 60 }, (_, i) => String(i));
+  const [all, last] = [new AbortController(), new AbortController()];
+  const ended: string[] = [];
+  const signals: Partial<Record<string, AbortSignal>> = { 0: AbortSignal.abort(new Error("early")), 59: last.signal };
+  const sending = sendFile(unanswered, new File(["x"], "a"), players, {
+    signal: all.signal,
+    signalFor: (player) => signals[player],
+    onResult({ player, error }) {
+      ended.push(`${player} ${error?.message ?? ""}`);
+      (ended.length === 1 ? last : all).abort(new Error(ended.length === 1 ? "one" : "all"));
+    },
+  });
+  await assert.rejects(sending, { message: "all" });
+  assert.deepEqual(ended.slice(0, 2), ["0 early", "59 one"]);
+  assert.equal(ended.filter((line) => line.endsWith(" all")).length, 58);
 });

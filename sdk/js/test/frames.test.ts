@@ -55,6 +55,15 @@ const examples: Example[] = [
   eitherWay({ type: "ack", channel: 1, received: 300, delivered: 7 }),
   eitherWay({ type: "moving", channel: 1 }),
   eitherWay(data({ notice: true, broadcasts: 8, route: [2, 5], payload: new Uint8Array() })),
+  { written: { type: "hearing", channel: 1, lists: [{ listener: "al", speakers: ["bo", "cy"] }, { listener: "bo", speakers: [] }] } },
+  { written: data({ delivery: "unreliable", seq: 7, level: 100 }) },
+  {
+    read: {
+      type: "memberJoined", channel: 1, member: 3, permissions: both, player: "bo", metadata: "red",
+      resumption: { id: 2, grant: 9, away: false, sync: false, noReplay: true, theirs: 0, yours: 0 },
+    },
+  },
+  { written: { type: "sharedData", streams: [1, 3, 301], payload: hi } },
 ];
 
 const [, table = ""] = readFileSync("docs/pipe-protocol.md", "utf8").split("## Examples");

@@ -134,7 +134,7 @@ const ticketSamples = [
   '{"token":"a.b.c","pipe":"voice","player":"Zoë","relay":{"endpoints":[{"transport":"websocket","url":"wss://a"}]}}',
   '{"token":"a","pipe":"","player":"","relay":{"endpoints":[]}}',
 ].map((text) => utf8.encode(text));
-const strangers = [null, 0, "", "x".repeat(9000), [], {}, true];
+const strangers = [null, 0, "", "x".repeat(17_000), [], {}, true];
 
 /** Swaps values for ones of other types, which damage to the text seldom does. */
 function parseConfused(input: Bytes, below: Below): unknown {
@@ -149,7 +149,7 @@ function parseConfused(input: Bytes, below: Below): unknown {
 fuzz("a damaged ticket is refused by name, or has what a join reads", ticketSamples, (input, below) => {
   try {
     const { token, pipe, player, relay } = checkTicket(parseConfused(input, below));
-    assert.ok(token.length > 0 && token.length <= 8 << 10);
+    assert.ok(token.length > 0 && token.length <= 16 << 10);
     assert.deepEqual([typeof token, typeof pipe, typeof player, Array.isArray(relay.endpoints)], ["string", "string", "string", true]);
     return true;
   } catch (error) {

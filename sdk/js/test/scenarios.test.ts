@@ -25,12 +25,14 @@ class Runner {
   readonly #relay = new ScriptedRelay();
   readonly #results: string[] = [];
   #line = "";
+  #level = 0;
   #answer = ["503", "unavailable"];
   #authorization: string | undefined;
   #lost: string | undefined;
   #pipe: Pipe | undefined;
   #offer: StreamOffer | undefined;
   #stream: PipeStream | undefined;
+  readonly #streams: [PipeStream | undefined, WritableStreamDefaultWriter<Sendable> | undefined][] = [];
   #writer: WritableStreamDefaultWriter<Sendable> | undefined;
 
   constructor(private readonly page: Page) {
@@ -130,9 +132,24 @@ class Runner {
         this.#start(pipe.openStream(first, second).then((stream) => this.#use(stream)));
         return;
       case "send":
-        return pipe.send(second, { delivery: first as Delivery, to: players.length > 0 ? players : undefined }).catch((error: unknown) => {
+        return pipe.send(second, { delivery: first as Delivery, level: this.#level, to: players.length > 0 ? players : undefined }).catch((error: unknown) => {
           this.#results.push(failureOf(error));
         });
+      case "level":
+        this.#level = Number(first);
+        return;
+      case "hear": {
+        const lists = [first, second, ...players].filter(Boolean).map((list) => list.split(/[:,]/).filter(Boolean));
+        try {
+          pipe.setHearing(new Map(lists.map(([listener = "", ...speakers]) => [listener, speakers])));
+        } catch (error) {
+          this.#results.push(failureOf(error));
+        }
+        return;
+      }
+      case "metadata":
+        assert.equal([...pipe.members, pipe.self].find(({ player }) => player === first)?.metadata, second);
+        return;
       case "block":
       case "unblock":
         pipe[verb](first);
@@ -142,6 +159,12 @@ class Runner {
         return;
       case "refuse":
         return this.#offer?.refuse();
+      case "share":
+        assert.equal(this.#stream?.share(first, Number(second)) ? "shared" : "alone", players[0]);
+        return;
+      case "stream":
+        [this.#stream, this.#writer] = this.#streams[Number(first) - 1] ?? [];
+        return;
       case "write":
         return this.#writer?.write(first);
       case "end":
@@ -161,6 +184,7 @@ class Runner {
 
   #use(stream: PipeStream | undefined): void {
     [this.#stream, this.#writer] = [stream, stream?.writable.getWriter()];
+    this.#streams.push([this.#stream, this.#writer]);
   }
 
   #start(call: Promise<unknown>): void {

@@ -6,10 +6,10 @@ const types: Record<string, number> = {
   Hello: 0x01, Welcome: 0x02, Close: 0x03, Ping: 0x04, Pong: 0x05,
   Join: 0x10, Joined: 0x11, Leave: 0x12, Ended: 0x13, MemberJoined: 0x14, MemberLeft: 0x15,
   Credit: 0x16, Block: 0x17, Refused: 0x18, Permitted: 0x19,
-  MemberAway: 0x1a, Ack: 0x1b, Moving: 0x1c, Data: 0x20,
-  StreamOpen: 0x30, StreamAccept: 0x31, StreamData: 0x32, StreamCredit: 0x33, StreamEnd: 0x34, StreamClose: 0x35,
+  MemberAway: 0x1a, Ack: 0x1b, Moving: 0x1c, Hearing: 0x1d, Data: 0x20,
+  StreamOpen: 0x30, StreamAccept: 0x31, StreamData: 0x32, StreamCredit: 0x33, StreamEnd: 0x34, StreamClose: 0x35, SharedData: 0x36,
 };
-const [moreFlag, countedFlag, deliveryBits, maxPart, partOverhead, nonceSize] = [4, 16, 3, 16384, 64, 16];
+const [moreFlag, countedFlag, levelFlag, deliveryBits, maxPart, partOverhead, nonceSize] = [4, 16, 64, 3, 16384, 64, 16];
 
 const uint = (n: number): number[] => (n < 128 ? [n] : [128 + (n % 128), ...uint(Math.floor(n / 128))]);
 const counted = (data: Buffer): Buffer => Buffer.concat([Buffer.from(uint(data.length)), data]);
@@ -95,6 +95,7 @@ export class ScriptedRelay {
     if (isData) {
       [, payload] = cutUint(body.subarray(2));
       if (flags & countedFlag) [, payload] = cutUint(payload);
+      if (flags & levelFlag) [, payload] = cutUint(payload);
       const [route, rest] = cutUint(payload);
       payload = rest.subarray(route);
     }

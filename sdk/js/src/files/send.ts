@@ -1,17 +1,20 @@
-import { abortable, ignore, sleep, withDeadline } from "../async.js";
+import { abortable, ignore, sleep, withDeadline, withSignals } from "../async.js";
 import { Backoff } from "../backoff.js";
-import { copyOf, utf8 } from "../bytes.js";
+import { copyOf, toHex, utf8 } from "../bytes.js";
 import { CulvertError, messageOf, protocolError, reasonOf } from "../error.js";
 import type { Pipe } from "../pipe.js";
 import type { PipeStream } from "../stream.js";
 import type { Abortable, Sendable } from "../types.js";
+import { Chunks } from "./chunks.js";
+import { Gate } from "./gate.js";
 import type { Progress } from "./progress.js";
 import {
   abandon, encodeOffer, explain, fileLabel, type Header, isOutage, maxFileSize, maxMetadataSize, maxNameSize, replies,
   sha256Of, silenceLimit, silent, TransferReader,
 } from "./wire.js";
 
-const chunkSize = 256 << 10;
+/** This leaves a few of a connection's 64 streams to the game. */
+const maxConcurrent = 56;
 
 export interface SendFileOptions extends Abortable {
   /** What the receiver calls the file. The default is a `File`'s own name. */
@@ -22,7 +25,11 @@ export interface SendFileOptions extends Abortable {
   joinWait?: number;
   /** How long to keep trying once a transfer has broken off, in milliseconds. The default is 2 minutes. */
   resumeWait?: number;
+  /** Gives a signal that stops the transfer to one player, whose result then has its reason. The others go on. */
+  signalFor?: (player: string) => AbortSignal | undefined;
   onProgress?: (progress: Progress) => void;
+  /** Gets each player's result as soon as it is known, while others may take minutes more. */
+  onResult?: (result: SendResult) => void;
 }
 
 /** How a file fared with one member. */
@@ -35,8 +42,8 @@ export interface SendResult {
 }
 
 /**
- * Sends a file of up to 1 GiB to the players at the same time, and resolves with a result for each. It resumes by itself
- * after an outage, and takes none of the pipe's events. It rejects only if the file cannot be offered, or the signal aborts.
+ * Sends a file of up to 1 GiB to the players, in one upload for all who keep up, and resolves with a result for each. It resumes
+ * by itself after an outage, and takes none of the pipe's events. It rejects only if the file cannot be offered, or the signal aborts.
  */
 export async function sendFile(pipe: Pipe, file: Blob, players: readonly string[], options: SendFileOptions = {}): Promise<SendResult[]> {
   if (typeof players === "string") throw new TypeError("players must be a list");
@@ -47,7 +54,10 @@ export async function sendFile(pipe: Pipe, file: Blob, players: readonly string[
     throw new CulvertError("too_large", `a file has at most ${maxFileSize} bytes, its name ${maxNameSize} and its metadata ${maxMetadataSize}`);
   }
   const header = { name, size: file.size, metadata, sha256: await abortable(sha256Of(file), options.signal) };
-  const results = await Promise.all([...new Set(players)].map((player) => new Upload(pipe, file, header, player, options).run()));
+  const [chunks, gate] = [new Chunks(file), new Gate(maxConcurrent)];
+  const upload = (player: string): Promise<SendResult> =>
+    withSignals([options.signal, options.signalFor?.(player)], (signal) => new Upload(pipe, chunks, gate, header, player, { ...options, signal }).run());
+  const results = await Promise.all([...new Set(players)].map(upload));
   options.signal?.throwIfAborted();
   return results;
 }
@@ -62,16 +72,24 @@ class Upload {
 
   constructor(
     private readonly pipe: Pipe,
-    private readonly file: Blob,
+    private readonly chunks: Chunks,
+    private readonly gate: Gate,
     private readonly header: Header,
     private readonly player: string,
     private readonly options: SendFileOptions,
   ) {}
 
   async run(): Promise<SendResult> {
+    const result = await this.#keepTrying().finally(() => this.gate.arrive(this.player));
+    this.options.onResult?.(result);
+    return result;
+  }
+
+  async #keepTrying(): Promise<SendResult> {
+    this.gate.expect(this.player);
     for (const backoff = new Backoff(); ; ) {
       try {
-        await this.#try();
+        await this.gate.inTurn(() => this.#try(), this.options.signal);
         return { player: this.player, sent: this.#sent };
       } catch (thrown) {
         const error = this.pipe.error ?? explain(thrown);
@@ -79,6 +97,7 @@ class Upload {
           return { player: this.player, sent: this.#sent, error: error instanceof Error ? error : new Error(messageOf(error)) };
         }
       }
+      this.gate.expect(this.player);
       await sleep(backoff.next(), this.options.signal).catch(ignore);
     }
   }
@@ -121,7 +140,9 @@ class Upload {
       }
       if (kind === replies.start) {
         done = this.#resumed = count;
-        this.#upload(writer, count, unreadable).catch(ignore); // the reader finds a broken stream, after any last reply
+        const shared = stream.share(toHex(this.header.sha256), count);
+        this.gate.arrive(this.player);
+        this.#upload(writer, count, shared, unreadable).catch(ignore); // the reader finds a broken stream, after any last reply
       }
       if (done !== undefined) {
         done = Math.max(done, count);
@@ -131,15 +152,17 @@ class Upload {
     }
   }
 
-  async #upload(writer: WritableStreamDefaultWriter<Sendable>, from: number, unreadable: AbortController): Promise<void> {
-    for (let offset = from; offset < this.file.size; offset += chunkSize) {
+  async #upload(writer: WritableStreamDefaultWriter<Sendable>, from: number, shared: boolean, unreadable: AbortController): Promise<void> {
+    if (shared) await this.gate.opened(this.#sent > 0);
+    for (let offset = from; offset < this.header.size; ) {
       // A browser refuses to read a file that has changed since it was chosen.
-      const chunk = await this.file.slice(offset, offset + chunkSize).arrayBuffer().catch((error: unknown) => {
+      const chunk = await this.chunks.read(offset).catch((error: unknown) => {
         unreadable.abort(new CulvertError("source_changed", `the file can no longer be read (${messageOf(error)})`));
         throw error;
       });
       await writer.write(chunk);
-      this.#sent += chunk.byteLength;
+      this.#sent += chunk.length;
+      offset += chunk.length;
     }
     await writer.close();
   }

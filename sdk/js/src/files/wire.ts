@@ -1,4 +1,4 @@
-// What travels on a file's stream, as docs/files.md describes it.
+// What travels on a file's stream, as docs/file-protocol.md describes it.
 import { abortable, withDeadline } from "../async.js";
 import { concat, utf8 } from "../bytes.js";
 import { CulvertError, protocolError, reasonOf } from "../error.js";

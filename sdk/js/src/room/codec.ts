@@ -1,4 +1,4 @@
-// The messages of the Blitz room protocol, as docs/rooms.md lays them out. Nothing here judges a value.
+// The messages of the Blitz room protocol, as docs/room-protocol.md lays them out. Nothing here judges a value.
 
 import type { Bytes } from "../types.js";
 

@@ -1,9 +1,8 @@
 import { Condition, ignore, withDeadline } from "../async.js";
-import { CulvertError, messageOf } from "../error.js";
+import { CulvertError, messageOf, reasonOf } from "../error.js";
+import type { Platform } from "../platform.js";
 import type { Ticket } from "../types.js";
-import type { Dial, Transport, TransportName } from "./transport.js";
-import { dialWebSocket } from "./websocket.js";
-import { dialWebTransport } from "./webtransport.js";
+import type { Transport, TransportName } from "./transport.js";
 
 /** How long one transport has before the next is tried beside it. */
 const usualHeadStart = 300;
@@ -22,8 +21,6 @@ export function defaultTransports(): TransportName[] {
   return isWebKit() ? ["websocket", "webtransport"] : ["webtransport", "websocket"];
 }
 
-const dials: Record<TransportName, Dial> = { webtransport: dialWebTransport, websocket: dialWebSocket };
-
 export type Connect = (signal: AbortSignal) => Promise<Transport>;
 
 interface Route {
@@ -33,15 +30,16 @@ interface Route {
 }
 
 /** Returns the way to a ticket's relay, or throws if it has none. */
-export function connectorFor({ endpoints, certificateHashes }: Ticket["relay"], names: readonly TransportName[]): Connect {
+export function connectorFor({ endpoints, certificateHashes }: Ticket["relay"], names: readonly TransportName[], { dials }: Platform): Connect {
   const routes = names.flatMap((name) =>
-    endpoints
-      .filter(({ transport }) => transport === name)
-      .map(({ url, proxied }): Route => ({
+    endpoints.flatMap(({ transport, url, proxied }): Route | [] => {
+      const dial = dials[name];
+      return transport !== name || !dial ? [] : {
         url,
         headStart: name === "websocket" && isWebKit() ? webKitHeadStart : usualHeadStart,
-        dial: (signal) => dials[name](url, proxied ? [] : (certificateHashes ?? []), signal),
-      })),
+        dial: (signal) => dial(url, proxied ? [] : (certificateHashes ?? []), signal),
+      };
+    }),
   );
   if (routes.length === 0) {
     throw new CulvertError("ticket_invalid", `the ticket's relay has no endpoint for ${names.join(" or ")}: use a transport that it lists`);
@@ -54,7 +52,7 @@ export function connectorFor({ endpoints, certificateHashes }: Ticket["relay"], 
 async function race(routes: Route[], signal: AbortSignal): Promise<Transport> {
   const outcome = new Condition();
   const failures: string[] = [];
-  let winner: Transport | undefined;
+  let winner: Transport | undefined, mismatch: CulvertError | undefined;
   for (const { url, headStart, dial } of routes) {
     if (winner || signal.aborted) {
       failures.push(`${url}: not tried`);
@@ -63,7 +61,10 @@ async function race(routes: Route[], signal: AbortSignal): Promise<Transport> {
     dial(signal)
       .then(
         (transport) => (winner ? transport.close() : (winner = transport)),
-        (error: unknown) => failures.push(`${url}: ${messageOf(error)}`),
+        (error: unknown) => {
+          if (reasonOf(error) === "pin_mismatch") mismatch = error as CulvertError;
+          failures.push(`${url}: ${messageOf(error)}`);
+        },
       )
       .finally(() => outcome.notify());
     await withDeadline(headStart, Error, undefined, (waiting) => outcome.changed(waiting)).catch(ignore);
@@ -71,5 +72,5 @@ async function race(routes: Route[], signal: AbortSignal): Promise<Transport> {
   await outcome.until(() => winner !== undefined || failures.length === routes.length);
   if (winner) return winner;
   const advice = "cannot connect to the relay: check that it runs, and its public host and ports";
-  throw new CulvertError("unreachable", `${advice} (${failures.join("; ")})`, { temporary: true });
+  throw mismatch ?? new CulvertError("unreachable", `${advice} (${failures.join("; ")})`, { temporary: true });
 }

@@ -9,6 +9,8 @@ export const canStream = 1;
 export const canJoinParts = 2;
 export const canCount = 16;
 export const canResume = 32;
+export const canHaveRoles = 64;
+export const canShare = 128;
 
 export const maxReliableSize = 1 << 20;
 export const maxUnreliableSize = 256 << 10;
@@ -23,14 +25,16 @@ export const costOf = (payload: Bytes): number => payload.length + partOverhead;
 export const numberStep = 2;
 /** The longest that a timer can be set for. */
 const maxHold = 2 ** 31 - 1;
-const maxBodySize = 32 << 10;
+export const maxSharedStreams = 64;
+export const maxLevel = 127;
+export const maxBodySize = 32 << 10;
 
 const types = {
   hello: 0x01, welcome: 0x02, close: 0x03, ping: 0x04, pong: 0x05,
   join: 0x10, joined: 0x11, leave: 0x12, ended: 0x13, memberJoined: 0x14, memberLeft: 0x15,
-  credit: 0x16, block: 0x17, refused: 0x18, permitted: 0x19, memberAway: 0x1a, ack: 0x1b, moving: 0x1c,
+  credit: 0x16, block: 0x17, refused: 0x18, permitted: 0x19, memberAway: 0x1a, ack: 0x1b, moving: 0x1c, hearing: 0x1d,
   data: 0x20,
-  streamOpen: 0x30, streamAccept: 0x31, streamData: 0x32, streamCredit: 0x33, streamEnd: 0x34, streamClose: 0x35,
+  streamOpen: 0x30, streamAccept: 0x31, streamData: 0x32, streamCredit: 0x33, streamEnd: 0x34, streamClose: 0x35, sharedData: 0x36,
 } as const;
 
 export const deliveries: readonly Delivery[] = ["reliable", "unreliable", "sequenced"];
@@ -38,6 +42,7 @@ const flagMore = 4;
 const flagLarge = 8;
 const flagCounted = 16;
 const flagNotice = 32;
+const flagLevel = 64;
 
 export interface Data {
   type: "data";
@@ -52,8 +57,15 @@ export interface Data {
   seq: number;
   /** Set on a counted message, in whose route each recipient is followed by its count, or its number for a reliable one. */
   broadcasts?: number;
+  /** How loud an unreliable or sequenced message is, on the way to a relay. */
+  level?: number;
   route: number[];
   payload: Bytes;
+}
+
+export interface HearingList {
+  listener: string;
+  speakers: readonly string[];
 }
 
 export interface StreamOpen {
@@ -105,6 +117,7 @@ export interface Joined {
   renewal: string;
   /** The relay has `received` messages in the membership, and `offset` bytes of the next. A member may be away for `hold` ms. */
   resumption?: { membership: number; id: number; received: number; offset: number; hold: number };
+  role?: { director: boolean; hidden: boolean; metadata: string };
 }
 
 export interface MemberJoined {
@@ -114,14 +127,17 @@ export interface MemberJoined {
   permissions: Permissions;
   player: string;
   /** `theirs` and `yours` are the numbers of each one's last broadcast that the other is not owed. */
-  resumption?: { id: number; grant: number; away: boolean; sync: boolean; theirs: number; yours: number };
+  resumption?: { id: number; grant: number; away: boolean; sync: boolean; noReplay: boolean; theirs: number; yours: number };
+  metadata?: string;
 }
 
 export type Outgoing =
   | EitherWay
   | Join
   | { type: "hello"; capabilities: number }
+  | { type: "sharedData"; streams: readonly number[]; payload: Bytes }
   | { type: "leave"; channel: number; away?: boolean }
+  | { type: "hearing"; channel: number; lists: readonly HearingList[] }
   | { type: "block"; channel: number; blocked: boolean; player: string };
 
 export type Incoming =
@@ -165,11 +181,19 @@ function writeBody(body: FieldWriter, frame: Outgoing): FieldWriter {
       return body.uint(frame.channel, frame.bytes);
     case "block":
       return body.uint(frame.channel, Number(frame.blocked)).counted(frame.player);
+    case "hearing":
+      body.uint(frame.channel, frame.lists.length);
+      for (const { listener, speakers } of frame.lists) {
+        body.counted(listener).uint(speakers.length);
+        for (const speaker of speakers) body.counted(speaker);
+      }
+      return body;
     case "data": {
-      const flags =
-        deliveries.indexOf(frame.delivery) | (frame.more ? flagMore : 0) | (frame.large ? flagLarge : 0) | (frame.notice ? flagNotice : 0);
+      const kind = (frame.large ? flagLarge : 0) | (frame.notice ? flagNotice : 0) | (frame.level ? flagLevel : 0);
+      const flags = deliveries.indexOf(frame.delivery) | (frame.more ? flagMore : 0) | kind;
       if (frame.broadcasts === undefined) body.uint(frame.channel, flags, frame.seq);
       else body.uint(frame.channel, flags | flagCounted, frame.seq, frame.broadcasts);
+      if (frame.level) body.uint(frame.level);
       return body.counted(new FieldWriter().uint(...frame.route).bytes()).raw(frame.payload);
     }
     case "streamOpen":
@@ -179,6 +203,8 @@ function writeBody(body: FieldWriter, frame: Outgoing): FieldWriter {
       return body.uint(frame.stream);
     case "streamData":
       return body.uint(frame.stream).raw(frame.payload);
+    case "sharedData":
+      return body.uint(frame.streams.length, ...frame.streams).raw(frame.payload);
     case "streamCredit":
       return body.uint(frame.stream, frame.bytes);
     case "streamClose":
@@ -235,6 +261,7 @@ function readBody(type: number, body: FieldReader): Incoming | undefined {
     case types.join:
     case types.leave:
     case types.block:
+    case types.hearing:
       throw protocolError(`a relay may not send frame ${type}`);
     default:
       return undefined;
@@ -246,8 +273,10 @@ function readJoined(body: FieldReader): Joined {
     type: "joined", channel: body.uint(), member: body.uint(), permissions: body.permissions(), window: body.uint(), renewal: body.string(),
   };
   const membership = body.done ? 0 : body.uint();
-  if (membership === 0) return joined;
-  return { ...joined, resumption: { membership, id: body.uint(), received: body.uint(), offset: body.uint(), hold: Math.min(body.uint(), maxHold) } };
+  if (membership !== 0) joined.resumption = { membership, id: body.uint(), received: body.uint(), offset: body.uint(), hold: Math.min(body.uint(), maxHold) };
+  if (body.done) return joined;
+  const flags = body.uint();
+  return { ...joined, role: { director: (flags & 1) !== 0, hidden: (flags & 2) !== 0, metadata: body.string() } };
 }
 
 function readMemberJoined(body: FieldReader): MemberJoined {
@@ -255,9 +284,11 @@ function readMemberJoined(body: FieldReader): MemberJoined {
     type: "memberJoined", channel: body.uint(), member: body.uint(), permissions: body.permissions(), player: body.string(),
   };
   const id = body.done ? 0 : body.uint();
-  if (id === 0) return joined;
-  const [grant, flags, theirs, yours] = [body.uint(), body.uint(), body.uint(), body.uint()];
-  return { ...joined, resumption: { id, grant, away: (flags & 1) !== 0, sync: (flags & 2) !== 0, theirs, yours } };
+  if (id !== 0) {
+    const [grant, flags, theirs, yours] = [body.uint(), body.uint(), body.uint(), body.uint()];
+    joined.resumption = { id, grant, away: (flags & 1) !== 0, sync: (flags & 2) !== 0, noReplay: (flags & 4) !== 0, theirs, yours };
+  }
+  return body.done ? joined : { ...joined, metadata: body.string() };
 }
 
 const dataFlags = [0, 4, 1, 2, 9, 10, 13, 14, 32, 48];
