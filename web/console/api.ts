@@ -38,8 +38,20 @@ export interface Member {
   pipe: string;
   send: boolean;
   receive: boolean;
+  hearing?: string;
+  hidden?: boolean;
+  metadata?: string;
+  loudest?: number;
+  director?: boolean;
   joinedAt: string;
+  away?: boolean;
   link: { transport: string; sealed?: boolean; rttMs: number; loss: number; drops: Record<string, number>; reconnects: number };
+}
+
+export interface Match {
+  relay: RelayRef & { answered: boolean };
+  pipes: string[];
+  members: Member[];
 }
 
 export interface RoomDetails {
@@ -66,18 +78,44 @@ export interface Room extends RoomDetails {
 /** The app of every room's own match. */
 export const roomApp = ":rooms";
 
-/** The broker's own answer that it will not do something. */
+/** An answer that something is not done. The code is empty if a proxy answered in the broker's place. */
 export class Refusal extends Error {
-  constructor(readonly code: string, message: string) {
+  constructor(readonly status: number, readonly code: string, message: string) {
     super(message);
   }
 }
 
 const patience = 15_000;
 
-/** Escapes each name in a path. */
+/** Escapes each name in a path. No escape keeps a browser from resolving dots, which would lead to another route. */
 function path(parts: TemplateStringsArray, ...names: (string | number)[]): string {
+  const unfit = names.find((name) => name === "" || name === "." || name === "..");
+  if (unfit !== undefined) throw new Refusal(400, "invalid_request", `nothing can have the name “${unfit}”`);
   return String.raw(parts, ...names.map((name) => encodeURIComponent(name)));
+}
+
+const query = (params: Record<string, string>) => `?${new URLSearchParams(params).toString()}`;
+
+/** Turns the refusal with that code into nothing. */
+function unless<Reply>(code: string, reply: Promise<Reply>): Promise<Reply | undefined> {
+  return reply.catch((error: unknown) => {
+    if (error instanceof Refusal && error.code === code) return undefined;
+    throw error;
+  });
+}
+
+/** What any answer may hold. */
+interface Body {
+  error?: { code?: string; message?: string };
+  incomplete?: boolean;
+}
+
+function parse(text: string): Body | undefined {
+  try {
+    return JSON.parse(text) as Body;
+  } catch {
+    return undefined;
+  }
 }
 
 export class Api {
@@ -91,7 +129,7 @@ export class Api {
   async relays(): Promise<Relay[]> {
     const relays: Relay[] = [];
     for (let after: string | undefined = ""; after !== undefined; ) {
-      const page: { relays: Relay[]; next?: string } = await this.#get(path`relays?after=${after}`);
+      const page: { relays: Relay[]; next?: string } = await this.#get("relays" + query({ after }));
       relays.push(...page.relays);
       after = page.next;
     }
@@ -103,15 +141,15 @@ export class Api {
   }
 
   matches(prefix: string, after: string): Promise<{ matches: MatchRow[]; next?: string }> {
-    return this.#get(path`admin/matches?prefix=${prefix}&after=${after}`);
+    return this.#get("admin/matches" + query({ prefix, after }));
   }
 
   matchesOf(player: string): Promise<{ matches: MatchRow[]; unanswered: number; truncated: boolean }> {
     return this.#get(path`admin/players/${player}/matches`);
   }
 
-  match(app: string, name: string): Promise<{ relay: RelayRef & { answered: boolean }; pipes: string[]; members: Member[] }> {
-    return this.#get(path`admin/apps/${app}/matches/${name}`);
+  match(app: string, name: string): Promise<Match | undefined> {
+    return unless("unknown_match", this.#get(path`admin/apps/${app}/matches/${name}`));
   }
 
   endMatch(app: string, name: string) {
@@ -123,11 +161,11 @@ export class Api {
   }
 
   rooms(prefix: string, after: string): Promise<{ rooms: RoomRow[]; next?: string }> {
-    return this.#get(path`admin/rooms?prefix=${prefix}&after=${after}`);
+    return this.#get("admin/rooms" + query({ prefix, after }));
   }
 
-  room(code: string): Promise<Room> {
-    return this.#get(path`admin/rooms/${code}`);
+  room(code: string): Promise<Room | undefined> {
+    return unless("unknown_room", this.#get(path`admin/rooms/${code}`));
   }
 
   endRoom(code: string) {
@@ -139,20 +177,25 @@ export class Api {
   }
 
   async #get<Reply>(route: string): Promise<Reply> {
-    return (await (await this.#call("GET", route)).json()) as Reply;
+    const body = await this.#call("GET", route);
+    if (body?.incomplete) throw new Error("the broker or its store has just started, and is waiting to hear from the relays");
+    return body as Reply;
   }
 
-  async #call(method: string, route: string): Promise<Response> {
+  async #call(method: string, route: string): Promise<Body | undefined> {
     const signal = AbortSignal.any([this.signal, AbortSignal.timeout(patience)]);
-    const response = await fetch(`v1/${route}`, { method, signal, headers: { Authorization: this.#authorization } }).catch(
-      (cause: unknown) => {
-        throw new Error("the broker cannot be reached", { cause });
-      },
+    const noAnswer = (cause: unknown) => {
+      throw new Error(signal.aborted ? "the broker is not answering" : "the broker cannot be reached", { cause });
+    };
+    const response = await fetch(`v1/${route}`, { method, signal, headers: { Authorization: this.#authorization } }).catch(noAnswer);
+    if (response.status === 204) return undefined;
+    const body = parse(await response.text().catch(noAnswer));
+    // Not response.ok, since 202 says that an order is unconfirmed.
+    if (response.status === 200 && body) return body;
+    const { code, message } = body?.error ?? {};
+    const refusal = new Refusal(
+      response.status, code ?? "", message ?? `a proxy answered in the broker's place, with status ${response.status}`,
     );
-    if (response.ok) return response;
-    // A proxy may answer in the broker's place.
-    const body = (await response.json().catch(() => ({}))) as { error?: { code: string; message: string } };
-    const refusal = new Refusal(body.error?.code ?? "", body.error?.message ?? `the answer had status ${response.status}`);
     if (response.status === 401) this.onUnauthorized(refusal);
     throw refusal;
   }

@@ -2,8 +2,8 @@ import { element } from "../common/dom";
 import { actionButton } from "./action";
 import type { Api, Relay } from "./api";
 import { FleetCharts } from "./fleet-charts";
-import { formatByteRate, formatCount, formatRate, sum } from "./format";
-import { type FleetHistory, isLive } from "./history";
+import { formatByteRate, formatCount, formatRate, sum, unknown } from "./format";
+import { type FleetHistory, isLive, type Rates } from "./history";
 import { link, type View } from "./route";
 import { type Column, Table } from "./table";
 import { card, Facts, heading, loadMeter } from "./widgets";
@@ -20,25 +20,32 @@ const processorOf = (relays: Relay[]) =>
 const roomsOf = (relays: Relay[]) => formatCount(sum(relays, ({ usage }) => usage?.rooms ?? 0));
 
 function loadColumns(history: FleetHistory): Column<Group>[] {
+  const figure = (of: (live: Relay[]) => Node | string) => ({ live }: Group) => (live.length > 0 ? of(live) : unknown);
+  const rate = (of: (rates: Rates) => string) => ({ live }: Group) => {
+    const rates = history.ratesOf(live);
+    return rates ? of(rates) : unknown;
+  };
   return [
-    { title: "Connections", cell: ({ live }) => loadMeter(connectionsOf(live), sum(live, ({ capacity }) => capacity)) },
-    { title: "Processor", kind: "number", cell: ({ live }) => processorOf(live) },
-    { title: "Matches", kind: "number", cell: ({ live }) => matchesOf(live) },
-    { title: "Rooms", kind: "number", cell: ({ live }) => roomsOf(live) },
-    { title: "Out", kind: "number", cell: ({ live }) => formatByteRate(history.ratesOf(live).bytesOut) },
-    { title: "Drops", kind: "number", cell: ({ live }) => formatRate(sum(history.ratesOf(live).drops.values(), Number)) },
+    { title: "Connections", cell: figure((live) => loadMeter(connectionsOf(live), sum(live, ({ capacity }) => capacity))) },
+    { title: "Processor", kind: "number", cell: figure(processorOf) },
+    { title: "Matches", kind: "number", cell: figure(matchesOf) },
+    { title: "Rooms", kind: "number", cell: figure(roomsOf) },
+    { title: "Out", kind: "number", cell: rate(({ bytesOut }) => formatByteRate(bytesOut)) },
+    { title: "Drops", kind: "number", cell: rate(({ drops }) => formatRate(sum(drops.values(), Number))) },
   ];
 }
 
 function drainButton(api: Api, { id, state }: Relay): Node | string {
   if (state === "ready") {
-    return actionButton({
-      verb: "Drain", subject: id, run: () => api.setDraining(id, true), done: `Told ${id} to drain.`,
+    return actionButton(api, {
+      verb: "Drain", subject: id, run: () => api.setDraining(id, true).then(() => `Relay ${id} has begun to drain.`),
       warning: "It gets no new matches or rooms, and its matches move to other relays at its drain timeout.",
     });
   }
   if (state !== "draining" && state !== "drained") return "";
-  return actionButton({ verb: "Undrain", subject: id, run: () => api.setDraining(id, false), done: `Told ${id} to stop draining.` });
+  return actionButton(api, {
+    verb: "Undrain", subject: id, run: () => api.setDraining(id, false).then(() => `Relay ${id} has stopped draining.`),
+  });
 }
 
 function regionsOf(relays: Relay[]) {
@@ -69,22 +76,23 @@ export function fleetView(api: Api, history: FleetHistory, region: string): View
     ...loadColumns(history),
     { title: "Action", kind: "action", cell: (relay) => drainButton(api, relay) },
   ]);
+  const none = region === "" ? "No relay has reported. Start one with culvert relay." : "No relay has reported from this region.";
   const summary = card(region === "" ? heading("Fleet") : heading(`Region ${region}`, link("All regions", "fleet")), totals.node);
   return {
     section: "fleet",
     nodes: [summary, charts.node, ...(region === "" ? [card(heading("Regions"), regions.node)] : []), card(heading("Relays"), relays.node)],
-    once: true,
-    refresh() {
+    draw(stale) {
       const shown = history.relays.filter((relay) => region === "" || relay.region === region);
       const live = shown.filter(isLive);
       totals.show({
-        "Live relays": formatCount(live.length), Connections: formatCount(connectionsOf(live)),
+        "Relays up": formatCount(live.length), Connections: formatCount(connectionsOf(live)),
         Matches: matchesOf(live), Rooms: roomsOf(live),
       });
-      charts.show(history.samples(region));
+      const samples = history.samples(region);
+      if (stale) charts.show([...samples, { at: performance.now() }], "Not known");
+      else charts.show(samples, live.length > 0 ? "Measuring…" : "No relay is up");
       regions.show(regionsOf(shown), "A region appears with its first relay.");
-      relays.show(shown.map((relay) => ({ ...relay, live: [relay].filter(isLive) })), "No relay has reported. Start one with culvert relay.");
-      return Promise.resolve();
+      relays.show(shown.map((relay) => ({ ...relay, live: [relay].filter(isLive) })), none);
     },
   };
 }

@@ -1,4 +1,5 @@
 import type { Relay, Usage } from "./api";
+import { staleAfter } from "./feed";
 
 /** Everything is per second. */
 export interface Rates {
@@ -7,7 +8,13 @@ export interface Rates {
   drops: Map<string, number>;
 }
 
-export const historySpan = 5 * 60_000;
+/** One with no rates is a gap. */
+export interface Sample {
+  at: number;
+  rates?: Rates;
+}
+
+const historySpan = 5 * 60_000;
 
 export const isLive = (relay: Relay) => relay.state !== "dead" && relay.state !== "stopping";
 
@@ -24,11 +31,16 @@ function ratesBetween(earlier: Usage, later: Usage, seconds: number): Rates {
   };
 }
 
-function add(total: Rates, more: Rates = noRates()): Rates {
+function add(total: Rates, more: Rates): Rates {
   total.bytesIn += more.bytesIn;
   total.bytesOut += more.bytesOut;
   for (const [reason, rate] of more.drops) total.drops.set(reason, (total.drops.get(reason) ?? 0) + rate);
   return total;
+}
+
+function totalOf(parts: (Rates | undefined)[]): Rates | undefined {
+  const known = parts.filter((part) => part !== undefined);
+  return known.length > 0 ? known.reduce(add, noRates()) : undefined;
 }
 
 /** Turns relays' counters into rates. Each run is compared with itself, so a restart makes no spike. */
@@ -38,6 +50,7 @@ export class FleetHistory {
   #samples: { at: number; byRegion: Map<string, Rates> }[] = [];
 
   record(relays: Relay[], now: number): void {
+    if (now - (this.#samples.at(-1)?.at ?? now) > staleAfter) this.interrupt(now);
     const earlier = this.#byRun;
     const byRegion = new Map<string, Rates>();
     this.relays = relays;
@@ -50,20 +63,25 @@ export class FleetHistory {
       this.#byRun.set(run, { usage, rates });
       if (rates) byRegion.set(region, add(byRegion.get(region) ?? noRates(), rates));
     }
-    this.#samples = this.#samples.filter(({ at }) => now - at <= historySpan);
-    // A first reading gives no rate, which is not a rate of zero.
-    if (byRegion.size > 0 || this.#byRun.size === 0) this.#samples.push({ at: now, byRegion });
+    this.#keep(now, byRegion);
   }
 
-  ratesOf(relays: Relay[]): Rates {
-    return relays.reduce((total, { run }) => add(total, this.#byRun.get(run)?.rates), noRates());
+  /** Notes that a reading was missed. No rate is taken across the gap. */
+  interrupt(now: number): void {
+    this.#byRun = new Map();
+    this.#keep(now, new Map());
+  }
+
+  ratesOf(relays: Relay[]): Rates | undefined {
+    return totalOf(relays.map(({ run }) => this.#byRun.get(run)?.rates));
   }
 
   /** The empty region stands for all. */
-  samples(region: string): { at: number; rates: Rates }[] {
-    return this.#samples.map(({ at, byRegion }) => {
-      const parts = region === "" ? [...byRegion.values()] : [byRegion.get(region)];
-      return { at, rates: parts.reduce<Rates>((total, part) => add(total, part), noRates()) };
-    });
+  samples(region: string): Sample[] {
+    return this.#samples.map(({ at, byRegion }) => ({ at, rates: totalOf(region === "" ? [...byRegion.values()] : [byRegion.get(region)]) }));
+  }
+
+  #keep(now: number, byRegion: Map<string, Rates>): void {
+    this.#samples = [...this.#samples.filter(({ at }) => now - at <= historySpan), { at: now, byRegion }];
   }
 }

@@ -1,11 +1,14 @@
 import { element } from "../common/dom";
 import type { Api, RoomRow } from "./api";
+import { deadNote } from "./dead-note";
+import { unknown } from "./format";
+import type { FleetHistory } from "./history";
 import { paged } from "./paged";
-import { go, link, type View } from "./route";
+import { address, go, link, type View } from "./route";
 import { Table } from "./table";
 import { card, heading, searchForm } from "./widgets";
 
-export function roomsView(api: Api, prefix: string): View {
+export function roomsView(api: Api, history: FleetHistory, prefix: string): View {
   const table = new Table<RoomRow>("Rooms", ({ code }) => code, [
     { title: "Code", cell: ({ code }) => link(code, "room", { code }) },
     { title: "Listed as", cell: ({ listing }) => listing?.displayName ?? element("span", { className: "quiet" }, "not listed") },
@@ -13,11 +16,19 @@ export function roomsView(api: Api, prefix: string): View {
     { title: "Region", cell: ({ relay }) => relay.region },
     {
       title: "Clients", kind: "number",
-      cell: ({ listing }) => (listing ? `${listing.connectedClientCount} of ${listing.maximumClients}` : "–"),
+      cell: ({ listing }) => (listing ? `${listing.connectedClientCount} of ${listing.maximumClients}` : unknown),
     },
   ]);
   const none = prefix === "" ? "No room is open." : "No room's code starts so.";
-  const list = paged((after) => api.rooms(prefix, after), (page) => table.show(page.rooms, none));
-  const search = searchForm("Code", prefix, (query) => go("rooms", { prefix: query.trim() }));
-  return { section: "rooms", nodes: [card(heading("Rooms", search), table.node, list.node)], refresh: list.refresh };
+  const list = paged(table, none, (after) => api.rooms(prefix, after).then(({ rooms, next }) => ({ rows: rooms, next })));
+  const search = searchForm("Code", prefix, (query) => go(address("rooms", { prefix: query.trim() })));
+  const dead = deadNote(history);
+  return {
+    section: "rooms",
+    nodes: [card(heading("Rooms", search), dead.node, table.node, list.node)],
+    draw: dead.draw,
+    async load() {
+      await list.load();
+    },
+  };
 }

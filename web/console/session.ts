@@ -1,39 +1,32 @@
 import { byId } from "../common/dom";
-import type { Api, Relay } from "./api";
+import { cancelConfirmation } from "./action";
+import { type Api, roomApp } from "./api";
+import { Feed } from "./feed";
 import { fleetView } from "./fleet-view";
 import { FleetHistory } from "./history";
 import { matchView } from "./match-view";
 import { matchesView } from "./matches-view";
-import { notify, setProblem } from "./messages";
-import { poll } from "./poll";
+import { notify, showStatus } from "./messages";
 import { roomView } from "./room-view";
 import { roomsView } from "./rooms-view";
-import { currentRoute, type View } from "./route";
+import { currentRoute, param, type View } from "./route";
+import { savedScroll, saveScroll } from "./scroll";
+
+const roomCode = (key: string) => param(key).trim().toUpperCase();
 
 function viewForRoute(api: Api, history: FleetHistory): View {
-  const { name, params } = currentRoute();
-  const param = (key: string) => params.get(key) ?? "";
-  switch (name) {
+  switch (currentRoute().name) {
     case "matches":
-      return matchesView(api, param("prefix"), param("player"));
+      return matchesView(api, history, param("prefix"), param("player"));
     case "match":
-      return matchView(api, param("app"), param("name"));
+      return matchView(api, param("app"), param("app") === roomApp ? roomCode("name") : param("name"), param("player"));
     case "rooms":
-      return roomsView(api, param("prefix"));
+      return roomsView(api, history, roomCode("prefix"));
     case "room":
-      return roomView(api, param("code"));
+      return roomView(api, roomCode("code"));
     default:
       return fleetView(api, history, param("region"));
   }
-}
-
-/** Wraps a task so that its outcome shows, unless it has been left behind. */
-function reported(source: "fleet" | "view", signal: AbortSignal, task: () => Promise<void>): () => Promise<void> {
-  signal.addEventListener("abort", () => setProblem(source));
-  return async () => {
-    const error = await task().catch((cause: unknown) => cause);
-    if (!signal.aborted) setProblem(source, error);
-  };
 }
 
 function mount(view: View): void {
@@ -41,43 +34,69 @@ function mount(view: View): void {
   const focused = document.activeElement;
   const focusWasInView = container.contains(focused);
   container.replaceChildren(...view.nodes);
-  if (focusWasInView) (document.getElementById(focused?.id ?? "") ?? container).focus();
+  if (focusWasInView) (document.getElementById(focused?.id ?? "") ?? container).focus({ preventScroll: true });
   for (const tab of byId("sections", HTMLElement).querySelectorAll("a")) {
     tab.ariaCurrent = tab.hash === `#${view.section}` ? "page" : null;
   }
 }
 
 /** Shows the console until the API's signal ends. */
-export function runSession(api: Api, relays: Relay[]): void {
+export function runSession(api: Api): void {
+  const { signal } = api;
   const history = new FleetHistory();
-  history.record(relays, performance.now());
+  // The charts fill whichever view is shown.
+  const fleet = new Feed(async () => {
+    const relays = await api.relays().catch((error: unknown) => {
+      history.interrupt(performance.now());
+      throw error;
+    });
+    history.record(relays, performance.now());
+  });
   let leaving = new AbortController();
-  let view = enter();
+  let view: View;
+  let feed: Feed;
+  /** Is set until the view has loaded. */
+  let scrollTarget: number | undefined;
 
-  function enter(): View {
-    leaving.abort();
-    leaving = new AbortController();
-    setProblem("action");
-    notify("");
-    const entered = viewForRoute(api, history);
-    const refresh = reported("view", leaving.signal, entered.refresh);
-    mount(entered);
-    void (entered.once ? refresh() : poll(refresh, leaving.signal));
-    return entered;
+  function update(): void {
+    if (feed.loaded) view.draw?.(feed.staleFor !== undefined);
+    showStatus(feed.problem, feed.staleFor);
+    if (!feed.loaded || scrollTarget === undefined) return;
+    scrollTo(0, scrollTarget);
+    scrollTarget = undefined;
   }
 
-  addEventListener("hashchange", () => (view = enter()), { signal: api.signal });
-  api.signal.addEventListener("abort", () => {
+  function leave(): void {
     leaving.abort();
-    setProblem("action");
+    cancelConfirmation();
     notify("");
-    byId("confirm", HTMLDialogElement).close();
+  }
+
+  function enter(): void {
+    leave();
+    leaving = new AbortController();
+    scrollTarget = savedScroll();
+    view = viewForRoute(api, history);
+    feed = view.load ? new Feed(view.load, view.once) : fleet;
+    mount(view);
+    update();
+    if (feed !== fleet) void feed.run(leaving.signal, update);
+  }
+
+  enter();
+  void fleet.run(signal, update);
+  // A broker that hangs causes no event.
+  const ticker = setInterval(() => {
+    if (feed.problem !== undefined || feed.staleFor !== undefined) update();
+  }, 1000);
+  addEventListener("hashchange", enter, { signal });
+  addEventListener("scrollend", () => {
+    if (scrollTarget === undefined) saveScroll();
+  }, { signal });
+  signal.addEventListener("abort", () => {
+    clearInterval(ticker);
+    leave();
+    showStatus();
     byId("view", HTMLElement).replaceChildren();
   });
-  // The charts fill whichever view is shown.
-  const watchFleet = reported("fleet", api.signal, async () => {
-    history.record(await api.relays(), performance.now());
-    if (view.section === "fleet") await view.refresh();
-  });
-  void poll(watchFleet, api.signal);
 }

@@ -46,7 +46,7 @@ export function searchForm(label: string, query: string, onSearch: (query: strin
   const form = element("form", { role: "search", className: "row" }, ...before, input, element("button", { id: "search" }, "Search"));
   form.onsubmit = (event) => {
     event.preventDefault();
-    onSearch(input.value);
+    onSearch(input.value.replace(/\p{Cc}/gu, "")); // a pasted tab, say, which no name can hold
   };
   return form;
 }

@@ -1,7 +1,8 @@
 import type { Pipe, PipeEvent, PipeMessage } from "culvert";
 import { byId } from "../common/dom.js";
-import { closeCodec, openDevice, toggle } from "./devices.js";
+import { closeCodec, openCamera, toggle } from "./devices.js";
 import { notify } from "./notice.js";
+import { Problem } from "./problem.js";
 import type { Roster } from "./roster.js";
 
 const codec = "vp8";
@@ -10,6 +11,8 @@ const picture = { width: 480, height: 360, frameRate: 20 };
 const kinds = { delta: 0, key: 1, wantKey: 2, stopped: 3 };
 const keyRequestInterval = 500;
 const maxWaitingFrames = 3;
+/** A picture goes when no frame has come for this long, since word that the camera stopped can be lost or overtaken. */
+const maxPictureAge = 2000;
 
 // It is not yet in every browser, or in TypeScript's libraries.
 declare const MediaStreamTrackProcessor: (new (init: { track: MediaStreamTrack }) => { readable: ReadableStream<VideoFrame> }) | undefined;
@@ -19,6 +22,7 @@ interface Viewing {
   /** Whether every frame since a keyframe has come. */
   inStep: boolean;
   askedAt: number;
+  expiry?: ReturnType<typeof setTimeout>;
 }
 
 /** One VP8 frame in each message. A viewer that misses one asks for a keyframe. */
@@ -32,7 +36,7 @@ export class Camera {
     this.#pipe = pipe;
     this.#roster = roster;
     toggle(byId("camera", HTMLButtonElement), signal, (sharing, fail) => this.#share(sharing, fail));
-    signal.addEventListener("abort", () => this.#viewing.forEach(({ decoder }) => closeCodec(decoder)));
+    signal.addEventListener("abort", () => this.#viewing.forEach((_, player) => this.#stopViewing(player)));
   }
 
   handle(event: PipeEvent): void {
@@ -47,9 +51,9 @@ export class Camera {
   async #share(signal: AbortSignal, fail: (problem: unknown) => void): Promise<void> {
     const settings = { codec, bitrate: 600_000, latencyMode: "realtime" } as const;
     if (typeof VideoEncoder === "undefined" || !(await VideoEncoder.isConfigSupported({ ...picture, ...settings })).supported) {
-      throw new Error("This browser cannot encode VP8, so you cannot share a camera from it.");
+      throw new Problem("This browser cannot encode VP8, so you cannot share a camera from it.");
     }
-    const stream = await openDevice("camera", { video: picture }, signal);
+    const stream = await openCamera(picture, signal);
     const encoder = new VideoEncoder({
       output: (chunk) => {
         const message = new Uint8Array(1 + chunk.byteLength);
@@ -73,7 +77,7 @@ export class Camera {
       }
       frame.close();
     }
-    throw new Error("The camera has stopped.");
+    throw new Problem("The camera has stopped.");
   }
 
   #view({ from, data, seq, missed }: PipeMessage): void {
@@ -83,6 +87,8 @@ export class Camera {
     }
     const viewing = this.#viewing.get(from) ?? { inStep: false, askedAt: -Infinity };
     this.#viewing.set(from, viewing);
+    clearTimeout(viewing.expiry);
+    viewing.expiry = setTimeout(() => this.#stopViewing(from), maxPictureAge);
     if (viewing.decoder?.state !== "configured") [viewing.decoder, viewing.inStep] = [this.#newDecoder(from), false];
     const type = data[0] === kinds.key ? "key" : "delta";
     const keepingUp = viewing.decoder.decodeQueueSize < 10 * maxWaitingFrames;
@@ -113,6 +119,7 @@ export class Camera {
   #stopViewing(player: string): void {
     const viewing = this.#viewing.get(player);
     if (!viewing) return;
+    clearTimeout(viewing.expiry);
     closeCodec(viewing.decoder);
     this.#viewing.delete(player);
     this.#roster.tile(player).show();

@@ -1,23 +1,20 @@
 import { notify } from "./notice.js";
+import { Problem } from "./problem.js";
 
 const troubles: Record<string, string> = {
-  NotFoundError: "No %s was found.",
-  NotAllowedError: "The browser was not allowed to use the %s.",
-  NotReadableError: "The %s is in use by another program.",
+  NotFoundError: "No camera was found.",
+  NotAllowedError: "The browser was not allowed to use the camera.",
+  NotReadableError: "The camera is in use by another program.",
 };
 
-/** Opens a device until the signal aborts. It fails with words for a player. */
-export async function openDevice(
-  name: "microphone" | "camera",
-  constraints: MediaStreamConstraints,
-  signal: AbortSignal,
-): Promise<MediaStream> {
+/** Opens the camera until the signal aborts. It fails with words for a player. */
+export async function openCamera(video: MediaTrackConstraints, signal: AbortSignal): Promise<MediaStream> {
   let stream: MediaStream;
   try {
-    stream = await navigator.mediaDevices.getUserMedia(constraints);
+    stream = await navigator.mediaDevices.getUserMedia({ video });
   } catch (error) {
-    const trouble = (error instanceof DOMException ? troubles[error.name] : undefined) ?? "This browser cannot open a %s.";
-    throw new Error(trouble.replace("%s", name), { cause: error });
+    const trouble = (error instanceof DOMException ? troubles[error.name] : undefined) ?? "This browser cannot open a camera.";
+    throw new Problem(trouble, { cause: error });
   }
   const stop = (): void => stream.getTracks().forEach((track) => track.stop());
   if (signal.aborted) stop();

@@ -7,7 +7,6 @@ export class Tile {
   readonly #canvas = element("canvas", { hidden: true, role: "img" });
   readonly #meter = element("meter", { max: 1, value: 0 });
   readonly #suffix: HTMLSpanElement;
-  #fading: ReturnType<typeof setTimeout> | undefined;
 
   constructor(player: string, suffix: string) {
     this.#canvas.ariaLabel = `Camera of ${player}`;
@@ -36,12 +35,8 @@ export class Tile {
     this.#canvas.getContext("2d")?.drawImage(frame, 0, 0);
   }
 
-  /** Shows the loudness of some samples, with a fall slow enough to see. */
-  hear(samples: Float32Array): void {
-    const peak = samples.reduce((most, sample) => Math.max(most, Math.abs(sample)), 0);
-    this.#meter.value = Math.max(Math.sqrt(peak), this.#meter.value * 0.95);
-    clearTimeout(this.#fading);
-    this.#fading = setTimeout(() => (this.#meter.value = 0), 300);
+  showSpeaking(speaking: boolean): void {
+    this.#meter.value = Number(speaking);
   }
 }
 
@@ -49,9 +44,11 @@ export class Tile {
 export class Roster {
   readonly #list = byId("roster", HTMLUListElement);
   readonly #tiles = new Map<string, Tile>();
+  readonly #self: string;
   readonly own: Tile;
 
   constructor(self: string) {
+    this.#self = self;
     this.own = new Tile(self, " (you)");
     this.#list.replaceChildren(this.own.item);
   }
@@ -63,6 +60,10 @@ export class Roster {
       this.#list.append(tile.item);
     }
     return tile;
+  }
+
+  showSpeaking(player: string, speaking: boolean): void {
+    (player === this.#self ? this.own : this.#tiles.get(player))?.showSpeaking(speaking);
   }
 
   /** A player is away only if it is so in all its pipes. */

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"sync"
 	"testing"
@@ -19,9 +20,9 @@ import (
 	"github.com/culvert/culvert/sdk/room"
 )
 
-const markupName = "<img src=x onerror=alert(1)>"
+const markupName, markupMetadata = "<img src=x onerror=alert(1)>", "<img src=y> of team <b>red</b>"
 
-// operator works the console by keyboard alone.
+// operator works the console. Every action is taken by keyboard at least once.
 type operator struct{ *tab }
 
 func (o operator) keys(keys string) {
@@ -34,7 +35,7 @@ const controlName = "((e) => e.ariaLabel ?? e.textContent)"
 // tabTo presses Tab until the control with that name has the focus.
 func (o operator) tabTo(name string) {
 	o.Helper()
-	o.await("[...document.querySelectorAll('a, button, input, select')].some((e) => "+controlName+"(e) === %s)", name)
+	o.await("[...document.querySelectorAll('a, button, input, select')].some((e) => e.checkVisibility() && "+controlName+"(e) === %s)", name)
 	for range 200 {
 		if o.focused() == name {
 			return
@@ -87,7 +88,9 @@ func (o operator) awaitEnd(done <-chan struct{}) {
 // flooder seats a member who keeps sending more than its rate, so that there are traffic and drops to show.
 func (s *server) flooder(match, player string) *sdk.Pipe {
 	t := s.t
-	ticket, err := s.game.Ticket(t.Context(), match, gameserver.Member{Player: player, Pipe: "voice", BytesPerSecond: 16_000})
+	ticket, err := s.game.Ticket(t.Context(), match, gameserver.Member{
+		Player: player, Pipe: "voice", BytesPerSecond: 16_000, Hearing: pipe.HearListed, Loudest: 4, Director: true, Metadata: markupMetadata,
+	})
 	must(t, err)
 	client := sdk.NewClient(sdk.Config{})
 	p, err := client.Join(t.Context(), ticket)
@@ -113,15 +116,20 @@ func TestConsole(t *testing.T) {
 	token := s.Stdout.Field("Console token")
 	const match = "arena/7 #?&"
 	alice, intruder := s.join(match, "voice", "alice"), s.flooder(match, markupName)
-	s.join(match, "voice", "bob")
+	s.joinAs(match, gameserver.Member{Player: "bob", Pipe: "voice", Hidden: true, Hearing: pipe.HearEverything})
 	for i := range 51 {
 		s.join(fmt.Sprintf("lobby-%02d", i), "chat", fmt.Sprint("player-", i))
 	}
 	s.join(strings.Repeat("w", 128), "chat", "carol")
 
 	page := strings.Replace(s.Stdout.Field("Console"), s.url, behindPrefix(t, s.url, token), 1)
-	o := operator{newBrowser(t).open(page)}
+	o := operator{newBrowser(t).open(page + "/")}
+	o.want(page, "return location.href")
+	o.hurry()
 	o.await("document.activeElement.id === 'token'")
+	if label := eval[string](o.tab, "return document.querySelector('label').textContent"); strings.Contains(s.Stdout.String(), label+":") {
+		t.Errorf("dev prints another token under the field's label, %q", label)
+	}
 	o.keys("not-the-token" + kb.Enter)
 	o.awaitText("#refusal", "missing or wrong")
 	o.await("document.querySelector('#view').childElementCount === 0")
@@ -130,8 +138,14 @@ func TestConsole(t *testing.T) {
 	o.awaitText("#relays-table", "ready")
 
 	o.pagesAndSearches(match)
+	o.keepsItsPlace(s, "lobby-49", "lobby-50", strings.Repeat("w", 128))
+	o.visit("#match?app=default&name=" + url.QueryEscape(match))
 	o.kicksAndEnds(match, intruder, alice)
+	o.findsAPlayerInACrowd(s)
+	o.seesWhoIsAway(s)
+	o.actsOnWhatHasGone(s)
 	o.managesRooms(s)
+	s.flooder("flood", "frank") // a reload has emptied the charts
 	o.watchesAndDrains()
 
 	o.do(chromedp.Reload())
@@ -159,6 +173,9 @@ func (o operator) pagesAndSearches(match string) {
 func (o operator) kicksAndEnds(match string, intruder, alice *sdk.Pipe) {
 	o.awaitText("#members-table td", markupName)
 	o.awaitText("#members-table td", "quic")
+	for _, text := range []string{markupMetadata, "hears listed\nloudest 4\ndirector", "hears everything\nhidden"} {
+		o.awaitText("#members-table td", text)
+	}
 	o.tabTo("Kick " + markupName)
 	before := eval[string](o.tab, "return document.activeElement.closest('tr').innerText")
 	o.await("document.querySelector('#members-table tbody tr').innerText !== %s", before)
@@ -204,6 +221,7 @@ func (o operator) managesRooms(s *server) {
 	o.awaitEnd(client.Done())
 	o.confirm("End room " + listed.Code())
 	o.awaitEnd(listed.Done())
+	o.followsARoomsLinkInLowerCase(private, enter(room.Join(o.Context(), config, private.Code())))
 }
 
 func (o operator) watchesAndDrains() {

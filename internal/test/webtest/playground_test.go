@@ -101,9 +101,10 @@ func (t *tab) save(name string) []byte {
 
 // Not parallel: a starved page drops its voice and video.
 func TestTwoTabsAndAGoMemberShareThePlayground(t *testing.T) {
+	shared := newBrowser(t)
 	for transport, shown := range map[string]string{"": "WebTransport", "websocket": "WebSocket"} {
 		t.Run(shown, func(t *testing.T) {
-			dev, b := startDev(t), newBrowser(t)
+			dev, b := startDev(t), &browser{t, shared.ctx}
 			alice := b.enter(dev.url, "alice", transport)
 			bob := b.enter(strings.Replace(dev.url, "127.0.0.1", "localhost", 1), "bob", transport)
 			chat, voice, video := dev.join("playground", "chat", "gopher"), dev.join("playground", "voice", "gopher"),
@@ -119,25 +120,8 @@ func TestTwoTabsAndAGoMemberShareThePlayground(t *testing.T) {
 			must(t, chat.Broadcast([]byte("Hello from Go."), pipe.Reliable))
 			bob.awaitText("#lines", "gopher Hello from Go.")
 
-			alice.press("#talk")
-			alice.press("#camera")
-			// The meter shows the peak of what the decoder gave, and the fake camera's picture is mostly green.
-			bob.await(`document.querySelector('meter[aria-label="Voice of alice"]').value > 0.2`)
-			bob.await(`(() => {
-				const canvas = document.querySelector('canvas[aria-label="Camera of alice"]'), seen = globalThis.seen ??= new Set();
-				const [red, green, blue] = canvas.getContext("2d").getImageData(canvas.width - 5, canvas.height - 5, 1, 1).data;
-				if (green > 80 && green > 2 * (red + blue)) seen.add(canvas.toDataURL());
-				return seen.size >= 5;
-			})()`)
-			for _, p := range []*sdk.Pipe{voice, video} {
-				if got := next(t, p, sdk.EventMessage); got.From != "alice" || got.Delivery != pipe.Sequenced {
-					t.Fatalf("got %+v", got)
-				}
-			}
-
-			alice.press("#camera") // decoding takes much of a small machine, and a file gives way to it
-			bob.await(`document.querySelector('canvas[aria-label="Camera of alice"]').hidden`)
-			path, data := randomFile(t, "replay.bin", 4_000_000) // several windows, yet soon over for a page that is starved
+			// The file goes first. It gives way to voice and video, which on a busy machine leave it next to nothing.
+			path, data := randomFile(t, "replay.bin", 300_000) // more than a chunk, yet soon over for a page that is starved
 			inbox := dev.join("playground", "files", "gopher")
 			described, err := dev.game.Match(t.Context(), "playground") // it takes long enough for alice to hear of the join
 			if must(t, err); described.Members[0].Link.Transport != strings.ToLower(shown) {
@@ -148,12 +132,29 @@ func TestTwoTabsAndAGoMemberShareThePlayground(t *testing.T) {
 				t.Fatal("a copy of the file differs")
 			}
 			alice.await("document.querySelector('#transfers').innerText.split('Sent').length == 3")
+
+			alice.press("#talk")
 			alice.press("#camera")
-			bob.await(`!document.querySelector('canvas[aria-label="Camera of alice"]').hidden`)
+			// The meter shows who is speaking, and the fake camera's picture is mostly green.
+			bob.await(`document.querySelector('meter[aria-label="Voice of alice"]').value > 0.2`)
+			bob.await(`(() => {
+				const canvas = document.querySelector('canvas[aria-label="Camera of alice"]'), seen = globalThis.seen ??= new Set();
+				const [red, green, blue] = canvas.getContext("2d").getImageData(canvas.width - 5, canvas.height - 5, 1, 1).data;
+				if (green > 80 && green > 2 * (red + blue)) seen.add(canvas.toDataURL());
+				return seen.size >= 5;
+			})()`)
+			for p, delivery := range map[*sdk.Pipe]pipe.Delivery{voice: pipe.Unreliable, video: pipe.Sequenced} {
+				if got := next(t, p, sdk.EventMessage); got.From != "alice" || got.Delivery != delivery {
+					t.Fatalf("got %+v", got)
+				}
+			}
+
 			bob.do(chromedp.EmulateViewport(1200, 600))
 			bob.photograph("playground-" + shown)
 			bob.fitsAPhone("playground")
 
+			alice.press("#camera")
+			bob.await(`document.querySelector('canvas[aria-label="Camera of alice"]').hidden`)
 			alice.press("#leave")
 			bob.awaitText("#lines", "alice left")
 		})

@@ -18,6 +18,12 @@ const cuttable = `const opened = [];
 	}
 	globalThis.cut = () => opened.splice(0).forEach((connection) => connection.close());`
 
+// Between these two, a page can open no WebSocket.
+const (
+	offline = `globalThis.real = WebSocket; globalThis.WebSocket = new Proxy(real, {construct() { throw new Error("offline") }});`
+	online  = "globalThis.WebSocket = real"
+)
+
 // The page's members are one on each transport. Each sends numbered messages without a pause, some to all and some to a list,
 // and some in parts.
 const numberedTraffic = `const tickets = %s, names = tickets.map(({player}) => player);
@@ -71,11 +77,11 @@ func TestPlaygroundShowsAPlayerWhoIsAway(t *testing.T) {
 	alice.await("document.activeElement.id == 'name'")
 	alice.do(chromedp.KeyEvent("alice" + kb.Enter))
 	alice.awaitText("#roster li", "alice (you)")
-	alice.exec("globalThis.real = WebSocket; delete globalThis.WebSocket; cut()")
+	alice.exec(offline + "cut()")
 	bob.awaitText("#roster li", "alice (away)")
 	bob.say("Are you there?")
 	bob.awaitText("#lines", "Are you there?")
-	alice.exec("globalThis.WebSocket = real")
+	alice.exec(online)
 	alice.awaitText("#lines", "bob Are you there?")
 	bob.awaitText("#lines", "alice is back")
 	bob.await("!document.querySelector('#roster').innerText.includes('away')")

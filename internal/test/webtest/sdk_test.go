@@ -3,6 +3,7 @@ package webtest
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/url"
@@ -222,6 +223,31 @@ func TestFilesFailWithTheSameReasonOnBothSides(t *testing.T) {
 	})
 }
 
+func TestAFileForSeveralIsUploadedOnce(t *testing.T) {
+	t.Parallel()
+	f, web := startFleet(t), newBrowser(t).openGame(gameSite(t))
+	const size = 2_000_000
+	players := []string{"a", "b", "c", "d"}
+	var receiving sync.WaitGroup
+	defer receiving.Wait()
+	for _, player := range players {
+		p := f.join("m", "game", player)
+		receiving.Go(func() {
+			if got := receiveFile(t, p); len(got) != size {
+				t.Errorf("%s got %d bytes", player, len(got))
+			}
+		})
+	}
+	web.want("[]", `const p = await new Client().join(%s), file = new File([new Uint32Array(%s).map((_, i) => i)], "map.bin");
+		return (await sendFile(p, file, %s)).flatMap(({error}) => error?.message ?? [])`, f.ticket("m", "game", "alice"), size/4, players)
+	// A busy machine can make one receiver late, so this allows for a second upload.
+	if cost := f.relay.BytesUploaded() / size; cost > 2.2 {
+		t.Errorf("it cost %.2f times the file", cost)
+	} else {
+		t.Logf("%.3f times the file", cost)
+	}
+}
+
 // fleet is a broker and a relay that can be restarted.
 type fleet struct {
 	*server
@@ -241,7 +267,7 @@ func startFleet(t *testing.T) *fleet {
 
 func (f *fleet) startRelay(port string) {
 	f.relay = withSecrets.Start(f.t, "relay", "--bind=127.0.0.1", "--region=eu", "--broker", f.url, "--pipe-port", port,
-		"--port=0", "--disable-http", "--drain-timeout=100ms")
+		"--port=0", "--disable-http", "--drain-timeout=100ms", "--metrics-addr=127.0.0.1:0")
 	f.relay.Stdout.Await("Ready.\n")
 }
 
@@ -340,6 +366,7 @@ func TestSDKsOwnTests(t *testing.T) {
 const consumer = `import { Client, CulvertError, type Ticket } from "culvert";
 import { sendFile } from "culvert/files";
 import * as room from "culvert/room";
+export { startVoice } from "culvert/voice";
 
 export async function greet(ticket: Ticket): Promise<string> {
   const pipe = await new Client().join(ticket, { signal: AbortSignal.timeout(60_000) });
@@ -353,9 +380,13 @@ export async function greet(ticket: Ticket): Promise<string> {
 }
 `
 
-func TestPackedSDKInstallsTypeChecksAndJoins(t *testing.T) {
-	t.Parallel()
-	tsc, esbuild, npm := nodeTool(t, "tsc"), nodeTool(t, "esbuild"), testneed.Program(t, "npm")
+// installPackage returns a project outside the checkout that has installed the packed SDK.
+func installPackage(t *testing.T) (project string) {
+	t.Helper()
+	npm, modules := testneed.Program(t, "npm"), filepath.Join(repository, "sdk/js/node_modules")
+	if _, err := os.Stat(filepath.Join(modules, "ws")); err != nil {
+		testneed.Missing(t, "npm ci to have been run in sdk/js")
+	}
 	source, project := t.TempDir(), t.TempDir()
 	must(t, os.CopyFS(filepath.Join(source, "src"), os.DirFS(filepath.Join(repository, "sdk/js/src"))))
 	for _, name := range []string{"package.json", "tsconfig.json", "README.md", "LICENSE"} {
@@ -363,13 +394,19 @@ func TestPackedSDKInstallsTypeChecksAndJoins(t *testing.T) {
 		must(t, err)
 		must(t, os.WriteFile(filepath.Join(source, name), content, 0o600))
 	}
-	must(t, os.Symlink(filepath.Dir(filepath.Dir(tsc)), filepath.Join(source, "node_modules"))) // in place of a download
-	command(t, source, npm, "pack", "--offline", "--pack-destination", project)
+	modules, err := filepath.Abs(modules)
+	must(t, errors.Join(err, os.Symlink(modules, filepath.Join(source, "node_modules")))) // in place of a download
+	command(t, source, npm, "pack", "--offline", "--pack-destination", project, ".", filepath.Join(modules, "ws"))
 	packed, _ := filepath.Glob(filepath.Join(project, "*.tgz"))
-
 	must(t, os.WriteFile(filepath.Join(project, "package.json"), []byte(`{"type": "module"}`), 0o600))
+	command(t, project, npm, append([]string{"install", "--offline", "--no-audit"}, packed...)...)
+	return project
+}
+
+func TestPackedSDKInstallsTypeChecksAndJoins(t *testing.T) {
+	t.Parallel()
+	tsc, esbuild, project := nodeTool(t, "tsc"), nodeTool(t, "esbuild"), installPackage(t)
 	must(t, os.WriteFile(filepath.Join(project, "game.ts"), []byte(consumer), 0o600))
-	command(t, project, npm, "install", "--offline", "--no-audit", packed[0])
 	command(t, project, tsc, "--strict", "--noEmit", "--module", "nodenext", "--target", "es2022", "game.ts")
 	command(t, project, esbuild, "game.ts", "--bundle", "--format=esm", "--outfile=game.js")
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -88,9 +89,16 @@ func (s *server) ticket(match, pipe, player string) sdk.Ticket {
 // join seats a Go member.
 func (s *server) join(match, pipe, player string) *sdk.Pipe {
 	s.t.Helper()
+	return s.joinAs(match, gameserver.Member{Player: player, Pipe: pipe})
+}
+
+func (s *server) joinAs(match string, member gameserver.Member) *sdk.Pipe {
+	s.t.Helper()
+	ticket, err := s.game.Ticket(s.t.Context(), match, member)
+	must(s.t, err)
 	client := sdk.NewClient(sdk.Config{})
 	s.t.Cleanup(func() { _ = client.Close() }) // some have been kicked
-	p, err := client.Join(s.t.Context(), s.ticket(match, pipe, player))
+	p, err := client.Join(s.t.Context(), ticket)
 	must(s.t, err)
 	return p
 }
@@ -111,20 +119,16 @@ func command(t *testing.T, dir, program string, args ...string) string {
 func nodeTool(t *testing.T, name string) string {
 	t.Helper()
 	dependOnSources()
-	testneed.Program(t, "node")
-	path, err := filepath.Abs(filepath.Join(repository, "node_modules", ".bin", name))
-	if _, missing := os.Stat(path); err != nil || missing != nil {
-		testneed.Missing(t, "Node's packages: run npm ci")
-	}
-	return path
+	return testneed.NodeTool(t, name)
 }
 
-// gameSite serves an empty page on an origin of its own, with the SDK as /index.js, /files/index.js and /room/index.js.
+// gameSite serves an empty page on an origin of its own, with the SDK as /index.js, /files/index.js and so on.
 func gameSite(t *testing.T) (url string) {
 	t.Helper()
 	dir := t.TempDir()
 	sources, err := filepath.Glob(filepath.Join(repository, "sdk/js/src/*/index.ts"))
 	must(t, err)
+	sources = slices.DeleteFunc(sources, func(path string) bool { return filepath.Base(filepath.Dir(path)) == "node" })
 	command(t, ".", nodeTool(t, "esbuild"), append(sources, filepath.Join(repository, "sdk/js/src/index.ts"),
 		"--bundle", "--splitting", "--format=esm", "--outdir="+dir)...)
 	return serveFolder(t, dir)

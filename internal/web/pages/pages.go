@@ -12,7 +12,7 @@ import (
 var built embed.FS
 
 // policy lets a page run only its own files. Trusted Types make the browser refuse to parse any string as markup.
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; base-uri 'none'; " +
+const policy = "default-src 'none'; style-src 'self'; img-src 'self'; base-uri 'none'; " +
 	"form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; connect-src 'self'"
 
 // The system's own table differs between machines, and a script of the wrong type does not run.
@@ -24,6 +24,8 @@ var contentTypes = map[string]string{
 // Page is one page and its files. It is served at / and at /Name, and its files under /Name/.
 type Page struct {
 	Name string
+	// Voice lets it run scripts from blobs, as culvert/voice does.
+	Voice bool
 	// Connect, if set, lists the other origins that it may reach.
 	Connect func() []string
 }
@@ -31,16 +33,25 @@ type Page struct {
 // Serve answers a request for the page or one of its files, and reports whether it was one.
 func (p Page) Serve(w http.ResponseWriter, r *http.Request) bool {
 	file, inFolder := strings.CutPrefix(r.URL.Path, "/"+p.Name+"/")
+	if inFolder && (file == "" || file == "index.html") { // from there its relative links would miss
+		w.Header().Set("Location", "../"+p.Name) // http.Redirect would make it absolute, and lose a proxy's prefix
+		w.WriteHeader(http.StatusFound)
+		return true
+	}
 	if r.URL.Path == "/" || r.URL.Path == "/"+p.Name {
 		file = "index.html"
-	} else if !inFolder || file == "index.html" { // from there its relative links would miss
+	} else if !inFolder {
 		return false
 	}
 	content, err := built.ReadFile("built/" + p.Name + "/" + file)
 	if err != nil || r.Method != http.MethodGet && r.Method != http.MethodHead {
 		return false
 	}
-	header, sources := w.Header(), []string{policy}
+	scripts := "script-src 'self';"
+	if p.Voice {
+		scripts = "script-src 'self' blob:;"
+	}
+	header, sources := w.Header(), []string{scripts, policy}
 	if p.Connect != nil {
 		sources = append(sources, p.Connect()...)
 	}

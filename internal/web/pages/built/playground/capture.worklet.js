@@ -1,1 +1,0 @@
-registerProcessor("capture",class extends AudioWorkletProcessor{#e=new Float32Array(960);#o=0;#s=!1;process([e]){for(let s of e?.[0]??[])this.#e[this.#o++]=s,!(this.#o<this.#e.length)&&(this.port.postMessage(this.#e),this.#o=0);let o=(e?.length??0)>0;return this.#s||=o,o||!this.#s}});
