@@ -1,0 +1,5 @@
+using System.Runtime.CompilerServices;
+
+[assembly: InternalsVisibleTo("Culvert.GameServer")]
+[assembly: InternalsVisibleTo("Culvert.Networking")]
+[assembly: InternalsVisibleTo("Culvert.Tests")]
