@@ -18,24 +18,18 @@ import (
 	"github.com/culvert/culvert/internal/test/testneed"
 )
 
-const repositoryRoot = "../../.."
-
-// TestComposeServicesCarryMessages follows docs/deploy.md, with a process in place of each container.
+// TestComposeServicesCarryMessages has a process in place of each container, and a folder in place of the volumes.
 func TestComposeServicesCarryMessages(t *testing.T) {
 	t.Parallel()
-	for _, program := range []string{"docker-compose", "openssl", "redis-server", "redis-cli"} {
+	for _, program := range []string{"docker-compose", "redis-server", "redis-cli"} {
 		testneed.Program(t, program)
 	}
 	testneed.OwnNetwork(t, func() {
-		envFile := writeDocumentedEnv(t)
-		services := composeServices(t, envFile)
+		services := composeServices(t, t.TempDir(), `CULVERT_REDIS_PASSWORD='a "quoted" \x41\\ $HOME & password\'`)
+		pin := services["secrets"].run(t).Stdout.Field("Broker pin")
 		services["redis"].startOther(t)
 		broker := services["broker"].startCulvert(t)
-
-		pin := broker.Stdout.Field("Broker pin")
-		services = composeServices(t, envFile, "CULVERT_BROKER_PIN="+pin)
-		_, key, _ := strings.Cut(services["broker"].Environment["CULVERT_API_KEYS"], ":")
-		game := bare.With("CULVERT_BROKER="+brokerURL(broker), "CULVERT_BROKER_PIN="+pin, "CULVERT_API_KEY="+key)
+		game := bare.With(services["game"].env()...)
 		services["broker"].expectPublished(t, brokerURL(broker))
 		relays := map[string]*e2e.Process{}
 		for _, region := range []string{"eu", "us"} {
@@ -55,6 +49,9 @@ func TestComposeServicesCarryMessages(t *testing.T) {
 				converse(t, game)
 			})
 		}
+		ready := e2e.Shell{Program: "sh"}.Start(t, services["ready"].Command[1:]...)
+		ready.Stdout.Await("api-key")
+		game.Run(t, strings.Fields(regexp.MustCompile(`run --rm game (.*)`).FindStringSubmatch(ready.Stdout.String())[1])...).ExpectSuccess()
 		for _, relay := range relays {
 			relay.Stop()
 		}
@@ -62,41 +59,26 @@ func TestComposeServicesCarryMessages(t *testing.T) {
 	})
 }
 
-func TestComposeHasNoDefaultSecrets(t *testing.T) {
+func TestComposeMakesItsSecretsOnceAndTakesGivenOnes(t *testing.T) {
 	t.Parallel()
-	needed := []string{"CULVERT_PUBLIC_HOST=x",
-		"CULVERT_API_KEYS=x", "CULVERT_RELAY_SECRET=x", "CULVERT_REDIS_PASSWORD=x", "CULVERT_SIGNING_KEY=x"}
-	if token := composeServices(t, ".env.example", needed...)["broker"].Environment["CULVERT_ADMIN_TOKEN"]; token != "" {
-		t.Errorf("the admin token defaults to %q", token)
-	}
-	for i, pair := range needed {
-		name, _, _ := strings.Cut(pair, "=")
-		output, err := composeConfig(t, ".env.example", slices.Concat(needed[:i], needed[i+1:])).CombinedOutput()
-		if err == nil || !strings.Contains(string(output), name) {
-			t.Errorf("without %s: got %v, %.200s; want a refusal that names it", name, err, output)
+	secretsAfter := func(dir string, env ...string) (all []string) {
+		composeServices(t, dir, env...)["secrets"].run(t)
+		for _, name := range []string{"broker/signing.pem", "broker/admin-token", "relay/relay-secret", "redis/redis-password", "game/api-key"} {
+			secret, _ := os.ReadFile(filepath.Join(dir, name)) // a missing one is the same in both folders
+			all = append(all, string(secret))
 		}
+		return all
 	}
-}
-
-// writeDocumentedEnv runs the manual's own command.
-func writeDocumentedEnv(t *testing.T) (path string) {
-	t.Helper()
-	manual, err := os.ReadFile(filepath.Join(repositoryRoot, "docs", "deploy.md"))
-	if err != nil {
-		t.Fatal(err)
+	dir := t.TempDir()
+	first, other := secretsAfter(dir), secretsAfter(t.TempDir())
+	if slices.ContainsFunc(first, func(secret string) bool { return slices.Contains(other, secret) }) || !slices.Equal(first, secretsAfter(dir)) {
+		t.Error("a secret has a default, or changes with each start")
 	}
-	script := exec.Command("sh", "-ec", string(regexp.MustCompile(`(?ms)^\(umask 077.*?^\)$`).Find(manual)))
-	script.Dir, script.Env = t.TempDir(), append(os.Environ(), "host=127.0.0.1")
-	if output, err := script.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
+	given := []string{other[0], "admin\n", "relay\n", "redis\n", "key\n"}
+	if got := secretsAfter(dir, "CULVERT_SIGNING_KEY="+other[0], "CULVERT_ADMIN_TOKEN=admin", "CULVERT_RELAY_SECRET=relay",
+		"CULVERT_REDIS_PASSWORD=redis", "CULVERT_API_KEYS=a:key,b:other"); !slices.Equal(got, given) {
+		t.Errorf("got %q, want %q", got, given)
 	}
-	return filepath.Join(script.Dir, ".env")
-}
-
-func composeConfig(t *testing.T, envFile string, env []string) *exec.Cmd {
-	cmd := exec.Command(testneed.Program(t, "docker-compose"), "--env-file", envFile, "config", "--format=json")
-	cmd.Dir, cmd.Env = repositoryRoot, append([]string{"HOME=" + t.TempDir()}, env...)
-	return cmd
 }
 
 type composeService struct {
@@ -104,6 +86,7 @@ type composeService struct {
 	Environment     map[string]string
 	Healthcheck     struct{ Test []string }
 	Ports           []composePort
+	Volumes         []struct{ Target string }
 	StopGracePeriod string `json:"stop_grace_period"`
 }
 
@@ -112,21 +95,35 @@ type composePort struct {
 	Published, Protocol string
 }
 
-func composeServices(t *testing.T, envFile string, env ...string) map[string]composeService {
+func composeServices(t *testing.T, volumes string, env ...string) map[string]composeService {
 	t.Helper()
-	cmd := composeConfig(t, envFile, env)
-	cmd.Stderr = t.Output()
+	cmd := exec.Command(testneed.Program(t, "docker-compose"), "--env-file", os.DevNull, "--profile=game", "config", "--format=json")
+	cmd.Dir, cmd.Env, cmd.Stderr = repositoryRoot, append([]string{"HOME=" + t.TempDir()}, env...), t.Output()
 	output, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("docker-compose config: %v", err)
 	}
-	// These are the engine's jobs: to resolve the names of services, and to undo the escaping of dollars.
-	asEngine := strings.NewReplacer("//redis:", "//127.0.0.1:", "//broker:", "//127.0.0.1:", "$$", "$")
+	// These are the engine's jobs: to resolve the names of services, to mount volumes, and to undo the escaping of dollars.
+	asEngine := strings.NewReplacer("//redis:", "//127.0.0.1:", "//broker:", "//127.0.0.1:", "/secrets", volumes, "$$", "$")
 	var project struct{ Services map[string]composeService }
 	if err := json.Unmarshal([]byte(asEngine.Replace(string(output))), &project); err != nil {
 		t.Fatal(err)
 	}
+	for name, s := range project.Services {
+		for _, folder := range regexp.MustCompile(regexp.QuoteMeta(volumes)+`/\w+`).FindAllString(fmt.Sprint(s.Command, s.Environment, s.Healthcheck), -1) {
+			if name != "ready" && !slices.Contains(s.Volumes, struct{ Target string }{folder}) {
+				t.Errorf("%s reads %s, which it does not mount", name, folder)
+			}
+		}
+	}
 	return project.Services
+}
+
+func (s composeService) run(t *testing.T) *e2e.Process {
+	t.Helper()
+	done := bare.With(s.env()...).Run(t, s.Command...)
+	done.ExpectSuccess()
+	return done
 }
 
 func (s composeService) env() (pairs []string) {

@@ -231,7 +231,7 @@ func (c *counters) finish() {
 	c.t.Logf("longest silence: %v", c.longest.Round(time.Millisecond))
 }
 
-// With -v and -parallel 1, this gives the silences in docs/deploy.md.
+// With -v and -parallel 1, this gives the silences in docs/performance.md.
 func TestFaultsLoseNoReliableMessage(t *testing.T) {
 	t.Parallel()
 	type scene struct {

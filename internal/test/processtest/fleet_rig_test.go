@@ -39,13 +39,13 @@ type fleetRelay struct {
 	uplink *balancer
 }
 
-func startFleet(t *testing.T, redisURL string) *fleet {
+func startFleet(t *testing.T, redisURL string, brokerEnv ...string) *fleet {
 	t.Helper()
 	f := &fleet{t: t, relays: map[string]fleetRelay{}}
 	shell := withSecrets.With("CULVERT_BIND=127.0.0.1", "CULVERT_ADMIN_TOKEN="+fleetAdminToken)
 	key := save(t, bare.Run(t, "keygen").ExpectSuccess())
 	for range 2 {
-		broker := startServer(t, shell.With("CULVERT_REDIS="+redisURL), "broker", "--broker-port=0", "--signing-key", key)
+		broker := startServer(t, shell.With("CULVERT_REDIS="+redisURL).With(brokerEnv...), "broker", "--broker-port=0", "--signing-key", key)
 		f.brokers = append(f.brokers, broker)
 	}
 	f.front = startBalancer(t, f.brokers)

@@ -13,7 +13,7 @@ import (
 	"github.com/culvert/culvert/internal/test/redistest"
 )
 
-// These tests log the times that docs/deploy.md gives. They assert only bounds that a busy machine keeps.
+// These tests log the times that docs/performance.md gives. They assert only bounds that a busy machine keeps.
 const (
 	slowRecovery = 20 * time.Second
 	// outageLength is longer than the silence after which a relay counts as dead.

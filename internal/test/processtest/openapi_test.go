@@ -58,7 +58,8 @@ func exerciseOpenRoutes(broker watchedAPI) {
 
 func exerciseMatches(broker watchedAPI) {
 	const members = `"members":[{"player":"alice/1","pipe":"voice","send":true,"receive":true,"direct":false,
-		"bytesPerSecond":8000},{"player":76561198000000001,"pipe":"voice"}]`
+		"bytesPerSecond":8000,"metadata":"Alice","loudest":4,"director":true},{"player":76561198000000001,"pipe":"voice",
+		"hearing":"everything","hidden":true,"metadata":"Caster","loudest":4,"director":true}]`
 	broker.join(broker.call(apiKey, "POST /v1/tokens",
 		`{"match":"m42","region":"eu","stayInRegion":true,"ttlSeconds":60,`+members+`}`, 200))
 	broker.call(apiKey, "POST /v1/tokens",
@@ -68,10 +69,16 @@ func exerciseMatches(broker watchedAPI) {
 	broker.call("", "POST /v1/tokens", `{}`, 401)
 
 	broker.awaitText(apiKey, "GET /v1/matches/m42", `"alice/1"`)
-	broker.call(apiKey, "PATCH /v1/matches/m42/players/alice%2F1?pipe=voice", `{"send":false,"receive":true}`, 204)
+	broker.call(apiKey, "PATCH /v1/matches/m42/players/alice%2F1?pipe=voice", `{"send":false,"receive":true,"hearing":"listed"}`, 204)
+	broker.call(apiKey, "PATCH /v1/matches/m42/hearing?pipe=voice", `{"hears":{"alice/1":["bob",7],"bob":[]}}`, 204)
+	broker.call(apiKey, "PATCH /v1/matches/m42/hearing", `{"hears":{"bob":[]}}`, 400)
 	broker.call(apiKey, "PATCH /v1/matches/m42/players/alice%2F1", `{"sned":false}`, 400)
-	broker.call(apiKey, "DELETE /v1/matches/m42/players/alice%2F1?pipe=voice", "", 204)
-	broker.call(apiKey, "DELETE /v1/matches/m42", "", 204)
+	broker.call(apiKey, "DELETE /v1/matches/m42/players/alice%2F1?pipe=voice&reason=idle", "", 204)
+	for _, query := range []string{"reason=" + strings.Repeat("x", 257), "reason=%FF", "reason=a%0Ab", "reason=a&reason=b"} {
+		broker.call(apiKey, "DELETE /v1/matches/m42?"+query, "", 400)
+	}
+	broker.call(apiKey, "DELETE /v1/matches/m42?reason=over", "", 204)
+	broker.awaitText(apiKey, "GET /v1/matches/m42/usage", `"alice/1"`)
 	broker.call(apiKey, "GET /v1/matches/m42", "", 404)
 }
 

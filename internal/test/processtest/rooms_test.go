@@ -99,7 +99,7 @@ func TestDevPrintsItsRoomSecrets(t *testing.T) {
 	t.Parallel()
 	dev := startServer(t, withKey, "dev")
 	expectText(t, dev.Stdout.Field("Connection key"), "my game")
-	expectAnswer(t, dev, dev.Stdout.Field("Admin token"), "GET /rooms", "", http.StatusOK)
+	expectAnswer(t, dev, dev.Stdout.Field("Room API token"), "GET /rooms", "", http.StatusOK)
 
 	dev = startServer(t, onFreePorts.With("BLITZ_RELAY_HTTP_ADMIN_TOKEN="+adminToken), "dev")
 	expectAnswer(t, dev, adminToken, "GET /rooms", "", http.StatusOK)

@@ -46,7 +46,7 @@ func (r *transferRig) must(err error) {
 }
 
 func (r *transferRig) startRelay(port string) {
-	r.relay = r.shell.Start(r, "relay", "--bind=127.0.0.1", "--region=eu", "--pipe-port", port)
+	r.relay = r.shell.Start(r, "relay", "--bind=127.0.0.1", "--region=eu", withMetrics, "--pipe-port", port)
 	r.relay.Stdout.Await(readyLine)
 }
 
