@@ -56,7 +56,7 @@ func newMetrics() metrics {
 			Name: "culvert_broker_requests_total", Help: "Requests answered.",
 		}, []string{"route", "code"}),
 		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "culvert_broker_request_duration_seconds", Help: "Time taken to answer a request.",
+			Name: "culvert_broker_request_duration_seconds", Help: "Time taken to answer a request. /v1/relays/watch waits up to 5 s for orders, so leave it out of alerts.",
 			Buckets: prometheus.ExponentialBuckets(0.0005, 3, 10),
 		}, []string{"route"}),
 		tickets: prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -68,7 +68,7 @@ func newMetrics() metrics {
 	}
 }
 
-var refusalsMetric = prometheus.NewDesc("culvert_broker_limit_refusals_total", "What a limit turned away.", []string{"limit"}, nil)
+var refusalsMetric = prometheus.NewDesc("culvert_broker_limit_refusals_total", "What a limit turned away, by its flag.", []string{"limit"}, nil)
 
 func (m metrics) collectRefusals(out chan<- prometheus.Metric) {
 	for name, count := range m.refusals.ByLabel() {

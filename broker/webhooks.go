@@ -63,7 +63,7 @@ func newWebhooks(network transport.Network, log *slog.Logger) *webhooks {
 			Name: "culvert_broker_event_drops_total", Help: "Events given up.",
 		}, []string{"app", "reason"}),
 		waitingMetric: prometheus.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "culvert_broker_webhook_backlog_matches", Help: "Matches in the fleet that have undelivered events.",
+			Name: "culvert_broker_webhook_backlog_matches", Help: "Matches in the fleet that have undelivered events. Every broker reports them all.",
 		}, []string{"app"}),
 	}
 	for _, scheme := range []string{"http", "https"} {

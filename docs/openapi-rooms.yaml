@@ -6,6 +6,9 @@ info:
     Blitz Relay's HTTP API, served in the clear by each relay that has rooms. The routes tagged `pipes` are Culvert's
     own, and answer as the broker does: they borrow from openapi.yaml, so keep the two files together.
 
+    The port for browsers also serves the routes that take a host token, to host tokens only, since a page on https:// cannot
+    call this port.
+
     Paths and the field names of Blitz Relay's routes ignore case. Every path answers a CORS preflight.
     Any request can meet the limits on HTTP in security.md: a plain-text 429 for too many connections, or a 431.
   license: {name: MIT}
@@ -158,7 +161,7 @@ paths:
         - &signature
           name: Culvert-Signature
           in: header
-          description: Required beside the token of a host that has announced a key. See rooms.md.
+          description: Required beside the token of a host that has announced a key. See room-protocol.md.
           schema: {type: string}
       requestBody:
         required: true
@@ -202,6 +205,9 @@ paths:
       operationId: setPipePermissions
       tags: [pipes]
       summary: Mute or unmute a player in the room's pipes
+      description: >-
+        It needs no broker to be up, and holds across reconnections and later tickets. A name that nobody in the room has a
+        ticket for gets 404.
       security: *adminOrHost
       parameters: [*signature]
       requestBody:

@@ -9,7 +9,21 @@ info:
     Routes that take an API key refuse unknown fields. Clients must ignore reply fields, error codes and transports
     that they do not know. No route redirects.
 
+    Renewal, regions, a room's code and a public room list send CORS headers for any origin. No other route does.
+
     Any request can meet the limits on HTTP in security.md: a plain-text 429 for too many connections, or a 431.
+
+    ## How an app's limits count
+
+    - A request counts once for each ticket, each KiB of its body, and each 100 kicks and mutes that its match holds.
+      Each 100 bytes of a kick's reason count as another kick.
+    - Describing a match counts ten times. So does its usage, and once more for each 100 players.
+    - A write of hearing lists adds one for each 4 KiB of those that the match already has.
+    - A match counts by how long the store must keep it empty: once for each 15 minutes, which is a new match with the
+      default `ttlSeconds`, and as much again for each 10 kicks and mutes, or each KiB of lists, that it holds. A kick, a
+      mute or a KiB of lists in an empty match counts once. Matches with players, ends and renewals are free.
+    - Renewals have allowances of their own, of the same size. One player gets a 200th of that rate, and at least 1 a second.
+    - A change that `--max-app-orders` refuses is stored, but can take a minute to reach the relay unless it is repeated.
   license: {name: MIT}
 servers:
   - {url: "http://127.0.0.1:7700", description: culvert dev}
@@ -39,13 +53,18 @@ paths:
       operationId: renewTicket
       tags: [tickets]
       summary: Issue a fresh ticket for the same grant, on the match's current relay
+      description: >-
+        It needs no body, and works for 24 hours from the grant's first ticket. The ticket is good for 5 minutes. After
+        `unauthorized` or `unknown_match`, ask the game server for a new ticket.
       security: [{renewalSecret: []}]
       parameters:
         - name: lost
           in: query
           description: >-
             The `relay.run` of a relay that the player has lost or finds silent. The broker checks that relay, which can
-            hold the request for 1.5 s, and moves the match if it does not answer.
+            hold the request for 1.5 s, and moves the match if it does not answer. A relay that was heard from in the last
+            200 ms is not checked, so ask again if the same run comes back and still cannot be reached. Any other run is
+            ignored, and so is a report from a room's match, which cannot move.
           schema: {type: string}
       responses:
         "200":
@@ -66,7 +85,7 @@ paths:
       operationId: getMatch
       tags: [matches]
       summary: Describe a match's relay, pipes and members
-      description: The broker asks the relay.
+      description: The broker asks the relay, and lists at most 10,000 members.
       responses:
         "200": {$ref: "#/components/responses/Match"}
         "400": {$ref: "#/components/responses/Invalid"}
@@ -92,7 +111,10 @@ paths:
       operationId: getUsage
       tags: [matches]
       summary: Count each player's seconds and bytes so far
-      description: It answers for an hour after the match has ended, or until its name is used again.
+      description: >-
+        The broker asks the relay for its latest counts, and after 2.5 s gives those that it last reported. They are final
+        once an end has been answered with 204. It answers for an hour after the match has ended, or until its name is used
+        again. A message that is sent again after a failover counts again. Direct paths and rooms' pipes are not counted.
       responses:
         "200":
           description: The players, by name
@@ -167,6 +189,7 @@ paths:
       operationId: rankRegions
       tags: [regions]
       summary: Rank the regions for a player or a party
+      description: It ignores unknown fields, takes a body of up to 256 KiB, and ranks a list that is up to 250 ms old.
       security: []
       requestBody:
         required: true
@@ -236,6 +259,7 @@ paths:
       operationId: drainRelay
       tags: [operations]
       summary: Give a relay no new matches or rooms, and move its matches at its drain timeout
+      description: A match with nowhere to go stays, until a ticket is asked for and another relay can take it. Rooms stay too.
       security: [{adminToken: []}]
       responses: &ordered
         "202": {$ref: "#/components/responses/Unconfirmed"}
@@ -435,7 +459,12 @@ components:
       "{$CULVERT_WEBHOOKS}":
         post:
           summary: An event, posted to the URL that the operator has set for the app
-          description: Signed as the Standard Webhooks specification says. Events come at least once, and in order for each match.
+          description: >-
+            Signed as the Standard Webhooks specification says. Events come at least once, and one at a time for each match.
+            Each broker delivers for up to 32 of an app's matches at once. If a name is reused while the earlier match's relay
+            is silent, that match's last events can follow the new one's first, so tell them apart by `instance`. After a lost
+            store, `match.started` and `member.joined` come again, with the same ids unless the match had moved, and a match
+            that was empty may get no `match.ended`.
           security: []
           parameters:
             - {name: webhook-id, in: header, required: true, description: The same for each delivery, schema: {type: string}}
@@ -446,12 +475,14 @@ components:
             content: {application/json: {schema: {$ref: "#/components/schemas/Event"}}}
           responses:
             2XX: {description: Taken}
-            default: {description: "Tried again later, as is no answer within 5 s"}
+            default: {description: "Tried again for an hour, as is a redirect or no answer within 5 s. The pause doubles from a second to a minute."}
   parameters:
     Reason:
       name: reason
       in: query
-      description: One line of at most 256 bytes, which those who are removed get as their error's message
+      description: >-
+        One line of at most 256 bytes, which those who are removed get as their error's message, and other players do not.
+        A player who is offline gets it on renewal, unless the match has ended and its name is in use again.
       schema: {type: string, maxLength: 256}
     Match: {name: match, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
     Player: {name: player, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
@@ -474,17 +505,26 @@ components:
       description: The match
       content: {application/json: {schema: {$ref: "#/components/schemas/Match"}}}
     Invalid:
-      description: "`invalid_request`, `unknown_field` or `unknown_region`"
+      description: >-
+        `invalid_request`: the body is malformed or came too slowly, or a field is missing, repeated or out of range.
+        `unknown_field`: the route does not take a field, at least in that case of letters.
+        `unknown_region`: relays have reported in the last 10 minutes, but none from that region.
       content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
     Unauthorized: {description: "`unauthorized`: the key, token or secret is missing or wrong", content: *error}
     Unconfirmed:
-      description: "`unconfirmed`: the order is stored, but the relay is silent"
+      description: "`unconfirmed`: the order is stored, but the relay has been silent for 3.25 s, and may be carrying on without it"
       content: *error
-    NotFound: {description: "`unknown_match`, `unknown_room` or `not_found`", content: *error}
+    NotFound:
+      description: >-
+        `unknown_match`: it was forgotten, has ended, or was lost together with its relay. `unknown_room`: no live relay holds
+        the code. `not_found`: the admin routes are off.
+      content: *error
     Conflict:
       description: >-
-        `limit_reached`: the match holds too many kicks and mutes, or its hearing lists would be too large.
+        `limit_reached`: the match holds too many kicks and mutes, which count one for each player, pipe and permission, or
+        its hearing lists would be too large. Each list also counts its pipe's name, and an emptied one its two names for 26 hours.
         `unsupported_version`: its relay is too old for roles.
+        `no_public_url`: players could not renew at any address that the broker knows for itself, so set `--public-url`.
       content: *error
     TooLarge: {description: "`too_large`: the body is over the limit that the message names", content: *error}
     RateLimited:
@@ -492,7 +532,10 @@ components:
       headers: &retry {Retry-After: {required: true, description: Seconds, schema: {type: integer, minimum: 1}}}
       content: *error
     Unavailable:
-      description: "`no_relay`, or `unavailable` while the store is away or full"
+      description: >-
+        `no_relay`: each live relay is full, draining, too old for the match's roles, or has the app at its share.
+        `unavailable`: the broker is stopping, its store is away, unfit or full (1,000,000 matches in memory), or a relay did
+        not confirm an order that is stored nowhere else.
       headers: *retry
       content: *error
 
@@ -511,18 +554,28 @@ components:
             required: [player, seconds, bytesSent, bytesReceived]
             properties:
               player: {type: string}
-              seconds: {type: number, description: Spent connected to any pipe}
-              bytesSent: {type: integer, format: int64}
-              bytesReceived: {type: integer, format: int64}
+              seconds: {type: number, description: "Spent connected to any pipe, including the time that a relay takes to notice a silent player"}
+              bytesSent: {type: integer, format: int64, description: "Payload that reached the relay, once however many receive it, and even if it was refused"}
+              bytesReceived: {type: integer, format: int64, description: "Payload that the relay queued for the player, even if it was then dropped as stale"}
     Event:
       type: object
       required: [type, timestamp, data]
       properties:
         type:
           type: string
-          description: >
-            match.started, match.moved, match.ended, member.joined, member.away, member.returned or member.left.
-            Later versions add types.
+          description: |
+            Later versions add types and reasons.
+
+            - `match.started`: its first member joins, or it is ended before that. A match whose tickets just expire has no events.
+            - `match.moved`: a member reaches another relay, or a restarted one.
+            - `match.ended`: all its members have left. The reason is `match_ended` for a DELETE, `expired` once it has been
+              empty and forgotten, or `lost` if it was forgotten with members.
+            - `member.joined`: a player enters a pipe.
+            - `member.away`: its connection ends (`connection_lost`, `timeout`), its match moves (`moved`), or its relay has
+              been silent for up to 15 s (`connection_lost`).
+            - `member.returned`: it is back within the relay's `--hold`, on any relay.
+            - `member.left`: it leaves (`left`), is removed (`kicked`, `replaced`, `match_ended`), or stays away for the hold,
+              and then has the reason that it was away for.
         timestamp: {type: string, format: date-time}
         data:
           type: object
@@ -548,7 +601,10 @@ components:
           type: object
           required: [code, message]
           properties:
-            code: {type: string, example: unknown_region}
+            code:
+              type: string
+              example: unknown_region
+              description: Each response says which codes it has. An unknown route is a 404 with `not_found`, and a wrong method a 405.
             message: {type: string, description: Names the field and the cure}
     Name:
       type: string
@@ -556,12 +612,13 @@ components:
       maxLength: 128
       description: 1 to 128 bytes of UTF-8 without control characters, other than `.` and `..`. Compared exactly.
     NameOrNumber:
-      description: A number is taken as its digits.
+      description: A number is taken as written, so 76561198000000001 keeps every digit and 42.0 is not 42.
       oneOf: [{$ref: "#/components/schemas/Name"}, {type: number}]
     TTLSeconds: {type: integer, minimum: 1, maximum: 3600, default: 300, description: How long a ticket can wait}
 
     TokenRequest:
       type: object
+      description: A null is the same as leaving a field out.
       additionalProperties: false
       required: [match, members]
       properties:
@@ -693,14 +750,21 @@ components:
             transport: {type: string}
             sealed: {type: boolean, description: Small unreliable messages travel as sealed datagrams}
             rttMs: {type: number}
-            loss: {type: number, minimum: 0, maximum: 1}
+            loss:
+              type: number
+              minimum: 0
+              maximum: 1
+              description: >-
+                On the way from the relay, over the connection's whole life. Over WebSocket it is TCP's share of retransmissions,
+                which only a relay on Linux can read, and behind a proxy it describes the hop to the proxy.
             drops: {type: object, description: Discarded messages by reason, additionalProperties: {type: integer}}
             reconnects: {type: integer}
     PermissionChange:
       type: object
       description: >-
-        False covers later tickets too. True and `hearing` cover those issued so far, and leave later ones as they say.
-        `hearing` needs a pipe in the query, and is refused in a room.
+        False covers later tickets too. True only lifts that, unless the query names a pipe: it then also gives the permission
+        to the tickets issued so far, and leaves later ones as they say. So does `hearing`, which needs a pipe in the query,
+        and is refused in a room. The latest call wins.
       additionalProperties: false
       minProperties: 1
       properties: {send: {type: boolean}, receive: {type: boolean}, hearing: {$ref: "#/components/schemas/Hearing"}}
@@ -727,7 +791,11 @@ components:
             properties:
               id: {type: string}
               name: {type: string}
-              load: {type: number, minimum: 0, maximum: 1}
+              load:
+                type: number
+                minimum: 0
+                maximum: 1
+                description: Connections over capacity for a sample of 16 relays. Each counts as at least as full as its processor, where 80% is full.
               probe:
                 type: object
                 properties:
@@ -800,7 +868,7 @@ components:
               displayName: {type: string}
               maximumClients: {type: integer}
               connectedClientCount: {type: integer}
-              metadata: {type: object, additionalProperties: {type: string}}
+              metadata: {type: object, description: Empty if it could take over 512 KiB as JSON, additionalProperties: {type: string}}
     RelayList:
       type: object
       required: [relays]

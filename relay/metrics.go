@@ -26,18 +26,18 @@ func (r *Relay) Monitor() http.Handler {
 
 // No label's value comes from a player, so the number of series is bounded.
 var (
-	stateMetric         = newMetric("state", "1 for the relay's place in a drain.", "state")
+	stateMetric         = newMetric("state", "1 for the current one of ready, draining and drained.", "state")
 	heartbeatMetric     = newMetric("heartbeat_up", "1 while a broker answers the relay's heartbeats.")
 	connectionsMetric   = newMetric("connections", "Open connections for pipes.", "transport")
 	sealedMetric        = newMetric("sealed_paths", "Connections whose sealed path is up.")
-	sealedDropsMetric   = newMetric("sealed_drops_total", "Sealed datagrams discarded.", "reason")
+	sealedDropsMetric   = newMetric("sealed_drops_total", "Sealed datagrams discarded. Linux counts overflows itself, as RcvbufErrors in /proc/net/snmp.", "reason")
 	matchesMetric       = newMetric("matches", "Matches that have members.")
-	bytesMetric         = newMetric("bytes_total", "Bytes of pipe frames, without the transport's own.", "app", "direction")
+	bytesMetric         = newMetric("bytes_total", "Bytes of pipe frames, without the transport's own, on connections that have joined.", "app", "direction")
 	delayMetric         = newMetric("queue_delay_seconds", "Time that a message waited in the relay.", "delivery")
 	dropsMetric         = newMetric("drops_total", "Pipe messages discarded.", "reason")
 	endsMetric          = newMetric("pipe_ends_total", "Joins refused, and members told that their pipe ended.", "reason")
-	closesMetric        = newMetric("closes_total", "Connections for pipes that ended or were refused.", "reason")
-	refusalsMetric      = newMetric("limit_refusals_total", "What a limit turned away.", "limit")
+	closesMetric        = newMetric("closes_total", "Connections for pipes that ended or were refused. Any reason that a client gives counts as left.", "reason")
+	refusalsMetric      = newMetric("limit_refusals_total", "What a limit turned away, by its flag. Most of the rooms' limits show in their drops and closes.", "limit")
 	activityDropsMetric = newMetric("event_drops_total", "Members' events discarded, as no broker had recorded the earlier ones.")
 	queuedMetric        = newMetric("queued_bytes", "Memory that pipes' waiting and unfinished messages take.")
 

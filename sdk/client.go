@@ -1,5 +1,11 @@
 // Package sdk is the player's side of Culvert. A [Client] turns tickets into pipes, shares one connection
 // among the pipes on a relay, and gets them back by itself after a lost connection or a dead relay.
+//
+// WebSockets, calls to the broker and HTTP probes go through the http, https or socks5 proxy in HTTPS_PROXY (HTTP_PROXY without
+// TLS), unless NO_PROXY lists the server or it is on loopback.
+//
+// Where the system limits UDP buffers, the QUIC library logs one line and carries on. To turn that line off, set
+// QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING=true.
 package sdk
 
 import (

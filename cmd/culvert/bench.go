@@ -26,7 +26,11 @@ func benchCommand() *cobra.Command {
 		Short: "Load a deployment of your own, and measure it",
 		Long: `Put a load on a relay or broker that you run, and report how much arrived, how
 late, and with --pid what it cost. Every message is checked. It fails if one
-came wrong or under 99.9% arrived, and says when it was itself the bottleneck.`,
+came wrong or under 99.9% arrived, and says when it was itself the bottleneck.
+
+It meets the server's limits as players would. For tickets, raise the broker's
+--max-app-requests-per-second and --max-app-matches-per-second. From another
+machine, raise the relay's limits by address.`,
 		Example: `  BLITZ_RELAY_CONNECTION_KEY=my-game culvert bench rooms --address relay.example.com:7770
   CULVERT_API_KEY=... culvert bench pipes --transport websocket --pid 4242 --json`,
 		Args: cobra.NoArgs,
@@ -120,7 +124,7 @@ type transportFlags struct {
 }
 
 func (f *transportFlags) addTo(flags *pflag.FlagSet) {
-	flags.StringVar(&f.name, "transport", "", "`NAME`: quic, websocket or webtransport (default quic, falling back to websocket)")
+	flags.StringVar(&f.name, "transport", "", "`NAME`: quic, websocket or webtransport (default as the ticket prefers)")
 	flags.BoolVar(&f.sealed, "sealed", true, "send small unreliable messages as sealed datagrams beside the transport")
 }
 

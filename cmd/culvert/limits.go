@@ -42,9 +42,9 @@ func registerRelayLimits(flags *pflag.FlagSet, l *relay.Limits) {
 	flags.IntVar(&l.MaxMemberBytesPerSecond, limitflag.BytesPerSecond, 0,
 		"most `BYTES` a second from one member of a pipe (default 500000000)")
 	flags.IntVar(&l.MaxQueuedBytes, limitflag.QueuedBytes, 0,
-		"most `BYTES` of waiting messages (default a quarter of memory, up to 1 GiB)")
+		"most `BYTES` of waiting messages (default a quarter of memory, up to 1 GiB; at least 4 MiB)")
 	flags.IntVar(&l.MaxQueuedBytesPerConnection, limitflag.QueuedBytesPerConnection, 0,
-		"most of those `BYTES` from one connection (default up to 64 MiB)")
+		"most of those `BYTES` from one connection (default up to 64 MiB; at least 2 MiB)")
 }
 
 func registerBrokerLimits(flags *pflag.FlagSet, l *broker.Limits) {

@@ -24,8 +24,10 @@ func pipeCommand() *cobra.Command {
 
 Messages print as "player<TAB>text", with control characters escaped. Joins,
 leaves, reconnections and changes of path go to standard error. It ends when the
-input ends and all is sent. With a ticket that may not send, it listens until
-interrupted. Reliable lines go through the relay even beside a direct path.`,
+input ends and every member has its lines, so keep the input open to go on
+receiving. With a ticket that may not send, it listens until interrupted. Lines
+typed while muted are discarded, and one over the delivery's limit is an error.
+Reliable lines go through the relay even beside a direct path.`,
 		Example: `  culvert pipe --ticket alice.json
   echo hello | culvert pipe --ticket bob.json --transport websocket`,
 		Args: flagsOnly,

@@ -30,6 +30,7 @@ a different file of the same name is saved as "name (1).ext". A name that a shel
 or desktop would act on, such as .profile, gets a "_". An offer that would leave
 the disk too little room is refused. Unfinished files are kept for up to 7 days,
 so a transfer resumes even after a restart, and the oldest go to make room.
+Interrupting this command cancels a transfer, so its sender must be run again too.
 The path of each saved file goes to standard output.`,
 		Example: `  culvert receive --ticket bob.json --dir downloads
   culvert receive --ticket bob.json --dir downloads --once --max-size 2GiB`,

@@ -33,7 +33,11 @@ func recordCommand() *cobra.Command {
 
 Each speaker gets a file of its name. All start when the recording did, so they
 line up in an editor. Nothing is overwritten, and the files play even if this
-command is killed. The path of each goes to standard output when it is made.`,
+command is killed, less their last second. The path of each goes to standard
+output when it is made. It takes up to 1,024 speakers.
+
+To stay unseen and hear whispers too, give it a ticket with --hidden and
+--hearing everything. Tell players that they are recorded.`,
 		Example: "  culvert record --ticket recorder.json --dir match-42",
 		Args:    flagsOnly,
 		RunE: func(cmd *cobra.Command, _ []string) error {

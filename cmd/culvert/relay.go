@@ -108,12 +108,12 @@ func (f *relayFlags) register(flags *pflag.FlagSet, defaultRegion string) {
 	f.registerPorts(flags)
 	flags.StringVar(&f.region, "region", defaultRegion, "`ID` of the relay's region")
 	flags.StringVar(&f.regionName, "region-name", "", "`NAME` of the region that players are shown (default its id)")
-	flags.StringVar(&f.id, "relay-id", "", "`ID` that is unique in the fleet (default the public host and pipe port)")
+	flags.StringVar(&f.id, "relay-id", "", "`ID` that is unique in the fleet, and the same after a restart (default the public host and pipe port)")
 	flags.IntVar(&f.capacity, "capacity", 0,
-		fmt.Sprintf("`CONNECTIONS` at which the relay gets no new matches (default %d for each core)", relay.DefaultCapacityPerCore))
+		fmt.Sprintf("`CONNECTIONS` at which the relay gets no new matches (default %d for each core; at most 90%% of --max-pipe-connections)", relay.DefaultCapacityPerCore))
 	flags.DurationVar(&f.hold, "hold", relay.DefaultHold, "how long a member whose connection ends keeps its place and its messages")
 	f.directMembers = relay.DefaultDirectMembers
-	flags.Func("direct-members", "most `MEMBERS` in a pipe that has direct paths; 0 turns them off (default 4)",
+	flags.Func("direct-members", "most `MEMBERS` in a pipe that has direct paths; 0 turns them off (default 4, at most 16)",
 		func(text string) (err error) {
 			if f.directMembers, err = strconv.Atoi(text); f.directMembers == 0 {
 				f.directMembers = 1 // the relay takes 0 for its default

@@ -26,7 +26,8 @@ const (
 
 func (f *roomFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.given.DisableHTTP, "disable-http", false, "serve no room API, /health included")
-	flags.StringVar(&f.given.CORSFile, "cors", "", "JSON `FILE` of the origins that may call the room API (default any)")
+	flags.StringVar(&f.given.CORSFile, "cors", "",
+		"JSON `FILE` of the room API's allowedOrigins, allowedMethods, allowedHeaders and allowCredentials (default any origin)")
 	flags.StringVar(&f.given.ClientDetails, "client-details", "",
 		"`LEVEL` of detail on clients in the room API: Ids, IpAddresses or IpEndpoints (default Ids)")
 	flags.StringVar(&f.given.PublicWebURL, "public-web-url", "", "https:// `URL` at which a TLS proxy serves --web-port")

@@ -4,6 +4,9 @@
 // datagrams. Framing, priorities, flow control, liveness and close reasons are all built on top, so they
 // are the same on every transport. The interfaces here never gain a method: a new ability is a new optional
 // interface, as [DatagramConn] is.
+//
+// To add one, implement [Transport], pass transporttest.Run, and list it in both sdk.Config.Transports and
+// relay.Config.Transports. If it also implements [Configurable], the relay hands it its limits and its HTTP server.
 package transport
 
 import (

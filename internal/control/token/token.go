@@ -46,7 +46,7 @@ type claims struct {
 	Grant          uint64 `json:"grant"`
 	Since          int64  `json:"since"`
 	BytesPerSecond int    `json:"bps,omitempty"`
-	Participant    uint64 `json:"seat,omitempty"`
+	Participant    uint64 `json:"seat,omitempty"` // released tokens and records have this name for it
 	StayInRegion   bool   `json:"stay,omitempty"`
 	Renewed        bool   `json:"renewed,omitempty"`
 	Rules          []rule `json:"rules,omitempty"`

@@ -39,7 +39,10 @@ export interface Stats {
   queueDelay: number;
   /** How long the relay has owed an answer. It grows while a relay is dead or hung and the connection has yet to end. */
   silence: number;
-  /** The messages that this end has discarded, by reason. For those that the relay dropped, see a message's `missed`. */
+  /**
+   * The messages that this end has discarded, by reason. For those that the relay dropped, see a message's `missed`.
+   * Datagrams that the browser discards itself count only if it reports them, which Chromium and Firefox do not.
+   */
   drops: Record<string, number>;
 }
 

@@ -1,4 +1,4 @@
-// Streams that are at the same offset of the same content go in one frame. docs/architecture.md has the rules.
+// Streams that are at the same offset of the same content go in one frame. internal/engine/outbox/share.go has the rules.
 import type { Bytes } from "./types.js";
 import { encode, maxSharedStreams } from "./wire/frames.js";
 

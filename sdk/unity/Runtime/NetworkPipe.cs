@@ -41,6 +41,7 @@ namespace Culvert.Unity
         public CulvertException? Error => state?.Error;
 
         /// <summary>Sends to every other player. It returns false, and sends nothing, before the pipe is connected and while muted.</summary>
+        /// <remarks>It throws on another player's object, and for a message that is too large or too far behind.</remarks>
         public bool Broadcast(ReadOnlySpan<byte> data, Delivery channel = Delivery.Reliable) => state?.Broadcast(data, channel) ?? false;
 
         /// <summary>Adds the component's kind of pipe to the session.</summary>

@@ -6,6 +6,7 @@ using UnityEngine;
 namespace Culvert.Unity
 {
     /// <summary>Put beside the Blitz Relay transport, it has the room's host get tickets from the relay, with no API key and no backend.</summary>
+    /// <remarks>It calls port 7771 of the transport's relay, unless it is given a URL. A Relay Pipe's broker and region are then not used.</remarks>
     [AddComponentMenu("Culvert/Blitz Room Tickets")]
     [RequireComponent(typeof(BlitzRelayTransport))]
     public sealed class BlitzRoomTickets : MonoBehaviour, IHostedRoom

@@ -4,7 +4,7 @@ using Culvert.Wire;
 
 namespace Culvert.Engine
 {
-    /// <summary>Puts streams that are at the same offset of the same content in one frame. docs/architecture.md has the rules.</summary>
+    /// <summary>Puts streams that are at the same offset of the same content in one frame. internal/engine/outbox/share.go has the rules.</summary>
     internal sealed class Sharers
     {
         // A stream may hold others back for the first of these, and for a third of the time since, saving up to the second.

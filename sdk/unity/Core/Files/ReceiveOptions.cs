@@ -10,7 +10,10 @@ namespace Culvert
         /// <summary>The largest file to take, in bytes. Zero is no limit.</summary>
         public long MaxSize { get; set; }
 
-        /// <summary>How many bytes of the disk to leave free, counting the transfers under way. Zero means a tenth of the disk, up to 1 GiB.</summary>
+        /// <summary>
+        /// How many bytes of the disk to leave free, counting the transfers under way. Zero means a tenth of the disk, up to 1 GiB.
+        /// It has no effect where the runtime gives no figures for the disk, as on a Windows network share.
+        /// </summary>
         public long KeepFree { get; set; }
 
         /// <summary>

@@ -33,7 +33,7 @@ namespace Culvert.Voice
         public int Dropped { get; internal set; }
     }
 
-    /// <summary>One speaker's jitter buffer, as docs/voice-protocol.md describes it. It is handed the time, in samples on the listener's clock.</summary>
+    /// <summary>One speaker's jitter buffer, by the rules of sdk/voice/buffer.go. It is handed the time, in samples on the listener's clock.</summary>
     internal sealed class JitterBuffer
     {
         private const int MaxWaiting = 256;
