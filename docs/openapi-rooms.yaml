@@ -161,7 +161,9 @@ paths:
         - &signature
           name: Culvert-Signature
           in: header
-          description: Required beside the token of a host that has announced a key. See room-protocol.md.
+          description: >-
+            Required beside the token of a host that has announced a key. See room-protocol.md. A `--cors` file that allows
+            `Authorization` allows this too.
           schema: {type: string}
       requestBody:
         required: true

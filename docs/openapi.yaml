@@ -11,6 +11,10 @@ info:
 
     Renewal, regions, a room's code and a public room list send CORS headers for any origin. No other route does.
 
+    A kick, mute, change of hearing or end waits for the match's relay. That takes one round trip to it, or up to a second
+    if the order has to wait for a heartbeat. For 3 s after the broker's store was empty or unreachable, relays are refilling
+    it, and a request that would place a match, move one or deny knowing one is held.
+
     Any request can meet the limits on HTTP in security.md: a plain-text 429 for too many connections, or a 431.
 
     ## How an app's limits count
@@ -510,7 +514,7 @@ components:
         `unknown_field`: the route does not take a field, at least in that case of letters.
         `unknown_region`: relays have reported in the last 10 minutes, but none from that region.
       content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
-    Unauthorized: {description: "`unauthorized`: the key, token or secret is missing or wrong", content: *error}
+    Unauthorized: {description: "`unauthorized`: the key, token or secret is missing or wrong, or a renewal's grant is over 24 hours old", content: *error}
     Unconfirmed:
       description: "`unconfirmed`: the order is stored, but the relay has been silent for 3.25 s, and may be carrying on without it"
       content: *error
@@ -628,7 +632,7 @@ components:
         players:
           type: array
           maxItems: 1000
-          description: In place of `region`, has a new match placed where it is best for them all
+          description: Has a new match placed where it is best for them all. It cannot be given together with `region`.
           items: {$ref: "#/components/schemas/Measurements"}
         stayInRegion: {type: boolean, default: false, description: Forbids a failover to another region}
         ttlSeconds: {$ref: "#/components/schemas/TTLSeconds"}
@@ -663,10 +667,10 @@ components:
         match: {$ref: "#/components/schemas/Name"}
         pipe: {$ref: "#/components/schemas/Name"}
         player: {$ref: "#/components/schemas/Name"}
-        token: {type: string, description: Works once}
+        token: {type: string, description: "Works once, on this run of the relay. Clients treat it as opaque."}
         expiresAt: {type: string, format: date-time}
         broker: {type: string, description: The URL at which to renew}
-        brokerPin: {type: string, description: "SHA-256 of the broker's public key, in hex, if it has no certificate"}
+        brokerPin: {type: string, description: "SHA-256 of the SubjectPublicKeyInfo of the broker's TLS key, in hex, if no authority vouches for it"}
         relay:
           type: object
           required: [id, run, region, certificateHashes, endpoints]
@@ -708,7 +712,7 @@ components:
               kty: {type: string, example: OKP}
               crv: {type: string, example: Ed25519}
               x: {type: string}
-              kid: {type: string}
+              kid: {type: string, description: The key's RFC 7638 thumbprint}
               use: {type: string, example: sig}
               alg: {type: string, example: EdDSA}
 
@@ -816,7 +820,7 @@ components:
             properties:
               id: {type: string}
               rttMs: {type: number, minimum: 0, maximum: 10000, description: The median round trip}
-              loss: {type: number, minimum: 0, maximum: 1, default: 0}
+              loss: {type: number, minimum: 0, maximum: 1, default: 0, description: 1 means that the region was not reached}
     RankRequest:
       type: object
       required: [players]

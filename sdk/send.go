@@ -18,7 +18,7 @@ type Message struct {
 	// member, and an empty list nobody.
 	To []string
 	// Level says how loud an unreliable or sequenced message is, from 1 to [pipe.MaxLevel], for members that take only the
-	// loudest speakers. With 0 it reaches them regardless.
+	// loudest speakers. It is 127 less the decibels below full scale. With 0 the message reaches them regardless.
 	Level int
 	// NoWait makes a reliable message fail with [pipe.ErrBacklogFull] where it would wait.
 	NoWait bool

@@ -32,7 +32,7 @@ func registerRelayLimits(flags *pflag.FlagSet, l *relay.Limits) {
 	flags.IntVar(&l.MaxHandshakesPerSecond, limitflag.HandshakesPerSecond, 0,
 		"most `HANDSHAKES` a second on a port (default 250 for each processor)")
 	flags.IntVar(&l.MaxAppShare, limitflag.AppShare, 0,
-		"`PERCENT` of --capacity that one app may have (default 80 if there are several)")
+		"`PERCENT` of --capacity that one app may have (default 80 with several apps, counting rooms as one; otherwise 100, no limit)")
 	flags.IntVar(&l.MaxMembersPerPipe, limitflag.Members, 0,
 		"most `MEMBERS` in a pipe (default and at most 1024)")
 	flags.IntVar(&l.MaxPipesPerConnection, limitflag.Pipes, 0,
@@ -55,7 +55,7 @@ func registerBrokerLimits(flags *pflag.FlagSet, l *broker.Limits) {
 	flags.IntVar(&l.MaxAppMatchesPerSecond, "max-app-matches-per-second", 0,
 		"most new `MATCHES` a second for one app (default 200)")
 	flags.IntVar(&l.MaxAppOrders, "max-app-orders", 0,
-		"most `ORDERS` (kicks, mutes, ends, lookups) of one app that wait for one relay (default 1024, at most 2048)")
+		"most `ORDERS` (kicks, mutes, hearing lists, ends, lookups) of one app that wait for one relay (default 1024, at most 2048)")
 	flags.Float64Var(&l.AddressLimitScale, "address-limit-scale", 0,
 		"`FACTOR` on the limits by address of routes that take no key (default 1)")
 }

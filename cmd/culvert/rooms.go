@@ -29,7 +29,7 @@ func (f *roomFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.given.CORSFile, "cors", "",
 		"JSON `FILE` of the room API's allowedOrigins, allowedMethods, allowedHeaders and allowCredentials (default any origin)")
 	flags.StringVar(&f.given.ClientDetails, "client-details", "",
-		"`LEVEL` of detail on clients in the room API: Ids, IpAddresses or IpEndpoints (default Ids)")
+		"`LEVEL` of detail on clients in the room API: Ids, IpAddresses or IpEndpoints (default BLITZ_RELAY_CLIENT_DETAILS, or Ids)")
 	flags.StringVar(&f.given.PublicWebURL, "public-web-url", "", "https:// `URL` at which a TLS proxy serves --web-port")
 	f.registerLimits(flags)
 }
@@ -67,7 +67,7 @@ func (f *roomFlags) registerLimits(flags *pflag.FlagSet) {
 	f.given.Limits = relay.DefaultRoomLimits()
 	limits := &f.given.Limits
 	number := func(limit *int, name, usage string) { flags.IntVar(limit, name, *limit, usage) }
-	number(&limits.MaxConnections, "room-max-connections", "most connections to all rooms together")
+	number(&limits.MaxConnections, "room-max-connections", "most connections to all rooms together; the default is lower where memory is short")
 	number(&limits.MaxRooms, "max-rooms", "most rooms")
 	number(&limits.MaxFailedJoins, "room-max-failed-joins", "refused room requests that close a connection")
 	number(&limits.MaxMessageSize, "room-max-message-size", "`BYTES` in the longest reliable room message")

@@ -22,7 +22,8 @@ const (
 )
 
 // Why a transfer fails, on both sides. So do [pipe.ErrRefused], [pipe.ErrTooLarge] and [pipe.ErrTimeout], and the
-// sender gets [pipe.ErrNoSuchMember] for an absent receiver. Test with [errors.Is].
+// sender gets [pipe.ErrNoSuchMember] for an absent receiver. [pipe.ErrReplaced] means that the same sender offered the
+// file again, and that offer took over. Test with [errors.Is].
 const (
 	ErrCanceled      pipe.Reason = "canceled"       // the other member's context ended
 	ErrWrongHash     pipe.Reason = "wrong_hash"     // what came is not what was offered

@@ -102,6 +102,7 @@ export class Pipe {
 
   /**
    * Copies a message and resolves once it is queued. Only a reliable one ever waits, while 2 MiB are queued before it.
+   * Order holds without `await`, but a reliable send fails with `backlog_full` behind 16 MiB of others that wait.
    * While the pipe is reconnecting, reliable messages are kept for afterwards and others are discarded.
    *
    * It rejects with `too_large`, `not_permitted`, `backlog_full`, or the reason that the pipe closed for.
@@ -272,6 +273,9 @@ export class Pipe {
   /**
    * Flushes, and gives up the pipe once the relay also has all the data of the streams whose writing has ended. If the signal
    * aborts or the pipe closes first, it leaves all the same, and rejects with how many messages were not confirmed.
+   *
+   * A page that is closed leaves on `pagehide`, with no flush. Last words need a listener that was added before the join,
+   * and may still be lost.
    */
   async leave({ signal }: Abortable = {}): Promise<void> {
     const membership = this.#membership;

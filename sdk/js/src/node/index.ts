@@ -5,6 +5,7 @@ import { node } from "./platform.js";
 
 export * from "../index.js";
 
+/** A client over WebSockets that check a ticket's pins. It has no WebTransport or sealed datagrams, and follows no `HTTPS_PROXY`. */
 export class Client extends BrowserClient {
   constructor(options: ClientOptions = {}) {
     super({ transports: ["websocket"], ...options, platform: node });

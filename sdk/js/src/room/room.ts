@@ -66,7 +66,7 @@ export class Room implements AsyncIterable<RoomEvent> {
     return this.#session.hostToken;
   }
 
-  /** Resolves with why the room closed, and never rejects. */
+  /** Resolves with why the room closed, and never rejects. `kicked` is also an ephemeral room's host leaving, as the relay words both alike. */
   get closed(): Promise<CulvertError> {
     return this.#session.ended.promise;
   }

@@ -12,7 +12,7 @@ namespace Culvert
         /// cancellation or a restart, sending the same file again goes on from where it was.
         /// </summary>
         /// <returns>How many of the file's bytes were sent, over every try. That is 0 if this player had delivered the file already.</returns>
-        /// <exception cref="CulvertException">docs/file-protocol.md lists the reasons.</exception>
+        /// <exception cref="CulvertException">The reason is <see cref="Reasons.NoSuchMember"/> for an absent player, and docs/file-protocol.md lists the others.</exception>
         public Task<long> SendFileAsync(FileSource file, string player, SendOptions? options = null, CancellationToken cancel = default) =>
             client.RunAsync(new FileSender(this, client.Network.Workers, file ?? throw new ArgumentNullException(nameof(file)),
                 player ?? throw new ArgumentNullException(nameof(player)), options ?? new SendOptions()).RunAsync, cancel);
