@@ -123,13 +123,14 @@ func (m *match) closePipe(name string) {
 }
 
 // setList takes a list that a broker has stored, and has bounded. Restoring says that it is not news but from the table of
-// a match that has moved here, which must not undo what a director has written.
-func (m *match) setList(now time.Time, stored grant.List, restoring bool) {
+// a match that has moved here, which must not undo what a director has written. It then reports that a director has replaced it.
+func (m *match) setList(now time.Time, stored grant.List, restoring bool) (replaced bool) {
 	m.withTable(stored.Pipe, func(p *pipeState, t *table) {
-		if !restoring || !t.lists[stored.Listener].directed {
+		if replaced = restoring && t.lists[stored.Listener].directed; !replaced {
 			t.set(now, p, stored.Listener, newList(now, frame.List{Listener: stored.Listener, Speakers: stored.Speakers}))
 		}
 	})
+	return replaced
 }
 
 func (c *Conn) handleHearing(now time.Time, body []byte) error {

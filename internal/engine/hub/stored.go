@@ -18,14 +18,16 @@ func (h *Hub) ApplyLists(now time.Time, target grant.Match, lists grant.Lists, w
 	}
 	m.account = h.memory.accountOf(m.App)
 	m.place(now, target.Generation)
+	anyReplaced := false
 	for _, list := range lists {
-		if !m.stored.Holds(list) {
-			// Generations and lists are stamped from one series, so an earlier list is from before the match came here.
-			m.setList(now, list, list.At <= m.Generation)
+		// Generations and lists are stamped from one series, so an earlier list is from before the match came here.
+		if !m.stored.Holds(list) && m.setList(now, list, list.At <= m.Generation) {
+			anyReplaced = true
 		}
 	}
-	m.stored = m.stored.Merge(lists)
-	m.emptyReplaced()
+	if m.stored = m.stored.Merge(lists); anyReplaced {
+		m.emptyReplaced()
+	}
 	m.Hearing, m.Roles = m.stored.Digest(), m.Roles || len(m.stored) > 0
 	m.offering = m.offering || whole && m.Hearing != lists.Digest()
 	h.count(now, m, 0)

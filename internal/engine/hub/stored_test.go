@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/culvert/culvert/internal/control/grant"
+	"github.com/culvert/culvert/internal/engine/frame"
 	"github.com/culvert/culvert/pipe"
 )
 
@@ -31,4 +32,14 @@ func TestStoredListsNeverGoBack(t *testing.T) {
 	r.rogue("carol")
 	bob.say(pipe.Unreliable, 0)
 	alice.wantHeard("")
+}
+
+func TestAStoreIsToldOfAListThatADirectorReplacedBeforeItWasRestored(t *testing.T) {
+	r := newRolesRig(t, map[string]pipe.Role{"director": {Director: true, Hidden: true}})
+	director := r.rogue("director")
+	director.send(frame.Hearing{Channel: director.channel, Lists: []frame.List{{Listener: "alice", Speakers: []string{"carol"}}}})
+	r.hub.ApplyLists(r.now, r.match, grant.Lists{{Pipe: "p", Listener: "alice", Speakers: []string{"bob"}, At: r.match.Generation - 1}}, true)
+	if offered := r.hub.Changes()[0].Lists; len(offered) != 1 || len(offered[0].Speakers) != 0 {
+		t.Errorf("the store was offered %+v, so the next relay would let alice hear bob", offered)
+	}
 }
