@@ -6,8 +6,8 @@ import (
 	"math"
 	"os"
 	"path"
+	"regexp"
 	"runtime"
-	"strings"
 	"time"
 )
 
@@ -19,21 +19,29 @@ func cores() float64 { return min(float64(runtime.GOMAXPROCS(0)), quota(os.DirFS
 
 // quota is the tightest limit, in cores, on the process's cgroup and those above it. Only in a container is that the root.
 func quota(system fs.FS) float64 {
-	groups, _ := fs.ReadFile(system, "proc/self/cgroup") // without these files, or with "max" in one, there is no limit
-	_, group, _ := strings.Cut(string(groups), "0::")
-	group, _, _ = strings.Cut(group, "\n")
+	read := func(name ...string) string {
+		text, _ := fs.ReadFile(system, path.Join(name...)) // without the file, or with "max" or -1 in it, there is no limit
+		return string(text)
+	}
 	least := math.Inf(1)
-	for group = path.Join("/", group); ; group = path.Dir(group) {
-		text, _ := fs.ReadFile(system, path.Join("sys/fs/cgroup", group, "cpu.max"))
-		var allowed, period float64
-		if _, err := fmt.Sscan(string(text), &allowed, &period); err == nil {
-			least = min(least, allowed/period)
-		}
-		if group == "/" {
-			return least
+	for _, line := range cpuGroup.FindAllStringSubmatch(read("proc/self/cgroup"), -1) {
+		for group := line[1]; ; group = path.Dir(group) {
+			v1, v2 := path.Join("sys/fs/cgroup/cpu", group), path.Join("sys/fs/cgroup", group)
+			var allowed, period float64
+			_, err := fmt.Sscan(read(v2, "cpu.max")+read(v1, "cpu.cfs_quota_us")+read(v1, "cpu.cfs_period_us"), &allowed, &period)
+			if err == nil && allowed > 0 {
+				least = min(least, allowed/period)
+			}
+			if group == "/" {
+				break
+			}
 		}
 	}
+	return least
 }
+
+// cpuGroup finds the group that limits the processor, under either version of cgroups.
+var cpuGroup = regexp.MustCompile(`(?m)^\d+:(?:|(?:\w+,)*cpu(?:,\w+)*):(/.*)$`)
 
 // processorLoad is the share of its cores that the process has used lately.
 type processorLoad struct {

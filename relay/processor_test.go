@@ -48,3 +48,24 @@ func TestQuotaIsTheTightestOnTheWayToTheRoot(t *testing.T) {
 		}
 	}
 }
+
+func TestQuotaOfCgroupsVersion1(t *testing.T) {
+	for name, c := range map[string]struct {
+		groups, dir, allowed string
+		want                 float64
+	}{
+		"a container, which sees its group as the root": {"5:cpuset:/\n4:cpu,cpuacct:/docker/ab12\n0::/\n", "", "50000\n", 0.5},
+		"a service":            {"4:cpuacct,cpu:/relay.service\n", "relay.service/", "150000\n", 1.5},
+		"no limit":             {"4:cpu:/relay.service\n", "relay.service/", "-1\n", math.Inf(1)},
+		"another controller's": {"5:cpuset:/relay.service\n4:cpu:/\n", "relay.service/", "50000\n", math.Inf(1)},
+	} {
+		got := quota(fstest.MapFS{
+			"proc/self/cgroup": {Data: []byte(c.groups)},
+			"sys/fs/cgroup/cpu/" + c.dir + "cpu.cfs_quota_us":  {Data: []byte(c.allowed)},
+			"sys/fs/cgroup/cpu/" + c.dir + "cpu.cfs_period_us": {Data: []byte("100000\n")},
+		})
+		if got != c.want {
+			t.Errorf("%s: got %v cores, want %v", name, got, c.want)
+		}
+	}
+}
