@@ -76,12 +76,8 @@ func (p *Pipe) StatsTo(player string) Stats {
 
 func statsOf(conn *driver.Conn) Stats {
 	sealed, loss := conn.Loss()
-	recent, measured := conn.RecentLoss()
-	if !measured {
-		recent = loss
-	}
 	return Stats{
-		Transport: conn.Transport.Info().Transport, Sealed: sealed, RTT: conn.RTT(), QueueDelay: conn.QueueDelay(), Loss: loss,
-		RecentLoss: recent, Drops: conn.Outbox.Drops.Counts().ByName(),
+		Transport: conn.Transport.Info().Transport, Sealed: sealed, RTT: conn.RTT(), QueueDelay: conn.QueueDelay(),
+		Loss: loss.Total, RecentLoss: loss.Recent, Drops: conn.Outbox.Drops.Counts().ByName(),
 	}
 }

@@ -110,12 +110,13 @@ func (c *Conn) Bytes() (in, out uint64) {
 	return in + c.bytesIn.Load(), out + c.bytesOut.Load()
 }
 
-// Loss is the share that was lost of what went by the sealed path, if that is up, or else by the transport.
-func (c *Conn) Loss() (sealed bool, share float64) {
-	if sealed, share = c.Sealed(); !sealed {
-		share = c.Transport.Info().Loss
+// Loss is that of the sealed path, if that is up, or else of the transport, which knows only its total.
+func (c *Conn) Loss() (sealed bool, loss link.Loss) {
+	if sealed, loss = c.Sealed(); !sealed {
+		total := c.Transport.Info().Loss
+		loss = link.Loss{Total: total, Recent: total}
 	}
-	return sealed, share
+	return sealed, loss
 }
 
 // AfterSealed acts on a link that a sealed datagram has made close. It does not block.

@@ -56,7 +56,8 @@ func Accept(conn transport.Conn, h *hub.Hub, scheduling Scheduling) *Session {
 	}, scheduling)
 	client.Describe = func(described *api.Link) {
 		described.Transport, described.RTTMs = conn.Info().Transport, float64(c.RTT().Microseconds())/1000
-		described.Sealed, described.Loss = c.Loss()
+		sealed, loss := c.Loss()
+		described.Sealed, described.Loss = sealed, loss.Total
 	}
 	return &Session{c, client}
 }
@@ -78,7 +79,7 @@ func (s *Session) Serve(ctx context.Context) Summary {
 	app, player := s.Client.Owner()
 	sealed, loss := s.Loss()
 	return Summary{
-		App: app, Player: player, Cause: cause, Reason: reason, RTT: s.RTT(), Loss: loss, Sealed: sealed,
+		App: app, Player: player, Cause: cause, Reason: reason, RTT: s.RTT(), Loss: loss.Total, Sealed: sealed,
 		Drops: s.Outbox.Drops.Counts(), Reconnects: s.Client.Reconnects(),
 	}
 }

@@ -23,26 +23,18 @@ func (l *Link) Overdue(now time.Time) time.Duration {
 	return overdue
 }
 
-// Sealed reports whether one-packet unreliable messages take a sealed path now, and what share of those it has lost.
-func (l *Link) Sealed() (up bool, loss float64) {
-	p := l.path.Load()
-	if p == nil {
-		return false, 0
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.up, p.flight.loss()
-}
+// Loss is the share of what was sent that never arrived: since the connection began, and in about the last second of sending.
+type Loss struct{ Total, Recent float64 }
 
-// RecentLoss is the share that a sealed path has lost in about the last second of sending, if it is up.
-func (l *Link) RecentLoss() (share float64, up bool) {
+// Sealed reports whether one-packet unreliable messages take a sealed path now, and what it has lost of those.
+func (l *Link) Sealed() (up bool, loss Loss) {
 	p := l.path.Load()
 	if p == nil {
-		return 0, false
+		return false, Loss{}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.flight.lostShare, p.up
+	return p.up, Loss{Total: p.flight.loss(), Recent: p.flight.lostShare}
 }
 
 // PathHealthy reports whether a sealed path is up, with no answer late.
