@@ -41,6 +41,7 @@ export async function run(url: string, apiKey: string, pin: string): Promise<voi
   await broker.setHearing(match, "p", { bob: [] });
   const mistakes = [undefined, null, {}, 2 ** 60, "a\ud800"].map((name) => broker.kick(match, name as string));
   mistakes.push(broker.kick(match, "bob", { pipe: "" }), broker.kick(match, "bob", { pipe: "a\ud800" }));
+  mistakes.push(broker.kick(match, "bob", "p" as never), broker.mute(match, "bob", { pipes: "p" } as never), broker.end(match, "over" as never));
   console.log("refused:", (await Promise.allSettled(mistakes)).filter(({ status }) => status === "rejected").length);
   const other = await client.join(await broker.ticket("other", { player: "42", pipe: "p" }));
   await broker.kick("other", 42 as never, { pipe: null, reason: null } as never);
@@ -70,7 +71,7 @@ func TestThePackedSDKRunsInNodeAgainstAPinnedServer(t *testing.T) {
 	server.Start(t, "serve") // with another certificate on its relay, so the bots must renew by the broker's pin
 	want := []string{
 		"broker pins: pin_mismatch pin_mismatch", "regions: true", "relay pin: pin_mismatch", "heard: <b> 1048576",
-		"refused: 7", "nulls: 0 false", "muted: bob,server", "rejoined: none",
+		"refused: 10", "nulls: 0 false", "muted: bob,server", "rejoined: none",
 	}
 	if got := strings.TrimSpace(node.ExpectSuccess()); got != strings.Join(want, "\n") {
 		t.Fatalf("got:\n%s", got)

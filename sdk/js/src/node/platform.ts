@@ -49,7 +49,7 @@ async function fetchPinned(url: string, call: Request, pins: Pins): Promise<Resp
     // Every route is safe to repeat, so a kept connection that proves dead costs nothing.
     if (request.reusedSocket && !signal.aborted) return fetchPinned(url, call, pins);
     const unvouched = /SELF_SIGNED|UNABLE_TO_VERIFY|ALTNAME/.test((error as NodeJS.ErrnoException).code ?? "");
-    throw unvouched ? new CulvertError("pin_mismatch", `no authority vouches for ${new URL(url).host}: give the pin that the broker prints at its start`) : error;
+    throw unvouched ? new CulvertError("pin_mismatch", `no authority vouches for ${new URL(url).host}: give the pin that the broker prints at its start, as Broker's pin or findRegion's brokerPin`) : error;
   }
   const chunks: Buffer[] = [];
   let size = 0;

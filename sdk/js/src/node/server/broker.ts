@@ -76,12 +76,14 @@ export class Broker {
     return this.#call(`${matchPath(match)}/usage`, { signal });
   }
 
-  async end(match: string, { reason, signal }: WithReason = {}): Promise<void> {
+  async end(match: string, options: WithReason = {}): Promise<void> {
+    const { reason, signal } = only(options, "reason", "signal");
     await this.#call(matchPath(match) + query({ reason }), { method: "DELETE", signal });
   }
 
   /** Voids the player's tickets so far. It is no ban. */
-  async kick(match: string, player: string, { pipe, reason, signal }: OnPlayer & WithReason = {}): Promise<void> {
+  async kick(match: string, player: string, options: OnPlayer & WithReason = {}): Promise<void> {
+    const { pipe, reason, signal } = only(options, "pipe", "reason", "signal");
     await this.#call(playerPath(match, player) + query({ pipe, reason }), { method: "DELETE", signal });
   }
 
@@ -94,7 +96,8 @@ export class Broker {
   }
 
   /** Changes a player in place. A change of `hearing` needs the pipe. */
-  async update(match: string, player: string, change: { send?: boolean; receive?: boolean; hearing?: Hearing }, { pipe, signal }: OnPlayer = {}): Promise<void> {
+  async update(match: string, player: string, change: { send?: boolean; receive?: boolean; hearing?: Hearing }, options: OnPlayer = {}): Promise<void> {
+    const { pipe, signal } = only(options, "pipe", "signal");
     await this.#call(playerPath(match, player) + query({ pipe }), { method: "PATCH", body: change, signal });
   }
 
@@ -107,6 +110,12 @@ export class Broker {
   #call<T>(path: string, call: Call): Promise<T> {
     return fetchJSON(this.#url, path, { ...call, secret: this.#apiKey, platform: node, pin: this.#pin, timeout });
   }
+}
+
+/** A string or a misspelt name among the options would otherwise be ignored, and so widen a kick or a mute to every pipe. */
+function only<Options extends object>(options: Options, ...names: (keyof Options & string)[]): Options {
+  if (typeof options === "object" && Object.keys(options).every((name) => (names as string[]).includes(name))) return options;
+  throw new TypeError(`the options must be an object with only { ${names.join(", ")} }`);
 }
 
 /**
