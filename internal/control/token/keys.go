@@ -40,11 +40,11 @@ func ParseKeys(text []byte) ([]ed25519.PrivateKey, error) {
 		}
 		keys = append(keys, key)
 	}
+	if len(keys) < bytes.Count(text, []byte("-----BEGIN")) { // pem skips it, and the next key would sign
+		return nil, errors.New(`a PEM block is damaged: copy each key whole, with its BEGIN and END lines, and with line ends in place of any \n`)
+	}
 	if len(keys) == 0 {
 		return nil, errors.New("no key in PEM form: make one with culvert keygen")
-	}
-	if len(keys) < bytes.Count(text, []byte("-----BEGIN")) { // pem skips it, and the next key would sign
-		return nil, errors.New("a PEM block is damaged: copy each key whole, with its BEGIN and END lines")
 	}
 	return keys, nil
 }
