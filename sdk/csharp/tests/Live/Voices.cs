@@ -66,6 +66,16 @@ namespace Culvert.Tests.Live
             Check.That(sent[0][0] == 0xa1 && sent[^1][0] == 0xa2 && sent.Count < (spoken.Length / 960) - 30, "silence was sent, or speech is not marked");
             Check.That(!reader.Update(1000, 441 * (spoken.Length / 480) % clip.Length), "a dead microphone goes unnoticed");
             File.WriteAllBytes(args[1], MemoryMarshal.AsBytes(heard.ToArray().AsSpan()).ToArray());
+
+            float loudest = 0;
+            for (int tick = 0; tick < 100; tick++)
+            {
+                voice.Microphone.Write(Enumerable.Range(441 * tick, 441).Select(i => 10000 * (float)Math.Sin(i / 20.0)).ToArray());
+                runner.Play("wait 10").TakeFrames().ToList().ForEach(frame => voice["bob"].Push(frame.SkipWhile((b, i) => i < 5 || b != 0).Skip(1).ToArray()));
+                voice.Mix(block);
+                loudest = tick < 50 ? 0 : Math.Max(loudest, block.Max());
+            }
+            Check.That(loudest > 0.1, "samples on the scale of 16 bits are not heard");
         }
 
         public static void WithoutLibopus() => Check.Fails(Reasons.OpusMissing, "libopus0", () => _ = new VoicePlayer());

@@ -47,7 +47,7 @@ namespace Culvert.Voice
         /// <summary>Whether speech is being sent.</summary>
         public bool IsSpeaking { get; private set; }
 
-        /// <summary>Takes any number of samples from -1 to 1, with their channels interleaved. It never blocks.</summary>
+        /// <summary>Takes any number of samples from -1 to 1, with their channels interleaved, and clips any beyond. It never blocks.</summary>
         public void Write(ReadOnlySpan<float> pcm, int channels = 1)
         {
             for (int at = 0; at + channels <= pcm.Length && channels > 0; at += channels)
@@ -57,7 +57,7 @@ namespace Culvert.Voice
                 {
                     sum += pcm.At(at + channel);
                 }
-                for (resampler.Put(float.IsFinite(sum) ? sum / channels : 0); !resampler.IsEmpty;)
+                for (resampler.Put(float.IsFinite(sum) ? Math.Clamp(sum / channels, -1, 1) : 0); !resampler.IsEmpty;)
                 {
                     frame[filled++] = resampler.Take();
                     if (filled == FrameSize)
