@@ -12,7 +12,8 @@ const troubles: Record<string, [string, string]> = {
 
 export async function requireOpus(codec: "AudioDecoder" | "AudioEncoder"): Promise<void> {
   if (codec in globalThis && (await globalThis[codec].isConfigSupported(format)).supported) return;
-  const cure = isSecureContext ? "use a current Chrome, Edge or Firefox" : "serve the page over HTTPS or from localhost";
+  const insecure = "isSecureContext" in globalThis && !isSecureContext; // Node has no such name
+  const cure = insecure ? "serve the page over HTTPS or from localhost" : "use a current Chrome, Edge or Firefox";
   throw new CulvertError("opus_unsupported", `this browser cannot ${codec === "AudioDecoder" ? "decode" : "encode"} Opus here: ${cure}`);
 }
 
