@@ -7,8 +7,10 @@ import { TransferRow } from "./transfer-row.js";
 
 /** A file that has yet to arrive whole. When it resumes it keeps its row, which the latest try writes to. */
 interface Arrival {
+  offer: FileOffer;
   row: TransferRow;
   latest: StreamOffer;
+  interrupted: boolean;
 }
 
 /** Takes the files that others send. `culvert send` speaks the same. */
@@ -21,6 +23,10 @@ export class FileReceiver {
   constructor(pipe: Pipe, list: TransferList) {
     this.#pipe = pipe;
     this.#list = list;
+    // Rows outlast the match, and a Cancel that stayed in one would keep every part in memory.
+    void pipe.closed.then((error) => {
+      for (const arrival of this.#arrivals.values()) if (arrival.interrupted) this.#fail(arrival, error);
+    });
   }
 
   handle(event: PipeEvent): void {
@@ -31,24 +37,26 @@ export class FileReceiver {
     const canceled = new AbortController();
     const { signal } = canceled;
     let key = "";
-    const ownRow = (): TransferRow | undefined => {
+    const own = (): Arrival | undefined => {
       const arrival = this.#arrivals.get(key);
-      return arrival?.latest === stream ? arrival.row : undefined;
+      return arrival?.latest === stream ? arrival : undefined;
     };
     const accept = (offer: FileOffer): boolean => {
       key = JSON.stringify([offer.from, offer.name, offer.sha256]);
       const row = this.#rowFor(key, offer);
-      this.#arrivals.set(key, { row, latest: stream });
+      this.#arrivals.set(key, { offer, row, latest: stream, interrupted: false });
       row.start({ Cancel: () => canceled.abort() });
       return true;
     };
     try {
-      const { file } = await this.#downloads.receive(stream, { signal, accept, onProgress: (at) => ownRow()?.advance(at) });
-      const row = ownRow();
+      const { file } = await this.#downloads.receive(stream, { signal, accept, onProgress: (at) => own()?.row.advance(at) });
+      const row = own()?.row;
       row?.offer(file);
       if (row) this.#arrivals.delete(key);
     } catch (error) {
-      ownRow()?.end(signal.aborted ? "Canceled" : this.#explain(error, stream.player), !signal.aborted);
+      const arrival = own();
+      if (arrival && signal.aborted) this.#cancel(arrival);
+      else if (arrival) this.#fail(arrival, error);
     }
   }
 
@@ -63,13 +71,21 @@ export class FileReceiver {
     return row ?? this.#list.add(new TransferRow(name, size, "from", from));
   }
 
-  #explain(error: unknown, player: string): string {
-    if (this.#pipe.error) return "Not received, as you are no longer in the match.";
+  #cancel(arrival: Arrival): void {
+    this.#downloads.discard(arrival.offer);
+    arrival.interrupted = false;
+    arrival.row.end("Canceled", false);
+  }
+
+  #fail(arrival: Arrival, error: unknown): void {
+    const { row, offer } = arrival;
     const here: Record<string, string> = {
-      canceled: `${player} canceled it.`,
+      canceled: `${offer.from} canceled it.`,
       disk_full: "Not received, as too much was coming at once. Ask for it again.",
     };
-    const mayResume = error instanceof CulvertError && error.temporary && !(error.reason in here);
-    return mayResume ? `Interrupted. It goes on if ${player} sends the rest.` : explain(error, here);
+    arrival.interrupted = error instanceof CulvertError && error.temporary && !(error.reason in here);
+    if (this.#pipe.error) row.end("Not received, as you are no longer in the match.", true);
+    else if (arrival.interrupted) row.end(`Interrupted. It goes on if ${offer.from} sends the rest.`, true, { Cancel: () => this.#cancel(arrival) });
+    else row.end(explain(error, here), true);
   }
 }

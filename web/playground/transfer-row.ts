@@ -2,6 +2,11 @@ import type { Progress } from "culvert/files";
 import { element } from "../common/dom.js";
 import { formatBytes } from "../common/format.js";
 
+/** What each button does, by its label. */
+type Buttons = Record<string, () => void>;
+
+const render = (buttons: Buttons): Node[] => Object.entries(buttons).map(([label, onclick]) => element("button", { onclick }, label));
+
 /** One file on its way to or from one player, and what became of it. */
 export class TransferRow {
   readonly item: HTMLLIElement;
@@ -23,9 +28,8 @@ export class TransferRow {
     this.item = element("li", {}, element("span", {}, element("bdi", {}, name), detail), this.#words, this.#bar, this.#actions);
   }
 
-  /** Takes what each button does, by its label. */
-  start(buttons: Record<string, () => void>): void {
-    this.#show("running", ...Object.entries(buttons).map(([label, onclick]) => element("button", { onclick }, label)));
+  start(buttons: Buttons): void {
+    this.#show("running", ...render(buttons));
   }
 
   advance({ done, size }: Progress): void {
@@ -36,8 +40,8 @@ export class TransferRow {
     Object.assign(this.#words, { textContent: words, className });
   }
 
-  end(words: string, failed: boolean): void {
-    this.#show("over");
+  end(words: string, failed: boolean, buttons: Buttons = {}): void {
+    this.#show("over", ...render(buttons));
     this.say(words, failed ? "problem" : "quiet");
   }
 

@@ -1,6 +1,7 @@
 package webtest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -269,4 +271,69 @@ func checkAnOutageShows(alice *tab, b *browser, dev *server) {
 	alice.awaitCount("#lines .pending", 0)
 	bob.awaitCount("#outage:not(:empty)", 0)
 	photograph("recovered")
+}
+
+func TestCancelingADownloadFreesWhatHadCome(t *testing.T) {
+	t.Parallel()
+	dev := startDev(t)
+	alice := newBrowser(t).enter(dev.url, "alice", "websocket")
+	alice.do(chromedp.EmulateViewport(390, 600))
+	file, _ := randomFile(t, "film.bin", 4_000_000) // minutes' worth, at the sender's rate
+
+	// begin sends until the page has some of the file, and returns what takes the sender away.
+	begin := func(wantResumed bool) (leave func()) {
+		t.Helper()
+		sender := dev.joinAs("playground", gameserver.Member{Player: "slow", Pipe: "files", BytesPerSecond: 16_000})
+		moved, stop := context.WithCancel(t.Context())
+		defer stop()
+		var resumed atomic.Bool
+		ended := make(chan error, 1)
+		go func() {
+			_, err := files.Send(t.Context(), sender, file, []string{"alice"}, files.SendOptions{Progress: func(at files.Progress) {
+				if resumed.Store(at.Resumed > 0); at.Done > at.Resumed {
+					stop()
+				}
+			}})
+			ended <- err
+		}()
+		select {
+		case <-moved.Done():
+		case err := <-ended:
+			t.Fatalf("the sender got %v", err)
+		}
+		if resumed.Load() != wantResumed {
+			t.Fatalf("resumed is %t, want %t", !wantResumed, wantResumed)
+		}
+		return func() {
+			must(t, sender.Leave(t.Context()))
+			<-ended
+		}
+	}
+	interrupt := func(wantResumed bool) {
+		t.Helper()
+		begin(wantResumed)()
+		alice.awaitRow("film.bin", "Interrupted")
+		alice.awaitRow("film.bin", "Cancel")
+	}
+	cancel := func() {
+		t.Helper()
+		alice.clickInRow("film.bin", "Cancel")
+		alice.awaitRow("film.bin", "Canceled")
+		alice.awaitCount("#transfers :is(button, progress)", 0)
+	}
+
+	interrupt(false)
+	interrupt(true)
+	alice.photograph("playground-interrupted")
+	cancel()
+
+	leave := begin(false)
+	cancel() // while it runs
+	leave()
+
+	// Nothing can resume after the match.
+	interrupt(false)
+	alice.press("#leave")
+	alice.awaitRow("film.bin", "no longer in the match")
+	alice.awaitCount("#transfers button", 0)
 }

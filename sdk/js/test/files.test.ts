@@ -96,6 +96,23 @@ test("the oldest parts that broke off make room, and only for data that comes", 
   assert.deepEqual(offsets, [0, 0, 0, 300, 300, 0, 300, 0]);
 });
 
+test("discard frees the part of that file alone, and only once it has broken off", async () => {
+  const downloads = new Downloads();
+  const alices = { ...offer, from: "alice", size: 500, sha256: toHex(offer.sha256) };
+  const held = async (): Promise<number | undefined> => {
+    const { offset, stop } = await start(downloads, "alice", 500);
+    await stop();
+    return offset;
+  };
+  const underWay = await start(downloads, "alice", 500, 300);
+  downloads.discard(alices);
+  await underWay.stop();
+  for (const other of [{ from: "bob" }, { name: "b.bin" }, { sha256: "bb" }]) downloads.discard({ ...alices, ...other });
+  assert.equal(await held(), 300);
+  downloads.discard(alices);
+  assert.equal(await held(), 0);
+});
+
 test("a receiver that is deciding keeps its sender waiting with no timer running, as in a hidden tab", async (t) => {
   const [, relay] = await new Page(t).join();
   let [now, heardAt, longestSilence] = [performance.now(), performance.now(), 0];

@@ -50,10 +50,7 @@ class Part {
   #loose = 0;
   #blobs = 0;
 
-  constructor(
-    readonly from: string,
-    readonly size: number,
-  ) {}
+  constructor(readonly offer: FileOffer) {}
 
   add(chunk: Bytes): void {
     this.parts.push(chunk);
@@ -108,6 +105,13 @@ export class Downloads {
     }
   }
 
+  /** Frees the part of a file that broke off, so that another try starts afresh. It leaves a transfer under way alone. */
+  discard({ from, name, sha256 }: FileOffer): void {
+    for (const [key, { offer, filling }] of this.#partials) {
+      if (!filling && offer.from === from && offer.name === name && offer.sha256 === sha256) this.#forget(key);
+    }
+  }
+
   async #download(stream: PipeStream, replier: Replier, transfer: AbortController, options: ReceiveOptions): Promise<ReceivedFile> {
     const { signal } = transfer;
     const reader = new TransferReader(stream.readable, signal);
@@ -153,8 +157,8 @@ export class Downloads {
   #checkRoom(key: string, { from, size }: FileOffer): void {
     if (this.#partials.get(key)?.filling) return; // it takes over that transfer's room
     const underWay = [...this.#partials.values()].filter(({ filling }) => filling);
-    const sizeOf = (parts: Part[]): number => parts.reduce((sum, part) => sum + part.size, 0);
-    const own = sizeOf(underWay.filter((part) => part.from === from));
+    const sizeOf = (parts: Part[]): number => parts.reduce((sum, part) => sum + part.offer.size, 0);
+    const own = sizeOf(underWay.filter((part) => part.offer.from === from));
     const step = Math.max(1, Math.ceil(this.#room / roomSteps));
     const others = Math.ceil((sizeOf(underWay) - own) / step) * step;
     if (underWay.length >= maxTransfers || size + own + others > this.#room) {
@@ -163,8 +167,8 @@ export class Downloads {
   }
 
   /** Takes over a file's part, or starts one. */
-  #claim(key: string, { from, size }: FileOffer, transfer: AbortController): Part {
-    const partial = this.#partials.get(key) ?? new Part(from, size);
+  #claim(key: string, offer: FileOffer, transfer: AbortController): Part {
+    const partial = this.#partials.get(key) ?? new Part(offer);
     partial.filling?.abort(new CulvertError("replaced", "the same file was offered again"));
     partial.filling = transfer;
     this.#partials.delete(key);
