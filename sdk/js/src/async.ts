@@ -55,20 +55,16 @@ export async function withDeadline<T>(
   task: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   outer?.throwIfAborted();
-  const controller = new AbortController();
-  const timer = setTimeout(() => controller.abort(error()), milliseconds);
-  const abort = (): void => controller.abort(outer?.reason);
-  outer?.addEventListener("abort", abort);
+  const deadline = new AbortController();
+  const timer = setTimeout(() => deadline.abort(error()), milliseconds);
   try {
-    return await task(controller.signal);
+    return await withSignals([outer, deadline.signal], task);
   } finally {
     clearTimeout(timer);
-    outer?.removeEventListener("abort", abort);
-    controller.abort();
   }
 }
 
-/** Runs a task with a signal that aborts with any of these. `AbortSignal.any` would need Safari 17.4 or Node 20.3. */
+/** Runs a task with a signal that aborts with any of these, or when it is done. `AbortSignal.any` would need Safari 17.4 or Node 20.3. */
 export async function withSignals<T>(signals: (AbortSignal | undefined)[], task: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const controller = new AbortController();
   const abort = (): void => controller.abort(signals.find((signal) => signal?.aborted)?.reason);
@@ -80,6 +76,7 @@ export async function withSignals<T>(signals: (AbortSignal | undefined)[], task:
     return await task(controller.signal);
   } finally {
     for (const signal of signals) signal?.removeEventListener("abort", abort);
+    controller.abort();
   }
 }
 
