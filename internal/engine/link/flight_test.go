@@ -13,6 +13,8 @@ import (
 type busyPeer struct {
 	idle              int // the mean of the milliseconds between two pieces of work
 	shortest, longest int // the milliseconds that one takes
+	// late makes nine reads in ten find only what had come by the read before, as Chromium's WebSocket does between frames.
+	late bool
 }
 
 // pour streams to the peer for 30 s, over a link with no delay of its own. It returns the bytes that arrived, and the
@@ -25,11 +27,15 @@ func (p busyPeer) pour(seed uint64, bytesPerSecond int) (arrived int64, queued t
 	random, origin := rand.New(rand.NewPCG(seed, 0)), time.Unix(1e9, 0)
 	f := newFlight(origin)
 	var unread []ping
-	var busyUntil, linkFreeAt time.Duration
+	var readAt, busyUntil, linkFreeAt time.Duration
 	for elapsed := time.Duration(0); elapsed < 30*time.Second; elapsed += time.Millisecond {
 		now := origin.Add(elapsed)
 		if elapsed >= busyUntil {
-			for ; len(unread) > 0 && unread[0].arrivesAt <= elapsed; unread = unread[1:] {
+			upTo := elapsed
+			if p.late && random.IntN(10) > 0 {
+				upTo = readAt
+			}
+			for readAt = elapsed; len(unread) > 0 && unread[0].arrivesAt <= upTo; unread = unread[1:] {
 				f.answered(now, frame.Pong{ID: unread[0].id, ReadAt: elapsed})
 			}
 			if random.IntN(p.idle) == 0 {
@@ -54,6 +60,7 @@ func (p busyPeer) pour(seed uint64, bytesPerSecond int) (arrived int64, queued t
 func TestStreamsKeepTheirRateToABusyPeer(t *testing.T) {
 	peers := map[string]busyPeer{
 		"often busy":            {idle: 30, shortest: 20, longest: 80},
+		"a frame late, at 60":   {idle: 1, shortest: 16, longest: 17, late: true},
 		"at 30 frames a second": {idle: 1, shortest: 33, longest: 33},
 		"at 10 frames a second": {idle: 1, shortest: 90, longest: 110},
 		"starved":               {idle: 3, shortest: 20, longest: 300},

@@ -28,6 +28,8 @@ const (
 	bulkAllowance = 20 * time.Millisecond
 	// maxAbsence bounds how far a busy peer raises that cap.
 	maxAbsence = 250 * time.Millisecond
+	// maxLateness bounds the queue that a busy peer excuses, since voice waits behind it if it is real.
+	maxLateness = 8 * time.Millisecond
 	// A check of whether a queue is ours at all costs a round trip, so it is made at most once in this many, and
 	// at most once in checkInterval.
 	checkSpacing  = 30
@@ -61,6 +63,8 @@ type pacer struct {
 	// absence is how long the peer tends to leave its socket unread, as a page does while it draws.
 	absence  time.Duration
 	together time.Duration // between the first and last ping of its latest read
+	// turn is how far apart such reads tend to be, and gap how long it was before the latest.
+	turn, gap time.Duration
 
 	// foreign is the part of every queue that a ping found with no stream data before it.
 	foreign   time.Duration
@@ -121,8 +125,8 @@ func (p *pacer) observe(now time.Time, s sample) {
 
 	// Jitter and repairs delay some pings, and a queue delays them all.
 	oldest, queue := p.recent[0], min(p.recent[1].queue, p.recent[2].queue, s.queue)
-	// Each ping waits for the burst before it, even with no queue.
-	if queue <= p.timeFor(p.burst())+time.Millisecond+p.jitter {
+	// Each ping waits for the burst before it, even with no queue, and a busy page often gets it a turn late.
+	if queue <= p.timeFor(p.burst())+time.Millisecond+p.jitter+min(p.turn, maxLateness) {
 		// A rate that is not used up has not been tested, and would only turn the flow into bursts.
 		if p.timeFor(p.used) >= now.Sub(p.changedAt)*4/5 {
 			p.speedUp(now)
@@ -141,8 +145,12 @@ func (p *pacer) observe(now time.Time, s sample) {
 func (p *pacer) noteRead(s sample) (together bool) {
 	apart := s.sentAt.Sub(p.last.sentAt)
 	if together = !p.last.sentAt.IsZero() && 4*(s.readAt-p.last.readAt) < apart; together {
+		if p.together == 0 {
+			p.turn += (min(p.gap, maxAbsence) - p.turn) / 4
+		}
 		p.together += apart
 	} else {
+		p.gap, p.turn = s.readAt-p.last.readAt, p.turn-p.turn/64
 		p.absence += (min(p.together, maxAbsence) - p.absence) / 8
 		p.together = 0
 	}
