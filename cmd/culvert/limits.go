@@ -1,7 +1,6 @@
 package main
 
 import (
-	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/pflag"
 
 	"github.com/culvert/culvert/broker"
@@ -9,16 +8,6 @@ import (
 	"github.com/culvert/culvert/pipe/transport"
 	"github.com/culvert/culvert/relay"
 )
-
-// heapShare leaves the rest of the memory to sockets, which a container is charged for too.
-const heapShare = 0.8
-
-// adoptMemoryLimit tells the collector, and so the limits' defaults, what the container or machine has.
-// GOMEMLIMIT wins, and where neither can be read there is no limit.
-func adoptMemoryLimit() {
-	_, _ = memlimit.Set(memlimit.WithRatio(heapShare),
-		memlimit.WithProvider(memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)))
-}
 
 func registerRelayLimits(flags *pflag.FlagSet, l *relay.Limits) {
 	flags.IntVar(&l.MaxPipeConnections, limitflag.Connections, 0,

@@ -48,6 +48,7 @@ until --room-drain-timeout. A second signal stops it at once.`,
     --region eu --public-host eu1.example.com`,
 		Args: flagsOnly,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			collectSooner()
 			server.useDomain(cmd.Flags(), "pipe-port", &flags.pipePort)
 			config, err := flags.config(&server)
 			if err != nil {

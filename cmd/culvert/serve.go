@@ -32,6 +32,7 @@ Browsers need --domain, which gets a certificate and serves everything on port 4
   culvert serve --public-host 203.0.113.7 --data-dir /var/lib/culvert`,
 		Args: flagsOnly,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			collectSooner()
 			flags.server.useDomain(cmd.Flags(), "pipe-port", &flags.relay.pipePort)
 			config, err := flags.config()
 			if err != nil {

@@ -103,3 +103,13 @@ func TestBrokerLimitFlagsReachTheBroker(t *testing.T) {
 		Stdout.Await("--max-app-matches-per-second")
 	newTicket(t, shell.With("CULVERT_API_KEY="+apiKey), "alice")
 }
+
+func TestARelayCollectsGarbageSoonerUnlessGOGCIsSet(t *testing.T) {
+	t.Parallel()
+	for given, want := range map[string]string{"": "60", "200": "200"} {
+		relay := startServer(t, withRooms.With("GOGC="+given), "relay", "--bind=127.0.0.1", "--port=0", "--http-port=0", "--metrics-addr=127.0.0.1:0")
+		if !strings.Contains(relay.Metrics(), "\ngo_gc_gogc_percent "+want+"\n") {
+			t.Errorf("with GOGC=%s, the collector is not at %s", given, want)
+		}
+	}
+}
