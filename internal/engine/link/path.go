@@ -268,8 +268,12 @@ func (p *Path) wantsPing(now time.Time, hasData bool) bool {
 	if deadline.Reached(now, p.pingAt()) || p.up && p.blocked && f.wantsMark(now, true) {
 		return true
 	}
-	// A ping that is nearly due goes with data, and so costs no packet.
-	return hasData && (now.Sub(f.last.at) >= pathHeartbeat*7/8 || int(f.sent.all-f.last.sent.all) >= f.limit(unreliableAllowance)*2/3)
+	// A ping that goes with data costs no packet. So it goes early, and is repeated more often, or four losses would pass for an outage.
+	spacing := pathHeartbeat * 7 / 8
+	if !p.healthy.Load() {
+		spacing = pathRetry / 3
+	}
+	return hasData && (now.Sub(f.last.at) >= spacing || int(f.sent.all-f.last.sent.all) >= f.limit(unreliableAllowance)*2/3)
 }
 
 // wantsWake reports whether a relay has written to a stream whose client may have moved without knowing it.

@@ -203,7 +203,13 @@ func TestSealedPathRidesOutLossAndReportsIt(t *testing.T) {
 	onSealedPaths(t, func(w *world, alice, bob *member) {
 		lossy := simnet.Link{Delay: 40 * time.Millisecond, Loss: 0.1}
 		alice.host.SetLink(lossy, lossy)
-		gap := w.converse(alice, bob, true, func() { time.Sleep(30 * time.Second) })
+		gap := w.converse(alice, bob, true, func() {
+			for range 3000 {
+				if time.Sleep(10 * time.Millisecond); !alice.Stats().Sealed {
+					w.Fatal("the loss was taken for an outage")
+				}
+			}
+		})
 		if stats := alice.Stats(); gap > 300*time.Millisecond || !stats.Sealed || stats.Loss < 0.06 || stats.Loss > 0.14 || stats.RTT.Round(time.Millisecond) != 80*time.Millisecond {
 			w.Fatalf("a gap of %v, and %+v", gap, stats)
 		}

@@ -21,6 +21,14 @@ namespace Culvert.Tests
             Check.Equal((50, 0), path.Speak(50));
         }
 
+        public static void AFewLostPingsAreNoOutageForOneWhoSpeaks()
+        {
+            using var path = new FarEnd();
+            path.Speak(50);
+            path.PingsToLose = 6;
+            Check.Equal((50, 0), path.Speak(50));
+        }
+
         public static void AChallengeIsEchoedAndAReplayIsDropped()
         {
             using var path = new FarEnd();
@@ -57,6 +65,8 @@ namespace Culvert.Tests
             public List<string> Frames { get; } = new();
 
             public bool Blocked { get; set; }
+
+            public int PingsToLose { get; set; }
 
             /// <summary>Sends frames 20 ms apart, and counts those that came by each way.</summary>
             public (int Datagrams, int Stream) Speak(int frames)
@@ -96,7 +106,7 @@ namespace Culvert.Tests
                 for (ReadOnlySpan<byte> rest = opened; !Blocked && Frame.TryTake(ref rest, out var type, out var body);)
                 {
                     Frames.Add($"{(byte)type:x2}:{Script.Hex(body)}");
-                    ping = type == FrameType.Ping ? new FrameReader(body).Number() : ping;
+                    ping = type == FrameType.Ping && PingsToLose-- <= 0 ? new FrameReader(body).Number() : ping;
                 }
             }
 

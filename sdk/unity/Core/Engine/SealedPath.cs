@@ -103,8 +103,9 @@ namespace Culvert.Engine
                     Flight.Wrote(now, new Amounts { Unreliable = frames.Length });
                     link.NoteActivity();
                 }
-                // A ping that is nearly due goes with data, and so costs no packet.
-                if (now >= PingAt() || (hasData && now - Flight.LastPingAt >= Heartbeat * 7 / 8) || (waits && Flight.WantsPing(now, !hasData)))
+                // A ping that goes with data costs no packet. So it goes early, and is repeated more often, or four losses would pass for an outage.
+                double spacing = IsHealthy ? Heartbeat * 7 / 8 : Retry / 3;
+                if (now >= PingAt() || (hasData && now - Flight.LastPingAt >= spacing) || (waits && Flight.WantsPing(now, !hasData)))
                 {
                     Ping(now, padded: !hasData);
                 }
