@@ -88,6 +88,20 @@ func (r *rogue) says(text string) *frame.Data {
 	}
 }
 
+// pairWithRogue has mallory be heard in "voice" on a direct path. A second pipe keeps that open whatever becomes of the first.
+func (w *world) pairWithRogue() (alice *member, mallory *rogue, direct *rawClient) {
+	w.Helper()
+	alice, machine := w.player("alice", "").joinDirect("voice"), w.player("mallory", "")
+	alice.joinDirect("team")
+	mallory = machine.joinAsRogue(machine.directTicket("voice"))
+	direct, err := mallory.connect(true)
+	w.must(err)
+	mallory.send(frame.Join{Channel: 2, Window: 64 << 10, Token: machine.directTicket("team").Token})
+	direct.send(mallory.says("allowed"))
+	alice.skipTo(sdk.EventMessage)
+	return alice, mallory, direct
+}
+
 func TestEachSideEnforcesTheOthersRules(t *testing.T) {
 	t.Parallel()
 	orders := map[string]func(w *world) error{
@@ -100,15 +114,7 @@ func TestEachSideEnforcesTheOthersRules(t *testing.T) {
 	for name, order := range orders {
 		t.Run(name, func(t *testing.T) {
 			farRelay(t, func(w *world) {
-				alice, machine := w.player("alice", "").joinDirect("voice"), w.player("mallory", "")
-				alice.joinDirect("team")
-				mallory := machine.joinAsRogue(machine.directTicket("voice"))
-				direct, err := mallory.connect(true)
-				w.must(err)
-				// A second pipe keeps the connection open through the kick.
-				mallory.send(frame.Join{Channel: 2, Window: 64 << 10, Token: machine.directTicket("team").Token})
-				direct.send(mallory.says("allowed"))
-				alice.skipTo(sdk.EventMessage)
+				alice, mallory, direct := w.pairWithRogue()
 
 				w.must(order(w))
 				alice.next()

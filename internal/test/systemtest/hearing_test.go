@@ -190,15 +190,7 @@ func TestACheatNeitherHearsNorReachesAnyoneThroughAFailover(t *testing.T) {
 func TestADirectPathDoesNotGetRoundAList(t *testing.T) {
 	t.Parallel()
 	farRelay(t, func(w *world) {
-		alice, machine := w.player("alice", "").joinDirect("voice"), w.player("mallory", "")
-		alice.joinDirect("team")
-		mallory := machine.joinAsRogue(machine.directTicket("voice"))
-		direct, err := mallory.connect(true)
-		w.must(err)
-		// A second pipe keeps the connection open.
-		mallory.send(frame.Join{Channel: 2, Window: 64 << 10, Token: machine.directTicket("team").Token})
-		direct.send(mallory.says("allowed"))
-		alice.skipTo(sdk.EventMessage)
+		alice, mallory, direct := w.pairWithRogue()
 
 		w.must(w.game.SetPermissions(w.Context(), "match", "alice", "voice", api.PermissionChange{Hearing: pipe.HearListed}))
 		time.Sleep(3 * nearby.Delay) // for the relay's word to reach alice
